@@ -1,4 +1,4 @@
-/* The two clocks, and the units of time. */
+/* The clocks, and the units of time. */
 #pragma once
 
 #include <stdint.h>
@@ -10,6 +10,15 @@
 
 int64_t clock_monotonic_ns(void);
 int64_t clock_wall_ns(void);
+
+/* Notices that the machine was suspended: the monotonic clock then stands still, and the boot clock does not. */
+struct suspend_watch {
+    int64_t suspended_ns; /* since the machine booted, as last seen */
+};
+
+void suspend_watch_start(struct suspend_watch *watch);
+/* For how long the machine was suspended since the last look, or 0. */
+int64_t suspend_watch_look(struct suspend_watch *watch);
 
 /* The time-out that makes poll() return no earlier than a monotonic deadline: -1 for INT64_MAX, 0 once it is past. */
 int clock_poll_timeout_ms(int64_t deadline_ns);

@@ -4,8 +4,7 @@
 #include <sensor/config.h>
 #include <sensor/hierarchy.h>
 #include <sensor/host.h>
-#include <sensor/schema.h>
-#include <sensor/target.h>
+#include <sensor/tick.h>
 
 /* The place of one group's entry for one CPU in a reading. */
 struct slot {
@@ -46,6 +45,34 @@ struct energy_input {
     struct column_ref target;   /* on cgroups: the same quantity */
 };
 
+/* The causes of a meter's fault. */
+#define FAULT_UNREADABLE "unreadable"
+#define FAULT_OFFLINE "offline"
+#define FAULT_IMPOSSIBLE "impossible"
+#define FAULT_UNWATCHED "unwatched"
+#define FAULT_SUSPEND "suspend"
+#define FAULT_FROZEN "frozen"
+
+/* What was wrong with one meter in one tick. */
+struct meter_fault {
+    struct energy_gap gap;
+    const char *source;
+    const char *cause;
+    int64_t from_ms; /* the last tick before it */
+    bool of_energy;  /* if not, the "domain" is the name of an event in a RAPL group, and is not static */
+    bool attributed; /* the meter is one that energy attribution reads */
+    bool begins;     /* no earlier tick has told of this cause */
+    bool ongoing;    /* the ticks that follow have no reading either, until one says otherwise */
+    bool whole;      /* it is over, and this tick's reading covers just the tick */
+    struct error problem;
+};
+
+struct tick_bounds {
+    int64_t from_ms; /* the timestamp of the tick before */
+    int64_t to_ms;
+    bool last; /* of the run */
+};
+
 struct counters;
 struct counter_set;
 
@@ -76,6 +103,12 @@ json_object *counters_describe(const struct counters *counters);
 void counters_begin_tick(struct counters *counters);
 
 /*
+ * After a tick's last read of the machine's set. Returns how many meters were at fault in it; `faults` lives until the
+ * next call. A meter's fault never fails a read.
+ */
+size_t counters_end_tick(struct counters *counters, const struct tick_bounds *tick, const struct meter_fault **faults);
+
+/*
  * Starts counting a cgroup, or the system groups for a TARGET_MACHINE. A set is used by one thread at a time, and
  * different sets by several at once. The cause is ENOENT when that very cgroup is gone, and EMFILE, ENFILE or ENOMEM
  * when room ran out; nothing is left open after a failure.
@@ -92,8 +125,16 @@ void counter_set_prefetch(const struct counter_set *set);
 /* Accepts NULL. */
 void counter_set_close(struct counter_set *set);
 
+/*
+ * For any one thread, every few seconds: whether the machine has gained a RAPL domain that the config asks for, so that
+ * counters opened anew would read more. While nothing changes it only lists two directories.
+ */
+bool counters_rapl_appeared(struct counters *counters);
+
 /* For `sensor check` and `sensor events`. */
 
+/* As counters_end_tick(), after reading the meters until all have advanced, or for a moment. Their set is open. */
+size_t counters_try_meters(struct counters *counters, const struct meter_fault **faults);
 /* Whether one event opens here by itself. The error suggests names. */
 bool counters_try_event(const struct host *host, const char *name, struct error *err);
 /* Where RAPL would be read: {"source", "domains"}, for the caller to own. NULL, with the remedy, if nowhere. */

@@ -14,6 +14,7 @@ struct sampler_setup {
     struct health *health;
     size_t cpu_count;
     uint64_t duration_ms; /* from the first tick boundary; 0 for no end */
+    bool resumes;         /* it follows another sampler: its first tick, and its duration, begin at once */
     void (*on_tick)(void *context, struct tick *tick);
     void (*on_record)(void *context, const char *type, int64_t timestamp_ms, json_object *fields); /* frees `fields` */
     void *context;

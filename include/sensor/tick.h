@@ -19,6 +19,13 @@ struct report {
     size_t word_count;
 };
 
+/* A domain of one socket whose energy in a tick does not cover just that tick's time. */
+struct energy_gap {
+    const char *domain; /* static */
+    unsigned socket;
+    uint64_t covered_ns; /* 0 without a reading; more than the tick's interval when a reading comes late */
+};
+
 /* Immutable once it is published. */
 struct tick {
     atomic_uint references;
@@ -31,6 +38,8 @@ struct tick {
     struct report *reports; /* sorted bytewise by target name; no name comes twice */
     size_t word_count;
     uint64_t *words;
+    size_t gap_count; /* a stored tick has none: its `meter_fault` records say the same */
+    const struct energy_gap *gaps;
 };
 
 /* An empty tick, in one allocation, with room for that many reports and words. Returns one reference, or NULL. */
@@ -41,12 +50,23 @@ void tick_add_report(struct tick *tick, struct target *target);
 uint64_t *tick_add_row(struct tick *tick, size_t group, unsigned socket, unsigned cpu);
 /* Takes the last report out again if it got no row. */
 void tick_drop_empty_report(struct tick *tick);
+/* Copies the gaps into the room after the last row. They take gap_words() of it. */
+void tick_set_gaps(struct tick *tick, const struct energy_gap *gaps, size_t count);
 struct tick *tick_ref(struct tick *tick);
 /* Accepts NULL. */
 void tick_unref(struct tick *tick);
 
 /* For an encoder that is at one of the tick's reports: a hint that it needs the names of those that follow. */
 void tick_prefetch_names(const struct tick *tick, const struct report *report, bool json);
+
+/* The gap of this domain and socket, or NULL. */
+const struct energy_gap *energy_gap_find(const struct energy_gap *gaps, size_t count, const char *domain,
+                                         unsigned socket);
+
+static inline size_t gap_words(size_t count)
+{
+    return count * sizeof(struct energy_gap) / sizeof(uint64_t);
+}
 
 static inline size_t row_words(const struct schema *schema, size_t group)
 {

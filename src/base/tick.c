@@ -4,6 +4,7 @@
 #include <sensor/prefetch.h>
 
 #include <stdlib.h>
+#include <string.h>
 
 struct tick *tick_new(struct schema *schema, size_t max_reports, size_t max_words)
 {
@@ -36,6 +37,22 @@ void tick_drop_empty_report(struct tick *tick)
 {
     if (!tick->reports[tick->report_count - 1].word_count)
         target_unref(tick->reports[--tick->report_count].target);
+}
+
+void tick_set_gaps(struct tick *tick, const struct energy_gap *gaps, size_t count)
+{
+    tick->gap_count = count;
+    if (count)
+        tick->gaps = memcpy(tick->words + tick->word_count, gaps, count * sizeof *gaps);
+}
+
+const struct energy_gap *energy_gap_find(const struct energy_gap *gaps, size_t count, const char *domain,
+                                         unsigned socket)
+{
+    for (size_t i = 0; i < count; i++)
+        if (gaps[i].socket == socket && strcmp(gaps[i].domain, domain) == 0)
+            return &gaps[i];
+    return NULL;
 }
 
 void tick_prefetch_names(const struct tick *tick, const struct report *report, bool json)

@@ -2,6 +2,7 @@
 #include "describe.h"
 #include "placement.h"
 #include "planner.h"
+#include "rapl_watch.h"
 #include "source.h"
 
 #include <sensor/cleanup.h>
@@ -11,7 +12,9 @@
 #include <errno.h>
 
 enum {
-    MAX_NESTING = 8
+    MAX_NESTING = 8,
+    METER_TRIALS = 60,
+    METER_TRIAL_US = 5000,
 };
 
 /* In the order of reading: energy first, so that it is read closest to the tick. */
@@ -37,6 +40,8 @@ struct counters {
     size_t energy_input_count;
     struct energy_input energy_inputs[MAX_ENERGY_INPUTS];
     void *runs[COUNT_OF(sources)]; /* NULL for a source with no group */
+    struct buffer faults;          /* of struct meter_fault */
+    struct rapl_watch rapl_watch;
 };
 
 struct counter_set {
@@ -80,7 +85,7 @@ static size_t count_descriptors(const struct plan *plan, bool system)
     size_t count = 0;
     for (const struct group *group = plan->groups; group < plan->groups + plan->group_count; group++)
         for (size_t p = 0; group->system == system && p < group->place_count; p++)
-            if (atomic_load(&group->places[p].stamp) && group->source != SOURCE_POWERCAP)
+            if (atomic_load(&group->places[p].stamp) && !group_is_rapl(group)) /* meters are open already */
                 count += group->event_count;
     return count;
 }
@@ -186,6 +191,7 @@ void counters_close(struct counters *counters)
     placement_close(counters->placement);
     schema_unref(counters->schema);
     plan_clear(&counters->plan);
+    buffer_free(&counters->faults);
     free(counters);
 }
 
@@ -245,6 +251,34 @@ void counters_begin_tick(struct counters *counters)
     for (size_t s = 0; s < COUNT_OF(sources); s++)
         if (counters->runs[s] && sources[s].ops->begin_tick)
             sources[s].ops->begin_tick(counters->runs[s], cpus_changed);
+}
+
+size_t counters_end_tick(struct counters *counters, const struct tick_bounds *tick, const struct meter_fault **faults)
+{
+    buffer_clear(&counters->faults);
+    for (size_t s = 0; s < COUNT_OF(sources); s++)
+        if (counters->runs[s] && sources[s].ops->end_tick)
+            sources[s].ops->end_tick(counters->runs[s], tick, &counters->faults);
+    *faults = (const struct meter_fault *)counters->faults.data;
+    return counters->faults.length / sizeof **faults;
+}
+
+size_t counters_try_meters(struct counters *counters, const struct meter_fault **faults)
+{
+    bool advanced = false;
+    for (int trial = 0; !advanced && trial < METER_TRIALS; trial++) {
+        usleep(trial ? METER_TRIAL_US : 0);
+        advanced = true;
+        for (size_t s = 0; s < COUNT_OF(sources); s++)
+            if (counters->runs[s] && sources[s].ops->try_meters)
+                advanced &= sources[s].ops->try_meters(counters->runs[s]);
+    }
+    return counters_end_tick(counters, &(struct tick_bounds){.last = true}, faults);
+}
+
+bool counters_rapl_appeared(struct counters *counters)
+{
+    return rapl_watch_look(&counters->rapl_watch, &counters->plan);
 }
 
 struct counter_set *counter_set_open(struct counters *counters, const struct target *target, struct error *err)

@@ -8,9 +8,6 @@
 #include <stdio.h>
 #include <string.h>
 
-/* No activity of the CPUs explains gpu or psys. */
-#define ATTRIBUTED_DOMAINS (1U << RAPL_PKG | 1U << RAPL_DRAM | 1U << RAPL_CORES)
-
 static const struct basis {
     const char *name;
     enum quantity quantity;
@@ -26,7 +23,7 @@ static const struct column_ref no_column = {-1, -1};
 static unsigned domains_here(const struct plan *plan)
 {
     enum source_id source;
-    return plan->config->energy == ENERGY_OFF ? 0 : rapl_choose(plan->rapl, ATTRIBUTED_DOMAINS, &source);
+    return plan->config->energy == ENERGY_OFF ? 0 : rapl_choose(plan->rapl, RAPL_ATTRIBUTED_DOMAINS, &source);
 }
 
 static struct column_ref column_of(const struct plan *plan, const struct group *group, size_t event)
@@ -42,7 +39,7 @@ static const struct event *event_at(const struct plan *plan, struct column_ref r
 static struct column_ref find_domain(const struct plan *plan, enum rapl_domain domain)
 {
     for (const struct group *group = plan->groups; group < plan->groups + plan->group_count; group++)
-        for (size_t e = 0; e < group->event_count; e++)
+        for (size_t e = 0; group->internal && e < group->event_count; e++)
             if (group->events[e].rapl_domain == rapl_names[domain].domain)
                 return column_of(plan, group, e);
     return no_column;
@@ -140,29 +137,40 @@ static bool plan_cpu_time(struct plan *plan, struct energy_input *input, struct 
            ensure_column(plan, false, &clock, &input->target, err);
 }
 
-static bool ensure_domains(struct plan *plan, unsigned domains, struct error *err)
+/* A reported group will not do: it has no entry while one of its domains fails, and the others would be lost. */
+static bool add_domains(struct plan *plan, unsigned domains, struct error *err)
 {
-    for (unsigned d = 0; d < RAPL_DOMAIN_COUNT; d++)
-        if (find_domain(plan, d).group >= 0)
-            domains &= ~(1U << d);
     if (!domains)
         return true;
     struct group *group = internal_group(plan, "energy_rapl", true, err);
     return group && group_add_rapl(plan, group, domains, err) && group_settle(plan, group, err);
 }
 
+static void note_unused_idle_power(struct plan *plan, unsigned domains)
+{
+    for (size_t i = 0; i < plan->config->idle_count; i++) {
+        unsigned d = 0;
+        while (d < RAPL_DOMAIN_COUNT && strcmp(rapl_names[d].domain, plan->config->idle[i].domain) != 0)
+            d++;
+        if (!(domains >> d & 1))
+            plan_note(plan, LOG_LEVEL_WARNING, "idle_watts.%s is not used: this machine attributes no such domain",
+                      plan->config->idle[i].domain);
+    }
+}
+
 bool energy_plan(struct plan *plan, struct energy_input inputs[MAX_ENERGY_INPUTS], size_t *count, struct error *err)
 {
     unsigned domains = domains_here(plan);
     if (!domains && plan->config->energy == ENERGY_ON) {
-        rapl_explain(plan->rapl, plan->host, ATTRIBUTED_DOMAINS, err);
+        rapl_explain(plan->rapl, plan->host, RAPL_ATTRIBUTED_DOMAINS, err);
         error_advise(err, "or set \"energy\": \"auto\" to run without it");
         return error_wrap(err, "cannot attribute energy");
     }
-    if (plan->config->energy != ENERGY_OFF && (plan->rapl->denied_domains & ATTRIBUTED_DOMAINS))
+    if (plan->config->energy != ENERGY_OFF && (plan->rapl->denied_domains & RAPL_ATTRIBUTED_DOMAINS))
         plan_note(plan, LOG_LEVEL_WARNING, "%s", plan->rapl->denial.message);
-    if (!ensure_domains(plan, domains, err))
+    if (!add_domains(plan, domains, err))
         return false;
+    note_unused_idle_power(plan, domains);
     for (unsigned d = 0; d < RAPL_DOMAIN_COUNT; d++) {
         if (!(domains >> d & 1))
             continue;

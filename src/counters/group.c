@@ -82,8 +82,7 @@ static bool settle_shared(const struct plan *plan, struct group *group, const st
     }
     group->pmu = shared->pmu;
     group->whole_machine = is_psys(shared);
-    /* Some kernels list each of AMD's dies, though all read the one counter of the package. */
-    group->one_cpu_per_socket = shared->rapl_domain && plan->host->vendor == VENDOR_AMD;
+    group->one_cpu_per_socket = false;
     return true;
 }
 

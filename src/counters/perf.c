@@ -1,10 +1,10 @@
 /* The perf source: one perf group for each target, event group and CPU, read with one call. */
-#include "perf.h"
-
 #include "kernel.h"
 #include "perf_group.h"
+#include "source.h"
 
 #include <sensor/cleanup.h>
+#include <sensor/clock.h>
 
 #include <fcntl.h>
 #include <string.h>
@@ -36,7 +36,8 @@ struct perf_set {
     const struct plan *plan;
     struct target *cgroup; /* NULL for the machine */
     unsigned generation;
-    bool unsettled; /* a place is still to be opened */
+    bool unsettled;                /* a place is still to be opened */
+    struct suspend_watch suspends; /* of the machine's set */
     size_t count;
     struct counting countings[]; /* then their totals, then their descriptors */
 };
@@ -47,17 +48,17 @@ struct set_size {
     size_t events;
 };
 
-static bool serves(const struct group *group, enum source_id source, bool system)
+static bool serves(const struct group *group, bool system)
 {
-    return group->source == source && group->system == system;
+    return group->source == SOURCE_PERF && group->system == system;
 }
 
-static struct set_size measure(const struct plan *plan, enum source_id source, bool system)
+static struct set_size measure(const struct plan *plan, bool system)
 {
     struct set_size size = {0};
     for (size_t g = 0; g < plan->group_count; g++) {
         const struct group *group = &plan->groups[g];
-        if (!serves(group, source, system))
+        if (!serves(group, system))
             continue;
         size.countings += group->place_count;
         size.columns += group->place_count * group_column_count(group);
@@ -72,26 +73,25 @@ static size_t set_bytes(struct set_size size)
            size.events * sizeof(int);
 }
 
-static struct perf_set *set_new(const struct plan *plan, enum source_id source, bool system)
+static struct perf_set *set_new(const struct plan *plan, bool system)
 {
-    struct set_size size = measure(plan, source, system);
+    struct set_size size = measure(plan, system);
     struct perf_set *set = calloc(1, set_bytes(size));
     if (!set)
         return NULL;
     set->plan = plan;
     uint64_t *totals = (uint64_t *)(set->countings + size.countings);
     int *fds = (int *)(totals + size.columns);
-    bool apart = source != SOURCE_PERF;
     uint32_t offset = 0;
     for (size_t g = 0; g < plan->group_count; g++) {
         const struct group *group = &plan->groups[g];
-        for (size_t p = 0; serves(group, source, system) && p < group->place_count; p++) {
+        for (size_t p = 0; serves(group, system) && p < group->place_count; p++) {
             const struct place *place = &group->places[p];
             set->countings[set->count] = (struct counting){
                 .leader_fd = -1,
                 .columns = (uint32_t)group_column_count(group),
-                .index = apart ? (uint32_t)set->count : place->index,
-                .offset = apart ? offset : place->offset,
+                .index = place->index,
+                .offset = place->offset,
                 .previous = totals + offset,
                 .fds = fds,
                 .group = group,
@@ -167,15 +167,12 @@ static void *set_start(struct perf_set *set, const struct target *cgroup, struct
     }
     set->cgroup = cgroup ? target_ref((struct target *)cgroup) : NULL;
     set->generation = atomic_load(&set->plan->generation);
+    if (!cgroup)
+        suspend_watch_start(&set->suspends);
     if (follow_stamps(set, err))
         return set;
     set_close(set);
     return NULL;
-}
-
-void *perf_set_open_apart(const struct plan *plan, enum source_id source, struct error *err)
-{
-    return set_start(set_new(plan, source, true), NULL, err);
 }
 
 /* ENOENT is also the answer for a cgroup that exists, if the kernel has not attached perf_event to it. */
@@ -193,7 +190,7 @@ static void *set_open(void *source, const struct target *target, struct error *e
 {
     struct perf_run *run = source;
     bool system = target->spec.kind == TARGET_MACHINE;
-    void *set = set_start(set_new(run->plan, SOURCE_PERF, system), system ? NULL : target, err);
+    void *set = set_start(set_new(run->plan, system), system ? NULL : target, err);
     if (system || strcmp(target->spec.path, "/") == 0)
         return set;
     if (set)
@@ -230,7 +227,7 @@ static inline uint64_t advance(uint64_t *previous, uint64_t now)
     return delta;
 }
 
-static inline bool counting_read(struct counting *counting, struct reading *reading, struct error *err)
+static inline bool counting_read(struct counting *counting, bool suspended, struct reading *reading, struct error *err)
 {
     struct perf_group_counts counts;
     size_t events = counting->columns - COLUMN_FIRST_EVENT;
@@ -242,13 +239,17 @@ static inline bool counting_read(struct counting *counting, struct reading *read
             return read_failed(counting, EAGAIN, err);
     }
     uint64_t *totals = counting->previous + COLUMN_FIRST_EVENT;
-    for (size_t e = 0; e < events; e++) {
-        if (counts.values[e] < totals[e]) { /* a register that was reset, as by a suspend: the interval is unknown */
-            memcpy(totals, counts.values, events * sizeof *totals);
-            counting->previous[COLUMN_TIME_ENABLED] = counts.time_enabled;
-            counting->previous[COLUMN_TIME_RUNNING] = counts.time_running;
-            return read_failed(counting, ERANGE, err);
-        }
+    /* The kernel adds a register's steps with their sign, so a reset shows as a step back, even to below zero. */
+    bool was_reset = false;
+    for (size_t e = 0; e < events; e++)
+        was_reset |= (int64_t)(counts.values[e] - totals[e]) < 0;
+    if (was_reset || suspended) {
+        memcpy(totals, counts.values, events * sizeof *totals);
+        counting->previous[COLUMN_TIME_ENABLED] = counts.time_enabled;
+        counting->previous[COLUMN_TIME_RUNNING] = counts.time_running;
+        return suspended || error_set(err, STATUS_FAILED,
+                                      "a counter of the group \"%s\" on CPU %u was reset, and this entry is left out",
+                                      counting->group->name, counting->place->cpu);
     }
     uint64_t *entry = reading->values + counting->offset;
     entry[COLUMN_TIME_ENABLED] += advance(&counting->previous[COLUMN_TIME_ENABLED], counts.time_enabled);
@@ -265,9 +266,11 @@ static bool set_read(void *context, struct reading *reading, struct error *err)
 {
     struct perf_set *set = context;
     unsigned generation = atomic_load_explicit(&set->plan->generation, memory_order_acquire);
+    /* The TSC, for one, runs on through a suspend. A cgroup's counters rest with its tasks. */
+    bool suspended = !set->cgroup && suspend_watch_look(&set->suspends);
     bool whole = true;
     for (size_t i = 0; i < set->count; i++)
-        if (set->countings[i].leader_fd >= 0 && !counting_read(&set->countings[i], reading, err))
+        if (set->countings[i].leader_fd >= 0 && !counting_read(&set->countings[i], suspended, reading, err))
             whole = false;
     if (generation == set->generation && !set->unsettled)
         return whole;
@@ -310,7 +313,7 @@ static void *run_open(const struct plan *plan, struct counter_traits *traits, st
     }
     run->plan = plan;
     run->keeper_fd = -1;
-    struct set_size size = measure(plan, SOURCE_PERF, false);
+    struct set_size size = measure(plan, false);
     if (!size.countings)
         return steal(run);
     traits->bytes_per_target = set_bytes(size) + traits->descriptors_per_target * KERNEL_BYTES_PER_EVENT;

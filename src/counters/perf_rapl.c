@@ -1,106 +1,127 @@
-/* RAPL through perf: reads each die, and sums the dies of a socket into its one entry. */
-#include "perf.h"
+/* RAPL through perf: one event for each counter that a socket really has. */
+#include "kernel.h"
+#include "meter.h"
+#include "perf_group.h"
+#include "rapl.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include <sensor/cleanup.h>
 
-struct rapl_set {
-    const struct plan *plan;
-    void *dies;
-    struct reading pending; /* an entry for each place; it waits here until its whole socket has been read */
-    uint64_t values[];      /* then the flags */
+#include <sys/param.h>
+
+enum {
+    TRIAL_READS = 20
 };
 
-static void *set_open(void *source, const struct target *target, struct error *err)
+/* An event's enabled time and the clock are read a moment apart. */
+#define STOPPED_NS (5 * NS_PER_MS)
+
+static uint64_t die_of(const struct host *host, unsigned cpu)
 {
-    (void)target;
-    const struct plan *plan = source;
-    size_t places = 0;
-    size_t values = 0;
-    for (size_t g = 0; g < plan->group_count; g++) {
-        if (plan->groups[g].source == SOURCE_PERF_RAPL) {
-            places += plan->groups[g].place_count;
-            values += plan->groups[g].place_count * group_column_count(&plan->groups[g]);
+    uint64_t die = 0;
+    return host_read_u64(host, &die, "devices/system/cpu/cpu%u/topology/die_id", cpu) ? die : 0;
+}
+
+/*
+ * A PMU that has a counter for each die lists one CPU of each. One that lists two CPUs of a die is listing the CPUs
+ * that can read the package's one counter. AMD's dies never have their own.
+ */
+static void add_socket(const struct host *host, const struct cpu_list *cpumask, unsigned socket, struct cpu_list *cpus)
+{
+    unsigned listed[MAX_METER_COUNTERS];
+    uint64_t dies[MAX_METER_COUNTERS];
+    size_t count = 0;
+    bool one_counter = host->vendor == VENDOR_AMD;
+    for (const struct cpu *cpu = host->cpus; cpu < host->cpus + host->cpu_count; cpu++) {
+        if (!cpu->online || cpu->socket != socket || !cpu_list_has(cpumask, cpu->number))
+            continue;
+        uint64_t die = die_of(host, cpu->number);
+        for (size_t i = 0; i < count; i++)
+            one_counter |= dies[i] == die;
+        one_counter |= count == MAX_METER_COUNTERS;
+        if (count && one_counter)
+            break;
+        dies[count] = die;
+        listed[count++] = cpu->number;
+    }
+    for (size_t i = 0; i < (one_counter ? MIN(1, count) : count); i++)
+        cpu_list_add(cpus, listed[i]);
+}
+
+bool perf_rapl_cpus(const struct host *host, struct cpu_list *cpus)
+{
+    struct cpu_list cpumask;
+    if (!host_read_cpus(host, &cpumask, PMU_DIRECTORY "/" RAPL_PMU "/cpumask"))
+        return false;
+    *cpus = (struct cpu_list){0};
+    for (const struct cpu *cpu = host->cpus; cpu < host->cpus + host->cpu_count; cpu++)
+        if (host_leads_socket(host, cpu))
+            add_socket(host, &cpumask, cpu->socket, cpus);
+    return true;
+}
+
+static bool connect_meter(struct meter *meter, struct error *err)
+{
+    const struct host *host = meter->host;
+    struct cpu_list cpus;
+    if (!perf_rapl_cpus(host, &cpus))
+        return error_set_errno(err, STATUS_FAILED, "cannot read the cpumask of the PMU \"" RAPL_PMU "\"");
+    struct meter_link *link = &meter->link;
+    size_t most = meter->event->rapl_domain ? MAX_METER_COUNTERS : 1;
+    for (const struct cpu *cpu = host->cpus; cpu < host->cpus + host->cpu_count && link->count < most; cpu++) {
+        if (!cpu_list_has(&cpus, cpu->number) || (cpu->socket != meter->socket && !meter->whole_machine))
+            continue;
+        int fd = perf_member_open(&meter->event->attrs[cpu->core_type], false, cpu->number, -1, -1);
+        if (fd < 0) {
+            error_set_errno(err, STATUS_FAILED, "cannot count \"%s\" on CPU %u", meter->event->name, cpu->number);
+            return perf_advise(err);
         }
+        link->marks[link->count] = 0;
+        link->fds[link->count++] = fd;
     }
-    struct rapl_set *set = calloc(1, sizeof *set + values * sizeof(uint64_t) + places * sizeof(bool));
-    if (!set) {
-        error_no_memory(err);
-        return NULL;
+    return true;
+}
+
+/* The kernel moves an event from a CPU that goes offline to another of its socket. With the last, its times stop. */
+static bool read_meter(struct meter *meter, int64_t elapsed_ns, struct error *err)
+{
+    struct meter_link *link = &meter->link;
+    uint64_t enabled_ns[MAX_METER_COUNTERS];
+    for (size_t i = 0; i < link->count; i++) {
+        struct perf_group_counts counts;
+        errno = ENODATA;
+        if (kernel_event_read(link->fds[i], &counts, perf_group_read_size(1)) != (ssize_t)perf_group_read_size(1))
+            return error_set_errno(err, STATUS_FAILED, "cannot read \"%s\" from perf", meter->event->name);
+        meter->sample.values[i] = counts.values[0];
+        enabled_ns[i] = counts.time_enabled;
     }
-    set->plan = plan;
-    set->pending = (struct reading){.values = set->values, .present = (bool *)(set->values + values)};
-    set->dies = perf_set_open_apart(plan, SOURCE_PERF_RAPL, err);
-    if (set->dies)
-        return set;
-    free(set);
-    return NULL;
-}
-
-/* The times and psys read the same on every die. */
-static bool adds_up(const struct group *group, size_t column)
-{
-    const char *domain = column < COLUMN_FIRST_EVENT ? NULL : group->events[column - COLUMN_FIRST_EVENT].rapl_domain;
-    return domain && strcmp(domain, "psys") != 0;
-}
-
-static bool lacks_a_die(const struct group *group, const bool *present, uint32_t index)
-{
-    for (size_t p = 0; p < group->place_count; p++)
-        if (!present[p] && atomic_load(&group->places[p].stamp) && group->places[p].index == index)
-            return true;
-    return false;
-}
-
-/* `first` is the socket's first place that was read. */
-static void sum_socket(const struct group *group, struct reading dies, size_t first, bool withhold,
-                       struct reading *reading)
-{
-    const struct place *socket = &group->places[first];
-    size_t columns = group_column_count(group);
-    for (size_t p = first; p < group->place_count; p++) {
-        if (!dies.present[p] || group->places[p].index != socket->index)
-            continue;
-        dies.present[p] = false;
-        if (withhold)
-            continue;
-        uint64_t *die = dies.values + p * columns;
-        for (size_t c = 0; c < columns; c++)
-            if (p == first || adds_up(group, c))
-                reading->values[socket->offset + c] += die[c];
-        memset(die, 0, columns * sizeof *die);
-        reading->present[socket->index] = true;
+    for (size_t i = 0; i < link->count; i++) {
+        int64_t lag_ns = elapsed_ns - (int64_t)(enabled_ns[i] - link->marks[i]);
+        bool counts = !meter->guard.leader || meter->guard.leader == i + 1;
+        if (counts && meter->cpus_changed && lag_ns > STOPPED_NS)
+            meter->stopped_ns = MAX(meter->stopped_ns, lag_ns);
+        link->marks[i] = enabled_ns[i];
     }
+    return true;
 }
 
-static bool set_read(void *context, struct reading *reading, struct error *err)
-{
-    struct rapl_set *set = context;
-    bool whole = perf_source.set_read(set->dies, &set->pending, err);
-    struct reading dies = set->pending;
-    for (size_t g = 0; g < set->plan->group_count; g++) {
-        const struct group *group = &set->plan->groups[g];
-        if (group->source != SOURCE_PERF_RAPL)
-            continue;
-        for (size_t p = 0; p < group->place_count; p++)
-            if (dies.present[p])
-                sum_socket(group, dies, p, !whole && lacks_a_die(group, dies.present, group->places[p].index), reading);
-        dies.present += group->place_count;
-        dies.values += group->place_count * group_column_count(group);
-    }
-    return whole;
-}
-
-static void set_close(void *context)
-{
-    struct rapl_set *set = context;
-    perf_source.set_close(set->dies);
-    free(set);
-}
-
-const struct source_ops perf_rapl_source = {
+const struct meter_driver perf_rapl_driver = {
     .name = "perf",
-    .set_open = set_open,
-    .set_read = set_read,
-    .set_close = set_close,
+    .units_per_j = 1 / J_PER_RAPL_UNIT,
+    .counts_from_zero = true,
+    .connect = connect_meter,
+    .read = read_meter,
 };
+
+bool perf_rapl_advances(const struct host *host, const struct event *event)
+{
+    struct meter meter;
+    meter_init(&meter, &perf_rapl_driver, host, event, host->cpus[0].socket);
+    meter_connect(&meter);
+    for (int i = 0; i < TRIAL_READS && !meter.guard.advanced; i++) {
+        meter_read(&meter);
+        meter_judge(&meter, clock_monotonic_ns(), 0);
+        usleep(NS_PER_MS / NS_PER_US);
+    }
+    meter_disconnect(&meter);
+    return meter.guard.advanced;
+}

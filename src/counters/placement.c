@@ -3,6 +3,7 @@
 
 #include "kernel.h"
 #include "perf_group.h"
+#include "rapl.h"
 
 #include <sensor/cleanup.h>
 #include <sensor/log.h>
@@ -87,7 +88,9 @@ static void stamp_group(const struct placement *placement, struct group *group)
 {
     const struct host *host = placement->plan->host;
     struct cpu_list cpumask;
-    if (group->pmu && !host_read_cpus(host, &cpumask, PMU_DIRECTORY "/%s/cpumask", group->pmu->name))
+    if (group->source == SOURCE_PERF_RAPL
+            ? !perf_rapl_cpus(host, &cpumask)
+            : group->pmu && !host_read_cpus(host, &cpumask, PMU_DIRECTORY "/%s/cpumask", group->pmu->name))
         return;
     if (group_is_rapl(group))
         share_socket_slots(host, group);

@@ -4,6 +4,7 @@
 #include <sensor/cleanup.h>
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 
 /* AMD's zones have this name too. Those of intel-rapl-mmio repeat the package. */
@@ -11,9 +12,7 @@
 
 struct zone_search {
     const struct host *host;
-    struct rapl *rapl;
-    unsigned unreadable;
-    size_t counts[RAPL_DOMAIN_COUNT];
+    struct zones *zones;
 };
 
 /* "package-1", or "package-1-die-0". */
@@ -27,75 +26,95 @@ static bool parse_package(const char *name, unsigned *socket, unsigned *die)
     return true;
 }
 
-static bool identify(struct zone_search *search, const char *directory, struct zone *zone)
+/* For the errno value of a failure to read `path`, which is in powercap. Only the first is kept. */
+static void note_obstacle(const struct zone_search *search, const char *zone, const char *path)
+{
+    struct error *obstacle = &search->zones->obstacle;
+    if (obstacle->status)
+        return;
+    error_set_errno(obstacle, STATUS_UNSUPPORTED, "cannot read the powercap zone%s%s%s %s/" POWERCAP_DIRECTORY "/%s",
+                    zone ? " \"" : "", zone ? zone : "", zone ? "\"," : "", search->host->root, path);
+    if (obstacle->cause == EACCES || obstacle->cause == EPERM)
+        error_advise(obstacle, "access is denied: run as root, grant CAP_DAC_READ_SEARCH, or make it readable");
+    else
+        error_advise(obstacle, "it is hidden, as container runtimes mask /sys/devices/virtual/powercap; mount the "
+                               "host's /sys elsewhere in the container, and set \"sysfs_root\" to that");
+}
+
+static bool identify(const struct zone_search *search, const char *directory, struct zone *zone)
 {
     const struct host *host = search->host;
     int top_length = (int)(strchrnul(directory + strlen(ZONE_PREFIX), ':') - directory);
     auto_free char *name = host_read(host, POWERCAP_DIRECTORY "/%s/name", directory);
-    auto_free char *top = host_read(host, POWERCAP_DIRECTORY "/%.*s/name", top_length, directory);
-    if (!name || !top)
+    auto_free char *top = name ? host_read(host, POWERCAP_DIRECTORY "/%.*s/name", top_length, directory) : NULL;
+    if (!top) {
+        note_obstacle(search, NULL, directory);
         return false;
+    }
     name[strcspn(name, "-")] = '\0';
     for (zone->domain = 0; strcmp(name, rapl_names[zone->domain].zone) != 0;)
         if (++zone->domain == RAPL_DOMAIN_COUNT)
             return false;
-    if (zone->domain == RAPL_PSYS)
-        return search->counts[RAPL_PSYS] == 0; /* further sockets repeat it */
-    unsigned die;
-    if (!parse_package(top, &zone->socket, &die))
-        return false;
-    /* On AMD every die repeats the package, and "core" is the energy of a single core. */
-    return host->vendor != VENDOR_AMD || (die == 0 && zone->domain != RAPL_CORES);
+    /* On AMD "core" is the energy of a single core. */
+    return zone->domain == RAPL_PSYS || (parse_package(top, &zone->socket, &zone->die) &&
+                                         (host->vendor != VENDOR_AMD || zone->domain != RAPL_CORES));
 }
 
-static bool read_number(struct zone_search *search, const struct zone *zone, const char *file, uint64_t *value)
+/* On AMD every die repeats its package. Elsewhere two drivers may each offer the same die. */
+static bool is_repeated(const struct zone_search *search, const struct zone *zone)
 {
-    if (host_read_u64(search->host, value, POWERCAP_DIRECTORY "/%s/%s", zone->directory, file))
-        return true;
-    if (!search->unreadable) {
-        struct error *denial = &search->rapl->denial;
-        error_set_errno(denial, STATUS_UNSUPPORTED,
-                        "cannot read the powercap zone \"%s\", %s/" POWERCAP_DIRECTORY "/%s/%s",
-                        rapl_names[zone->domain].zone, search->host->root, zone->directory, file);
-        if (denial->cause == EACCES || denial->cause == EPERM)
-            error_advise(denial, "run as root, grant CAP_DAC_READ_SEARCH, or make that file readable");
-    }
-    search->unreadable |= 1U << zone->domain;
+    for (const struct zone *other = search->zones->each; other < search->zones->each + search->zones->count; other++)
+        if (zone->domain != RAPL_PSYS && other->domain == zone->domain && other->socket == zone->socket &&
+            (other->die == zone->die || search->host->vendor == VENDOR_AMD))
+            return true;
     return false;
+}
+
+/* A counter that opens is there, even if it has no number just now. */
+static bool opens(const struct zone_search *search, const struct zone *zone)
+{
+    char path[128];
+    snprintf(path, sizeof path, POWERCAP_DIRECTORY "/%s/energy_uj", zone->directory);
+    auto_close int fd = openat(search->host->root_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        note_obstacle(search, rapl_names[zone->domain].zone, path + strlen(POWERCAP_DIRECTORY "/"));
+    return fd >= 0;
 }
 
 static bool add_zone(void *context, const char *directory)
 {
-    struct zone_search *search = context;
+    const struct zone_search *search = context;
+    struct zones *zones = search->zones;
     struct zone zone = {0};
     if (strncmp(directory, ZONE_PREFIX, strlen(ZONE_PREFIX)) != 0 || strlen(directory) >= sizeof zone.directory ||
-        !identify(search, directory, &zone))
+        !identify(search, directory, &zone) || is_repeated(search, &zone))
         return true;
     snprintf(zone.directory, sizeof zone.directory, "%s", directory);
-    search->counts[zone.domain]++;
-    uint64_t energy_uj;
-    if (!read_number(search, &zone, "energy_uj", &energy_uj) ||
-        !read_number(search, &zone, "max_energy_range_uj", &zone.range_uj))
-        return true;
-    struct rapl *rapl = search->rapl;
-    struct zone *zones = reallocarray(rapl->zones, rapl->zone_count + 1, sizeof *zones);
-    if (!zones)
+    if (!opens(search, &zone))
+        zones->denied_domains |= 1U << zone.domain;
+    if (!host_read_u64(search->host, &zone.range_uj, POWERCAP_DIRECTORY "/%s/max_energy_range_uj", directory))
+        zone.range_uj = 0;
+    struct zone *each = reallocarray(zones->each, zones->count + 1, sizeof *each);
+    if (!each)
         return false;
-    rapl->zones = zones;
-    zones[rapl->zone_count++] = zone;
+    zones->each = each;
+    each[zones->count++] = zone;
     return true;
 }
 
-bool powercap_survey(const struct host *host, struct rapl *rapl)
+static int compare_dies(const void *a, const void *b)
 {
-    struct zone_search search = {.host = host, .rapl = rapl};
+    return (int)((const struct zone *)a)->die - (int)((const struct zone *)b)->die;
+}
+
+bool powercap_find_zones(const struct host *host, struct zones *zones)
+{
+    struct zone_search search = {host, zones};
+    if (faccessat(host->root_fd, POWERCAP_DIRECTORY, R_OK | X_OK, AT_EACCESS) < 0 && errno == EACCES)
+        note_obstacle(&search, NULL, "");
     if (!host_list(host, POWERCAP_DIRECTORY, add_zone, &search))
         return false;
-    /* A column needs a value on every socket. */
-    for (unsigned d = 0; d < RAPL_DOMAIN_COUNT; d++)
-        if (search.counts[d] && (d == RAPL_PSYS || search.counts[d] == search.counts[RAPL_PKG]))
-            rapl->powercap_domains |= 1U << d;
-    rapl->powercap_domains &= ~search.unreadable;
-    rapl->denied_domains = search.unreadable;
+    if (zones->count)
+        qsort(zones->each, zones->count, sizeof *zones->each, compare_dies);
     return true;
 }

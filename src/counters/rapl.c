@@ -17,10 +17,30 @@ const struct rapl_names rapl_names[RAPL_DOMAIN_COUNT] = {
     [RAPL_PSYS] = {"psys", "RAPL_ENERGY_PSYS", "power/energy-psys/", "psys", "Energy of the whole platform"},
 };
 
+static bool survey_powercap(const struct host *host, struct rapl *rapl, bool *obstructed)
+{
+    struct zones zones = {0};
+    bool found = powercap_find_zones(host, &zones);
+    size_t counts[RAPL_DOMAIN_COUNT] = {0};
+    for (size_t z = 0; z < zones.count; z++)
+        counts[zones.each[z].domain]++;
+    free(zones.each);
+    /* A column needs a value on every socket. */
+    for (unsigned d = 0; d < RAPL_DOMAIN_COUNT; d++)
+        if (counts[d] && (d == RAPL_PSYS || counts[d] == counts[RAPL_PKG]))
+            rapl->powercap_domains |= 1U << d;
+    rapl->powercap_domains &= ~zones.denied_domains;
+    rapl->denied_domains = zones.denied_domains;
+    rapl->denial = zones.obstacle;
+    *obstructed = zones.obstacle.status != STATUS_OK;
+    return found;
+}
+
 struct rapl *rapl_survey(const struct host *host, struct error *err)
 {
     struct rapl *rapl = calloc(1, sizeof *rapl);
-    if (!rapl || !powercap_survey(host, rapl)) {
+    bool obstructed = false;
+    if (!rapl || !survey_powercap(host, rapl, &obstructed)) {
         rapl_free(rapl);
         error_no_memory(err);
         return NULL;
@@ -35,14 +55,16 @@ struct rapl *rapl_survey(const struct host *host, struct error *err)
             rapl->denial = failure;
         }
     }
-    rapl->denied_domains &= ~(rapl->perf_domains | rapl->powercap_domains);
+    unsigned readable = rapl->perf_domains | rapl->powercap_domains;
+    /* A zone whose very name is hidden could be of any domain. */
+    if (obstructed && !readable && !rapl->denied_domains)
+        rapl->denied_domains = RAPL_ALL_DOMAINS;
+    rapl->denied_domains &= ~readable;
     return rapl;
 }
 
 void rapl_free(struct rapl *rapl)
 {
-    if (rapl)
-        free(rapl->zones);
     free(rapl);
 }
 

@@ -13,6 +13,9 @@ enum rapl_domain {
 };
 
 #define RAPL_ALL_DOMAINS ((1U << RAPL_DOMAIN_COUNT) - 1)
+/* No activity of the CPUs explains gpu or psys. */
+#define RAPL_ATTRIBUTED_DOMAINS (1U << RAPL_PKG | 1U << RAPL_DRAM | 1U << RAPL_CORES)
+#define RAPL_PMU "power"
 #define POWERCAP_DIRECTORY "class/powercap"
 
 struct rapl_names {
@@ -30,17 +33,23 @@ struct zone {
     char directory[64];
     enum rapl_domain domain;
     unsigned socket; /* not of psys */
-    uint64_t range_uj;
+    unsigned die;
+    uint64_t range_uj; /* 0 if it is not known */
 };
 
-/* Sets of domains have a bit for each. */
+/* Starts zeroed. Sets of domains have a bit for each. */
+struct zones {
+    size_t count;
+    struct zone *each;       /* by die, for the owner to free; each real counter is there once */
+    unsigned denied_domains; /* a zone of theirs does not open */
+    struct error obstacle;   /* why the first zone that is hidden or denied cannot be read; STATUS_OK without one */
+};
+
 struct rapl {
     unsigned perf_domains;
     struct event perf_events[RAPL_DOMAIN_COUNT];
-    unsigned powercap_domains; /* those that every package has, and that can be read */
-    size_t zone_count;
-    struct zone *zones;
-    unsigned denied_domains; /* they exist, but for lack of permission */
+    unsigned powercap_domains; /* those that every package has, and that open */
+    unsigned denied_domains;   /* they exist, or may, but are hidden or denied */
     struct error denial;
 };
 
@@ -58,10 +67,12 @@ void rapl_make_event(const struct rapl *rapl, enum source_id source, enum rapl_d
 /* Says why none of `wanted` can be read, and what to do. Returns false. */
 bool rapl_explain(const struct rapl *rapl, const struct host *host, unsigned wanted, struct error *err);
 
-/* Adds the zones to the survey. False when memory ran out. */
-bool powercap_survey(const struct host *host, struct rapl *rapl);
+/* The CPUs on which perf reads each of RAPL's counters once. False, with errno set, without the PMU's cpumask. */
+bool perf_rapl_cpus(const struct host *host, struct cpu_list *cpus);
+/* Whether psys, or a domain of the first socket, counts anything within a few milliseconds. */
+bool perf_rapl_advances(const struct host *host, const struct event *event);
 
-/* The energy between two readings of a counter that wraps at `range_uj`, and has wrapped at most once. */
-uint64_t powercap_delta_uj(uint64_t before_uj, uint64_t now_uj, uint64_t range_uj);
+/* False when memory ran out. */
+bool powercap_find_zones(const struct host *host, struct zones *zones);
 /* Microjoules in perf's unit of 2^-32 J, modulo 2^64, so that differences of totals are exact. */
 uint64_t powercap_perf_units(uint64_t energy_uj);

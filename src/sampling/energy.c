@@ -6,7 +6,6 @@
 #include <sensor/cleanup.h>
 #include <sensor/clock.h>
 #include <sensor/json.h>
-#include <sensor/log.h>
 
 #include <string.h>
 #include <sys/param.h>
@@ -27,9 +26,10 @@ enum total_column {
 struct socket_energy {
     uint16_t id;
     uint32_t lowest_cpu;
-    size_t measured_domains; /* in this tick; the socket has rows only when that is all of them */
+    bool measured; /* in this tick, in some domain; the others hold 0 */
     uint64_t total_uj[MAX_DOMAINS][TOTAL_COLUMNS];
-    uint32_t fraction[MAX_DOMAINS]; /* of a microjoule, carried from tick to tick */
+    uint32_t fraction[MAX_DOMAINS];               /* of a microjoule, carried from tick to tick */
+    __uint128_t unmeasured_activity[MAX_DOMAINS]; /* of the ticks since the domain's last reading */
 };
 
 struct energy {
@@ -86,10 +86,8 @@ static bool match_idle_power(struct energy *energy, struct error *err)
         size_t d = 0;
         while (d < energy->setup.input_count && strcmp(energy->setup.inputs[d].domain, idle->domain) != 0)
             d++;
-        if (d == energy->setup.input_count) {
-            log_warning("idle_watts.%s is not used: this machine attributes no such domain", idle->domain);
+        if (d == energy->setup.input_count)
             continue;
-        }
         if (idle->by_socket && idle->count != energy->socket_count)
             return error_set(err, STATUS_UNSUPPORTED,
                              "idle_watts.%s lists %zu sockets, and this machine has %zu; run `sensor calibrate` on it",
@@ -139,7 +137,8 @@ void energy_free(struct energy *energy)
 static void measure(struct energy *energy, const struct reading *machine)
 {
     for (size_t s = 0; s < energy->socket_count; s++) {
-        energy->sockets[s].measured_domains = 0;
+        energy->sockets[s].measured = false;
+        memset(energy->sockets[s].total_uj, 0, sizeof energy->sockets[s].total_uj);
         energy->sockets[s].lowest_cpu = UINT32_MAX;
     }
     const struct layout *layout = energy->setup.system_layout;
@@ -156,7 +155,7 @@ static void measure(struct energy *energy, const struct reading *machine)
                 (__uint128_t)machine->values[slot->offset + (size_t)measured.column] * UJ_PER_J + socket->fraction[d];
             socket->total_uj[d][MEASURED] = (uint64_t)(exact >> RAPL_UNIT_BITS);
             socket->fraction[d] = (uint32_t)exact;
-            socket->measured_domains++;
+            socket->measured = true;
         }
     }
 }
@@ -198,43 +197,54 @@ static uint64_t *share_of(const struct energy *energy, size_t target, size_t soc
     return energy->shares + (target * energy->socket_count + socket) * energy->setup.input_count;
 }
 
-static void split(struct energy *energy, size_t s, size_t d, const struct reading *machine,
-                  struct reading *const *targets, uint64_t interval_ns)
+/*
+ * A reading that comes late also covers earlier ticks, in which other work ran. This tick's targets get no more of it
+ * than their tick's part, by time and by activity; the rest is unattributed.
+ */
+static uint64_t part_of_tick(uint64_t active_uj, uint64_t covered_ns, uint64_t interval_ns, __uint128_t activity,
+                             __uint128_t earlier_activity)
+{
+    if (covered_ns <= interval_ns || !activity)
+        return active_uj;
+    double part =
+        MIN((double)interval_ns / (double)covered_ns, (double)activity / (double)(activity + earlier_activity));
+    return MIN(active_uj, (uint64_t)((double)active_uj * part));
+}
+
+static void split(struct energy *energy, size_t s, size_t d, const struct energy_period *period)
 {
     const struct energy_input *input = &energy->setup.inputs[d];
     struct socket_energy *socket = &energy->sockets[s];
+    const struct energy_gap *gap = energy_gap_find(period->gaps, period->gap_count, input->domain, socket->id);
+    uint64_t covered_ns = gap ? gap->covered_ns : period->interval_ns;
     uint64_t *total_uj = socket->total_uj[d];
-    total_uj[IDLE] = (uint64_t)MIN(total_uj[MEASURED], (__uint128_t)idle_uw(energy, d, s) * interval_ns / NS_PER_S);
-    uint64_t active_uj = total_uj[MEASURED] - total_uj[IDLE];
+    total_uj[IDLE] = (uint64_t)MIN(total_uj[MEASURED], (__uint128_t)idle_uw(energy, d, s) * covered_ns / NS_PER_S);
+    total_uj[UNATTRIBUTED] = total_uj[MEASURED] - total_uj[IDLE];
 
     const struct slot *end = NULL;
     const struct slot *first = find_slots(energy->setup.cgroup_layout, input->target.group, socket->id, &end);
     __uint128_t whole = 0;
     for (size_t t = 0; t < energy->target_count; t++)
-        whole += share_of(energy, t, s)[d] = activity(targets[t], first, end, input->target.column);
+        whole += share_of(energy, t, s)[d] = activity(period->targets[t], first, end, input->target.column);
     first = find_slots(energy->setup.system_layout, input->machine.group, socket->id, &end);
-    uint64_t of_machine = activity(machine, first, end, input->machine.column);
+    uint64_t of_machine = activity(period->machine, first, end, input->machine.column);
     whole = MAX(whole, of_machine);
 
-    total_uj[UNATTRIBUTED] = active_uj;
+    uint64_t divided_uj =
+        part_of_tick(total_uj[UNATTRIBUTED], covered_ns, period->interval_ns, whole, socket->unmeasured_activity[d]);
+    socket->unmeasured_activity[d] = covered_ns ? 0 : socket->unmeasured_activity[d] + whole;
     for (size_t t = 0; whole && t < energy->target_count; t++) {
         uint64_t *share = &share_of(energy, t, s)[d];
         if (*share)
-            *share = (uint64_t)((__uint128_t)active_uj * *share / whole);
+            *share = (uint64_t)((__uint128_t)divided_uj * *share / whole);
         total_uj[UNATTRIBUTED] -= *share;
     }
 }
 
-static bool is_whole(const struct energy *energy, size_t socket)
+bool energy_attribute(struct energy *energy, const struct energy_period *period)
 {
-    return energy->sockets[socket].measured_domains == energy->setup.input_count;
-}
-
-bool energy_attribute(struct energy *energy, const struct reading *machine, struct reading *const *targets,
-                      size_t target_count, uint64_t interval_ns)
-{
-    measure(energy, machine);
-    size_t needed = target_count * energy->socket_count * energy->setup.input_count;
+    measure(energy, period->machine);
+    size_t needed = period->target_count * energy->socket_count * energy->setup.input_count;
     if (needed > energy->share_capacity) {
         uint64_t *shares = reallocarray(energy->shares, needed * 2, sizeof *shares);
         if (!shares)
@@ -242,10 +252,10 @@ bool energy_attribute(struct energy *energy, const struct reading *machine, stru
         energy->shares = shares;
         energy->share_capacity = needed * 2;
     }
-    energy->target_count = target_count;
+    energy->target_count = period->target_count;
     for (size_t s = 0; s < energy->socket_count; s++)
-        for (size_t d = 0; is_whole(energy, s) && d < energy->setup.input_count; d++)
-            split(energy, s, d, machine, targets, interval_ns);
+        for (size_t d = 0; d < energy->setup.input_count; d++)
+            split(energy, s, d, period);
     return true;
 }
 
@@ -260,7 +270,7 @@ void energy_add_target_rows(const struct energy *energy, size_t target, struct t
 {
     for (size_t s = 0; s < energy->socket_count; s++) {
         const struct socket_energy *socket = &energy->sockets[s];
-        if (is_whole(energy, s))
+        if (socket->measured)
             memcpy(tick_add_row(tick, energy->target_group, socket->id, socket->lowest_cpu),
                    share_of(energy, target, s), energy->setup.input_count * sizeof(uint64_t));
     }
@@ -270,7 +280,7 @@ void energy_add_total_rows(const struct energy *energy, struct tick *tick)
 {
     for (size_t s = 0; s < energy->socket_count; s++) {
         const struct socket_energy *socket = &energy->sockets[s];
-        if (is_whole(energy, s))
+        if (socket->measured)
             memcpy(tick_add_row(tick, energy->total_group, socket->id, socket->lowest_cpu), socket->total_uj,
                    energy->setup.input_count * sizeof socket->total_uj[0]);
     }

@@ -14,6 +14,16 @@ struct energy_setup {
     size_t input_count;
 };
 
+/* What was read for one tick. */
+struct energy_period {
+    const struct reading *machine;
+    struct reading *const *targets;
+    size_t target_count;
+    uint64_t interval_ns;
+    const struct energy_gap *gaps;
+    size_t gap_count;
+};
+
 struct energy;
 
 /* Adds the two energy groups to the schema. */
@@ -22,8 +32,7 @@ struct energy *energy_new(const struct energy_setup *setup, struct error *err);
 void energy_free(struct energy *energy);
 
 /* Works out one tick, for the rows that follow. False when memory ran out, and then there are no rows. */
-bool energy_attribute(struct energy *energy, const struct reading *machine, struct reading *const *targets,
-                      size_t target_count, uint64_t interval_ns);
+bool energy_attribute(struct energy *energy, const struct energy_period *period);
 /* The words that this tick's rows take, of all targets and of `all`. */
 size_t energy_word_count(const struct energy *energy);
 /* Add a row for each socket to the tick's last report. */

@@ -104,10 +104,11 @@ static void add_machine(struct writer *writer, const struct harvest *harvest)
 
 struct tick *packer_pack(const struct packer *packer, const struct harvest *harvest)
 {
-    size_t word_count = count_words(packer, harvest);
+    size_t word_count = count_words(packer, harvest) + gap_words(harvest->gap_count);
     if (packer->energy) {
-        if (!energy_attribute(packer->energy, harvest->machine_reading, harvest->readings, harvest->count,
-                              harvest->interval_ns))
+        struct energy_period period = {harvest->machine_reading, harvest->readings, harvest->count,
+                                       harvest->interval_ns,     harvest->gaps,     harvest->gap_count};
+        if (!energy_attribute(packer->energy, &period))
             return NULL;
         word_count += energy_word_count(packer->energy);
     }
@@ -130,5 +131,6 @@ struct tick *packer_pack(const struct packer *packer, const struct harvest *harv
     }
     if (machine_is_due)
         add_machine(&writer, harvest);
+    tick_set_gaps(writer.tick, harvest->gaps, harvest->gap_count);
     return writer.tick;
 }

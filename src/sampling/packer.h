@@ -20,6 +20,8 @@ struct harvest {
     struct target **targets; /* sorted by name, each name once */
     struct reading **readings;
     uint64_t interval_ns;
+    const struct energy_gap *gaps;
+    size_t gap_count;
 };
 
 /* Returns one reference, or NULL when memory ran out. */

@@ -1,6 +1,7 @@
 /* The sampling thread: hears of targets, waits for boundaries, and sends out ticks. */
 #include <sensor/sampler.h>
 
+#include "meter_faults.h"
 #include "reporter.h"
 #include "ticker.h"
 
@@ -25,6 +26,8 @@ struct sampler {
     struct beat last_beat;
     uint64_t last_interval_ns;
     struct log_limit overrun_log;
+    struct meter_faults meter_faults;
+    struct suspend_watch suspends;
 
     pthread_t thread;
     bool started;
@@ -174,7 +177,8 @@ static void record_overrun(struct sampler *sampler, int64_t read_ns)
     uint64_t missed = sampler->last_beat.missed_periods;
     sampler->setup.health->overruns++;
     sampler->setup.health->missed_periods += missed;
-    log_limited(&sampler->overrun_log, 5, LOG_LEVEL_WARNING,
+    bool begun_late = sampler->setup.resumes && !sampler->setup.health->ticks;
+    log_limited(&sampler->overrun_log, 5, begun_late ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARNING,
                 "overrun: the tick at %" PRId64 " covers %" PRIu64 " ms, after %" PRIu64
                 " missed periods, and took %.1f ms to read; give the sensor more CPU, or lengthen the period",
                 sampler->last_beat.timestamp_ms, sampler->last_interval_ns / NS_PER_MS, missed,
@@ -197,6 +201,29 @@ static void record_clock_step(struct sampler *sampler)
     record(sampler, "clock_step", fields);
 }
 
+static void record_suspend(struct sampler *sampler, int64_t suspended_ns)
+{
+    log_warning("the machine was suspended for %.3f s; the tick at %" PRId64 " lacks the machine's own counters",
+                (double)suspended_ns / NS_PER_S, sampler->last_beat.timestamp_ms);
+    json_object *fields = json_object_new_object();
+    json_set_u64(fields, "suspended_ns", (uint64_t)suspended_ns);
+    record(sampler, "suspend", fields);
+}
+
+/* Moves on to the beat, and says what the meters and the machine's counters lack since the one before. */
+static void account_for_meters(struct sampler *sampler, const struct beat *beat, bool last)
+{
+    struct tick_bounds bounds = {sampler->last_beat.timestamp_ms, beat->timestamp_ms, last};
+    sampler->last_beat = *beat;
+    int64_t suspended_ns = suspend_watch_look(&sampler->suspends);
+    if (suspended_ns)
+        record_suspend(sampler, suspended_ns);
+    meter_faults_tell(&sampler->meter_faults, &sampler->setup, &bounds);
+    const struct buffer *gaps = &sampler->meter_faults.gaps;
+    sampler->reporter.harvest.gaps = (const struct energy_gap *)gaps->data;
+    sampler->reporter.harvest.gap_count = gaps->length / sizeof(struct energy_gap);
+}
+
 static void record_stop(struct sampler *sampler)
 {
     const struct health *health = sampler->setup.health;
@@ -216,7 +243,7 @@ static void record_stop(struct sampler *sampler)
 
 static void send_tick(struct sampler *sampler, const struct beat *beat, const struct reads *reads, bool cut_short)
 {
-    sampler->last_beat = *beat;
+    account_for_meters(sampler, beat, cut_short || beat->due_ns >= sampler->end_ns);
     note_reads(sampler, reads);
     int64_t read_ns = reads->end_ns - reads->begin_ns;
     /* Reads that take a period have covered different times for different targets. */
@@ -245,6 +272,7 @@ static void send_tick(struct sampler *sampler, const struct beat *beat, const st
 /* What was counted before the first boundary covers no whole period. */
 static void begin(struct sampler *sampler, const struct beat *beat, const struct reads *reads)
 {
+    account_for_meters(sampler, beat, false);
     note_reads(sampler, reads);
     reporter_discard(&sampler->reporter, &sampler->supervisor);
     supervisor_end_tick(&sampler->supervisor);
@@ -322,6 +350,8 @@ static bool init(struct sampler *sampler, struct error *err)
     struct target *plain = target_new(&spec, &sampler->setup.config->labels);
     struct target *machine = plain ? as_reported(sampler, plain) : NULL;
     sampler->covered_ns = clock_monotonic_ns();
+    sampler->last_beat.timestamp_ms = clock_wall_ns() / NS_PER_MS;
+    suspend_watch_start(&sampler->suspends);
     bool ready = machine ? supervisor_init(&sampler->supervisor, &sampler->setup, machine, err) : error_no_memory(err);
     target_unref(machine);
     target_unref(plain);
@@ -356,6 +386,11 @@ bool sampler_start(struct sampler *sampler, struct error *err)
         log_info("counting %" PRIu64 " cgroup%s", (uint64_t)health->targets, health->targets == 1 ? "" : "s");
 
     ticker_start(&sampler->ticker, sampler->setup.config->period_ms, now());
+    if (sampler->setup.resumes) {
+        sampler->phase = SAMPLER_SAMPLING;
+        if (sampler->setup.duration_ms)
+            sampler->end_ns = health->started_ns + (int64_t)sampler->setup.duration_ms * NS_PER_MS;
+    }
     errno = pthread_create(&sampler->thread, NULL, run, sampler);
     if (errno)
         return error_set_errno(err, STATUS_FAILED, "cannot start the sampling thread");
@@ -395,6 +430,7 @@ void sampler_stop(struct sampler *sampler)
 
     supervisor_clear(&sampler->supervisor);
     reporter_clear(&sampler->reporter);
+    buffer_free(&sampler->meter_faults.gaps);
     if (sampler->phase_fd >= 0)
         close(sampler->phase_fd);
     pthread_cond_destroy(&sampler->woken);

@@ -29,13 +29,13 @@ def wait_until_read(sensor, zone):
 
 @pytest.mark.sanitize
 def test_the_joules_reported_equal_those_written_across_wraps(sensors, sysfs):
-    package = sysfs.add_zone("package-0", start_uj=262_000_000_000)
-    dram = sysfs.add_zone("dram", package, range_uj=65_712_999_613)
+    package = sysfs.add_zone("package-0", range_uj=2_621_433_288, start_uj=2_620_000_000)
+    dram = sysfs.add_zone("dram", package, range_uj=657_129_996)
     sensor = start(sensors, sysfs, [PKG, DRAM], frequency=20)
     sensor.wait_ticks(1)
     for _ in range(8):
-        package.advance(150_000_000_001)
-        dram.advance(40_000_000_007)
+        package.advance(1_500_000_001)
+        dram.advance(400_000_007)
         sensor.wait_ticks(2)
     reports = sensor.stop()
     assert package.total_uj > 4 * package.range_uj and dram.total_uj > 4 * dram.range_uj

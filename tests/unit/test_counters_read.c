@@ -3,7 +3,8 @@
 
 #include "counters/rapl.h"
 
-#define TWO_DIES "[bus/event_source/devices/power]\ncpumask 0-3"
+#define SECOND_DIES "[devices/system/cpu]\ncpu{2,3,6,7}/topology/die_id 1\n"
+#define TWO_DIES SECOND_DIES "[bus/event_source/devices/power]\ncpumask 0-3"
 #define ZONE(number, name)                                                                                             \
     "[class/powercap/intel-rapl:" number "]\nname " name "\nmax_energy_range_uj 262143328850\nenergy_uj 0\n"
 #define ENERGY(number, joules) "[class/powercap/intel-rapl:" number "]\nenergy_uj " joules "000000\n"
@@ -14,6 +15,25 @@ static const char *tick(struct subject subject)
     fake_advance();
     counters_begin_tick(machine.counters);
     return entries(subject);
+}
+
+/* Ends a tick: "DOMAIN/SOCKET CAUSE" for each meter that is at fault. */
+static const char *faults(void)
+{
+    const struct meter_fault *each = NULL;
+    size_t count = counters_end_tick(machine.counters, &(struct tick_bounds){0}, &each);
+    buffer_clear(&machine.text);
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(&machine.text, "%s%s/%u %s", i ? ", " : "", each[i].gap.domain, each[i].gap.socket,
+                      each[i].cause);
+    return buffer_text(&machine.text);
+}
+
+static void add_to_events(unsigned cpu, uint64_t config, uint64_t step)
+{
+    for (int fd = 0; fd < FAKE_FDS; fd++)
+        if (fake.events[fd].cpu == cpu && fake.events[fd].attr.config == config)
+            fake.events[fd].value += step;
 }
 
 TEST(a_read_is_one_call_for_each_group_and_cpu)
@@ -53,6 +73,66 @@ TEST(a_counter_that_was_reset_gives_no_spike)
     assert_string_equal(tick(machine.all), "0/0=100");
 }
 
+TEST(a_count_that_steps_back_below_zero_gives_no_spike)
+{
+    build_machine("@vm", 0);
+    add_group("socket a TSC");
+    start();
+    add_to_events(0, 0, -UINT64_C(5000));
+    assert_string_equal(tick(machine.all), "!");
+    assert_string_equal(tick(machine.all), "0/0=100");
+}
+
+TEST(a_rapl_register_that_was_reset_or_leaps_is_left_out)
+{
+    build_machine("@xeon", 7);
+    add_group("system rapl RAPL_ENERGY_PKG");
+    start();
+    const uint64_t steps[] = {-(UINT64_C(50000) << 32U), UINT64_C(131000) << 32U};
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        add_to_events(1, 2, steps[i]);
+        assert_string_equal(tick(machine.all), "0/0=102");
+        assert_string_equal(faults(), "pkg/1 impossible");
+        assert_string_equal(tick(machine.all), "0/0=102 1/1=202");
+        assert_string_equal(faults(), "");
+    }
+}
+
+TEST(a_cpumask_of_every_cpu_counts_each_package_once)
+{
+    const char *const machines[] = {"@xeon\n", "@xeon\n" SECOND_DIES};
+    for (size_t i = 0; i < COUNT_OF(machines); i++) {
+        if (i)
+            destroy_machine(NULL);
+        build_machine(machines[i], 7);
+        describe("[bus/event_source/devices/power]\ncpumask 0-7");
+        add_group("system rapl RAPL_ENERGY_PKG");
+        start();
+        assert_string_equal(opened(machine.all), "11:2 on 0-1");
+        assert_string_equal(tick(machine.all), "0/0=102 1/1=202");
+    }
+}
+
+TEST(psys_is_read_on_whichever_socket_has_it)
+{
+    build_machine("@xeon\n[bus/event_source/devices/power]\nevents/energy-psys event=0x05", 7);
+    add_group("system platform RAPL_ENERGY_PSYS");
+    start();
+    add_to_events(1, 5, 700);
+    assert_string_equal(entries(machine.all), "0/0=700");
+}
+
+TEST(automatic_events_leave_out_a_psys_that_does_not_advance)
+{
+    build_machine("@xeon\n[devices/system/cpu]\ncpu{1,3,5,7}/topology/physical_package_id 0\n"
+                  "[bus/event_source/devices/power]\ncpumask 0\nevents/energy-psys event=0x05",
+                  7);
+    add_group("system rapl");
+    start();
+    assert_string_equal(columns(), "rapl(RAPL_ENERGY_PKG RAPL_ENERGY_DRAM)");
+    assert_holds(record(), "leaves out psys, which does not advance");
+}
+
 TEST(dies_are_summed_and_a_socket_is_whole_or_absent)
 {
     build_machine("@xeon\n" TWO_DIES, 7);
@@ -60,14 +140,15 @@ TEST(dies_are_summed_and_a_socket_is_whole_or_absent)
     start();
     assert_string_equal(tick(machine.all), "0/0=404,406,100 1/1=604,606,200");
     fake.unreadable_cpu = 2;
-    assert_string_equal(tick(machine.all), "! 1/1=604,606,200");
+    assert_string_equal(tick(machine.all), "1/1=604,606,200");
+    assert_string_equal(faults(), "pkg/0 unreadable, dram/0 unreadable");
     fake.unreadable_cpu = -1;
     assert_string_equal(tick(machine.all), "0/0=808,812,200 1/1=604,606,200");
 }
 
 TEST(amd_dies_repeat_the_package_and_are_not_summed)
 {
-    build_machine("@epyc\n[bus/event_source/devices/power]\ncpumask 0,2,4,6", 6);
+    build_machine("@epyc\n" SECOND_DIES "[bus/event_source/devices/power]\ncpumask 0,2,4,6", 6);
     add_group("system rapl");
     start();
     assert_string_equal(tick(machine.all), "0/0=102 1/4=502");
@@ -149,9 +230,39 @@ TEST(powercap_zones_are_known_by_name_and_dies_are_summed)
     describe(ENERGY("0", "1") ENERGY("3", "2") ENERGY("2", "1") ENERGY("3:0", "1") ENERGY("1", "2") ENERGY("4", "2"));
     assert_string_equal(tick(machine.all), "0/0=8589934592 0/0=4294967296,0 1/1=12884901888,4294967296");
     describe(ENERGY("0", "2") ENERGY("3:0", "x"));
-    assert_string_equal(tick(machine.all), "! 0/0=0 0/0=0,0");
+    assert_string_equal(tick(machine.all), "0/0=0 0/0=0,0");
+    assert_string_equal(faults(), "dram/1 unreadable");
     describe(ENERGY("3:0", "1"));
     assert_string_equal(tick(machine.all), "0/0=0 0/0=0,0 1/1=4294967296,0");
+}
+
+TEST(amd_dies_need_not_start_at_zero_in_each_package)
+{
+    build_machine("@epyc\n" WITHOUT_POWER_PMU ZONE("0", "package-0-die-0") ZONE("1", "package-0-die-1")
+                      ZONE("2", "package-1-die-4") ZONE("3", "package-1-die-5"),
+                  6);
+    add_group("system rapl");
+    start();
+    describe(ENERGY("0", "1") ENERGY("1", "1") ENERGY("2", "2") ENERGY("3", "2"));
+    assert_string_equal(tick(machine.all), "0/0=4294967296 1/4=8589934592");
+}
+
+TEST(powercap_psys_may_be_of_the_second_socket)
+{
+    build_machine("@xeon\n" WITHOUT_POWER_PMU ZONE("0", "psys") ZONE("1", "psys-1"), 7);
+    add_group("system platform RAPL_ENERGY_PSYS");
+    start();
+    describe(ENERGY("1", "1"));
+    assert_string_equal(tick(machine.all), "0/0=4294967296");
+}
+
+TEST(a_socket_without_a_zone_has_no_entry)
+{
+    build_machine("@xeon\n" WITHOUT_POWER_PMU ZONE("0", "package-1"), 7);
+    add_group("system rapl");
+    start();
+    assert_string_equal(tick(machine.all), "1/1=0");
+    assert_string_equal(faults(), "pkg/0 offline");
 }
 
 TEST(amd_core_zone_is_one_core_and_is_left_out)
@@ -163,23 +274,10 @@ TEST(amd_core_zone_is_one_core_and_is_left_out)
     assert_holds(record(), "\"source\":\"perf\"");
 }
 
-TEST(wrapped_microjoules_add_up_to_the_energy_drawn)
+TEST(microjoules_become_perf_units_to_the_nearest)
 {
-    uint64_t seed = 4;
-    for (int run = 0; run < 200; run++) {
-        uint64_t range_uj = 1000 + random_below(&seed, UINT64_C(1) << 38U);
-        uint64_t counter_uj = random_below(&seed, range_uj);
-        uint64_t drawn_uj = 0;
-        uint64_t total_uj = 0;
-        for (int step = 0; step < 200; step++) {
-            uint64_t step_uj = random_below(&seed, range_uj);
-            total_uj += powercap_delta_uj(counter_uj, (counter_uj + step_uj) % range_uj, range_uj);
-            counter_uj = (counter_uj + step_uj) % range_uj;
-            drawn_uj += step_uj;
-        }
-        assert_int_equal(total_uj, drawn_uj);
-        assert_int_equal(powercap_perf_units(total_uj), (((unsigned __int128)drawn_uj << 32U) + 500000) / 1000000);
-    }
+    assert_int_equal(powercap_perf_units(1), 4295);
+    assert_int_equal(powercap_perf_units(2500000), UINT64_C(10737418240));
     /* Past 2^32 J the total wraps, and differences still hold. */
     uint64_t edge_uj = (UINT64_C(1) << 32U) * 1000000;
     assert_int_equal(powercap_perf_units(edge_uj + 500000) - powercap_perf_units(edge_uj - 500000), UINT64_C(1) << 32U);
@@ -219,8 +317,16 @@ int main(void)
         MACHINE_TEST(a_socket_keeps_its_rapl_entry_when_its_first_cpu_goes),
         MACHINE_TEST(a_cpu_that_was_offline_at_the_start_finds_its_socket_and_type),
         MACHINE_TEST(powercap_zones_are_known_by_name_and_dies_are_summed),
+        MACHINE_TEST(a_count_that_steps_back_below_zero_gives_no_spike),
+        MACHINE_TEST(a_rapl_register_that_was_reset_or_leaps_is_left_out),
+        MACHINE_TEST(a_cpumask_of_every_cpu_counts_each_package_once),
+        MACHINE_TEST(psys_is_read_on_whichever_socket_has_it),
+        MACHINE_TEST(automatic_events_leave_out_a_psys_that_does_not_advance),
+        MACHINE_TEST(amd_dies_need_not_start_at_zero_in_each_package),
+        MACHINE_TEST(powercap_psys_may_be_of_the_second_socket),
+        MACHINE_TEST(a_socket_without_a_zone_has_no_entry),
         MACHINE_TEST(amd_core_zone_is_one_core_and_is_left_out),
-        cmocka_unit_test(wrapped_microjoules_add_up_to_the_energy_drawn),
+        cmocka_unit_test(microjoules_become_perf_units_to_the_nearest),
         cmocka_unit_test(cpu_lists_survive_printing_and_parsing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -36,6 +36,7 @@ struct node {
     struct reading machine;
     struct target *targets[MAX_TARGETS];
     struct reading readings[MAX_TARGETS];
+    struct energy_gap gap; /* of the next tick, if it names a domain */
 };
 
 /* One tick, by socket and domain. */
@@ -122,7 +123,8 @@ static struct split attribute(struct node *node, unsigned alive, uint64_t interv
 {
     struct target *targets[MAX_TARGETS];
     struct reading *readings[MAX_TARGETS];
-    struct harvest harvest = {node->all, &node->machine, 0, targets, readings, interval_ns};
+    struct harvest harvest = {node->all, &node->machine, 0,          targets,
+                              readings,  interval_ns,    &node->gap, node->gap.domain != NULL};
     for (size_t t = 0; t < MAX_TARGETS; t++) {
         targets[harvest.count] = node->targets[t];
         readings[harvest.count] = &node->readings[t];
@@ -197,6 +199,38 @@ TEST(a_socket_whose_rapl_read_failed_has_no_energy_rows)
     node_free(node);
 }
 
+/* 100 J over ten ticks, of which the meter read only the last, at an idle power of 20 W. */
+static struct split read_late(uint64_t earlier_activity, uint64_t last_activity)
+{
+    struct node *node = node_new(1, 1);
+    node->idle_uw[0] = 20000000;
+    node->gap = (struct energy_gap){"pkg", 0, 0};
+    for (int tick = 0; tick < 9; tick++) {
+        target_on(node, 0, 0, 0, 1, 1)[0] = earlier_activity;
+        attribute(node, 3, NS_PER_S / 10);
+    }
+    node->gap.covered_ns = NS_PER_S;
+    rapl_of(node, 0)[0] = 100 * JOULE;
+    target_on(node, 1, 0, 0, 1, 1)[0] = last_activity;
+    struct split split = attribute(node, 3, NS_PER_S / 10);
+    node_free(node);
+    return split;
+}
+
+TEST(a_late_reading_charges_a_target_only_for_its_own_tick)
+{
+    const struct {
+        uint64_t earlier_activity, last_activity, charged_uj;
+    } cases[] = {{100, 100, 8000000}, {0, 100, 8000000}, {1100, 100, 800000}};
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
+        struct split split = read_late(cases[i].earlier_activity, cases[i].last_activity);
+        assert_int_equal(split.total[0][0].idle_uj, 20000000);
+        assert_int_equal(split.target_uj[0][0][0], 0);
+        assert_int_equal(split.target_uj[1][0][0], cases[i].charged_uj);
+        assert_int_equal(split.total[0][0].unattributed_uj, 80000000 - cases[i].charged_uj);
+    }
+}
+
 TEST(a_microjoule_from_powercap_is_reported_as_one)
 {
     struct node *node = node_new(1, 1);
@@ -260,6 +294,7 @@ TEST(every_tick_conserves_energy_and_the_ticks_add_up_to_the_counter)
                 for (size_t d = 0; d < DOMAINS; d++)
                     counted[s][d] += rapl_of(node, s)[d] = any_size(&seed, 60);
             unsigned alive = (unsigned)random_next(&seed);
+            node->gap = (struct energy_gap){random_below(&seed, 2) ? "pkg" : NULL, 0, any_size(&seed, 46)};
             struct split split = attribute(node, alive, any_size(&seed, 46));
             for (unsigned i = 0; i < sockets * DOMAINS; i++) {
                 unsigned s = i / DOMAINS;
@@ -279,6 +314,7 @@ int main(void)
         cmocka_unit_test(what_is_above_idle_is_split_by_share_of_the_machine),
         cmocka_unit_test(multiplexed_counts_are_scaled_and_targets_never_get_more_than_was_measured),
         cmocka_unit_test(a_socket_whose_rapl_read_failed_has_no_energy_rows),
+        cmocka_unit_test(a_late_reading_charges_a_target_only_for_its_own_tick),
         cmocka_unit_test(a_microjoule_from_powercap_is_reported_as_one),
         cmocka_unit_test(every_tick_conserves_energy_and_the_ticks_add_up_to_the_counter),
     };

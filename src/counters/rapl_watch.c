@@ -1,0 +1,74 @@
+/* Counts RAPL's files, and surveys the machine again once their number has changed and come to rest. */
+#include "rapl_watch.h"
+
+#include "rapl.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <strings.h>
+#include <unistd.h>
+
+struct file_count {
+    const struct host *host;
+    size_t count;
+};
+
+static bool count_event(void *context, const char *name)
+{
+    (void)name;
+    ((struct file_count *)context)->count++;
+    return true;
+}
+
+static bool count_zone(void *context, const char *name)
+{
+    struct file_count *files = context;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, POWERCAP_DIRECTORY "/%s/energy_uj", name);
+    files->count += faccessat(files->host->root_fd, path, R_OK, AT_EACCESS) == 0;
+    return true;
+}
+
+static unsigned domains_wanted(const struct plan *plan)
+{
+    const struct config *config = plan->config;
+    unsigned wanted = config->energy == ENERGY_OFF ? 0 : RAPL_ATTRIBUTED_DOMAINS;
+    for (const struct group_config *group = config->groups; group < config->groups + config->group_count; group++) {
+        if (group->automatic && strcasecmp(group->name, "rapl") == 0)
+            wanted |= RAPL_ALL_DOMAINS;
+        for (size_t e = 0; e < group->events.count; e++) {
+            int domain = rapl_domain_of_event(group->events.items[e]);
+            wanted |= domain < 0 ? 0 : 1U << domain;
+        }
+    }
+    return wanted;
+}
+
+static unsigned domains_readable(const struct rapl *rapl)
+{
+    return rapl ? rapl->perf_domains | rapl->powercap_domains : 0;
+}
+
+bool rapl_watch_look(struct rapl_watch *watch, const struct plan *plan)
+{
+    unsigned missing = domains_wanted(plan) & ~domains_readable(plan->rapl);
+    if (!missing)
+        return false;
+    struct file_count files = {.host = plan->host};
+    host_list(plan->host, POWERCAP_DIRECTORY, count_zone, &files);
+    host_list(plan->host, PMU_DIRECTORY "/" RAPL_PMU "/events", count_event, &files);
+    bool at_rest = files.count == watch->seen;
+    watch->seen = files.count;
+    if (!at_rest || files.count == watch->surveyed)
+        return false;
+
+    struct error err;
+    struct host *host = host_open(plan->host->root, &err);
+    struct rapl *rapl = host ? rapl_survey(host, &err) : NULL;
+    if (rapl)
+        watch->surveyed = files.count;
+    bool appeared = missing & domains_readable(rapl);
+    rapl_free(rapl);
+    host_close(host);
+    return appeared;
+}
