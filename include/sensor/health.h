@@ -23,3 +23,11 @@ struct health {
     atomic_uint_fast64_t skew_total_ns;
     atomic_uint_fast64_t skew_max_ns;
 };
+
+/* Zeroes the totals that a run's `stop` record gives, before another run of the same process. */
+static inline void health_begin_run(struct health *health)
+{
+    health->ticks = health->overruns = health->missed_periods = 0;
+    health->missed_targets = health->multiplexed_rows = 0;
+    health->read_total_ns = health->read_max_ns = health->skew_total_ns = health->skew_max_ns = 0;
+}

@@ -24,7 +24,7 @@ struct output_stats {
 /* Judges what needs neither a file nor a connection: a malformed URI, a sink that this build leaves out. */
 bool outputs_validate(const struct config *config, struct error *err);
 
-/* With no output yet. What `setup` points to outlives it. */
+/* With no output yet. It takes a reference to the schema; the rest of `setup` outlives it. */
 struct outputs *outputs_new(const struct outputs_setup *setup, struct error *err);
 /* Opens and starts the config's outputs. One that is down is retried, and is no failure. */
 bool outputs_add_configured(struct outputs *outputs, struct error *err);

@@ -45,6 +45,7 @@ struct summary_measure {
 
 struct summary_value {
     bool present;
+    double scale; /* of energy: mean power is the sum times this over the row's time, which its meters may not cover */
     unsigned __int128 sum; /* a count, or microjoules */
 };
 

@@ -76,13 +76,22 @@ static bool open_rapl(struct calibration *c, const char *sysfs_root, struct erro
     return c->set != NULL;
 }
 
+/* A median would hide a fault, and a counter that stands still would pass as 0 W. */
+static bool check_meters(struct calibration *c, bool last, struct error *err)
+{
+    const struct meter_fault *fault = NULL;
+    return !counters_end_tick(c->counters, &(struct tick_bounds){.last = last}, &fault) ||
+           error_set(err, STATUS_FAILED, "cannot calibrate: the %s meter of socket %u: %s", fault->gap.domain,
+                     fault->gap.socket, fault->problem.message);
+}
+
 static bool take_samples(struct calibration *c, int64_t period_ns, struct error *err)
 {
     int64_t read_ns = clock_monotonic_ns();
     for (size_t sample = 0; sample < c->sample_count; sample++) {
         nanosleep(&(struct timespec){period_ns / NS_PER_S, period_ns % NS_PER_S}, NULL);
         counters_begin_tick(c->counters);
-        if (!counter_set_read(c->set, &c->reading, err))
+        if (!counter_set_read(c->set, &c->reading, err) || !check_meters(c, false, err))
             return false;
         double seconds = (double)(clock_monotonic_ns() - read_ns) / NS_PER_S;
         read_ns = clock_monotonic_ns();
@@ -155,6 +164,8 @@ static bool calibrate(struct calibration *c, const struct config *config, bool f
             err, STATUS_FAILED,
             "the CPUs were %.0f %% busy, so this is not idle power; stop the node's workloads, or pass --force",
             100 * busy_share);
+    if (!check_meters(c, true, err))
+        return false;
     log_info("the CPUs were %.1f %% busy", 100 * fmax(busy_share, 0));
     print_idle_watts(c);
     return true;

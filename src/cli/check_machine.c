@@ -1,13 +1,10 @@
 /* What this machine makes of a config: it opens all that a run would, and closes it again. */
 #include "check_report.h"
-#include "session.h"
+#include "startup.h"
 
-#include <sensor/budget.h>
 #include <sensor/cleanup.h>
-#include <sensor/counters.h>
 #include <sensor/discovery.h>
 #include <sensor/json.h>
-#include <sensor/own_limits.h>
 
 #include <errno.h>
 #include <inttypes.h>
@@ -57,16 +54,12 @@ static bool check_permission(struct check_report *report, const struct host *hos
     return true;
 }
 
-static bool check_hierarchy(struct check_report *report, const struct config *config, struct hierarchy *hierarchy)
+static void report_hierarchy(struct check_report *report, const struct hierarchy *hierarchy)
 {
-    struct error err;
-    if (!hierarchy_find(config->cgroup_basepath, hierarchy, &err))
-        return report_failure(report, "cgroups", &err);
     report_add(report, "cgroups", VERDICT_OK, "v%d, below %s", hierarchy->version, hierarchy->base);
     report->cgroups = json_object_new_object();
     json_set_u64(report->cgroups, "version", (uint64_t)hierarchy->version);
     json_set_text(report->cgroups, "base", hierarchy->base);
-    return true;
 }
 
 static void check_pmu(struct check_report *report, const struct host *host)
@@ -177,92 +170,82 @@ static bool try_target(struct counters *counters, const struct target *target, s
     return error_wrap(err, "%s", target->spec.name);
 }
 
-static void check_budget(struct check_report *report, const struct config *config, const struct counters *counters,
-                         size_t targets)
+static void report_budget(struct check_report *report, const struct budget *budget, size_t targets)
 {
-    const struct budget_limits limits = {
-        .targets = config->limits.targets,
-        .descriptors = own_raise_descriptor_limit(),
-        .memory_bytes = config->limits.memory_bytes ? config->limits.memory_bytes : own_memory_limit_bytes(),
-        .used_descriptors = own_descriptor_count() + counters_own_descriptors(counters),
-        .used_memory_bytes = own_resident_bytes(),
-    };
-    struct budget budget;
-    struct error err;
-    if (!budget_plan(&budget, &limits, config, counters_traits(counters), counters_layout(counters, false), &err)) {
-        report_failure(report, "limits", &err);
-        return;
-    }
     report_add(report, "descriptors", VERDICT_OK,
                "%" PRIu64 ", with %" PRIu64 " for each of %zu targets; the limit is %" PRIu64,
-               limits.used_descriptors + budget.descriptors_per_target * targets, budget.descriptors_per_target,
-               targets, limits.descriptors);
+               budget->limits.used_descriptors + budget->descriptors_per_target * targets,
+               budget->descriptors_per_target, targets, budget->limits.descriptors);
     const char *bound = "";
-    uint64_t capacity = budget_capacity(&budget, targets, &bound);
+    uint64_t capacity = budget_capacity(budget, targets, &bound);
     if (capacity < targets)
         report_add(report, "limits", VERDICT_WARNING, "only %" PRIu64 " of %zu targets fit %s", capacity, targets,
                    bound);
 }
 
-static void check_targets(struct check_report *report, struct config *config, const struct hierarchy *hierarchy,
-                          struct counters *counters)
+static void check_targets(struct check_report *report, struct config *config, const struct startup *startup)
 {
     struct error err;
-    struct survey *survey = hierarchy ? survey_take(config, hierarchy, &err) : NULL;
+    struct survey *survey = startup->hierarchy ? survey_take(config, startup->hierarchy, &err) : NULL;
     struct census census = {0};
     if (survey)
         survey_visit(survey, count_target, &census);
-    struct target *machine =
-        target_new(&(struct target_spec){.id = UINT64_MAX, .path = TARGET_ALL, .kind = TARGET_MACHINE}, NULL);
-    if ((hierarchy && !survey) || !(machine || error_no_memory(&err)) || !try_target(counters, machine, &err) ||
-        (census.sample && !try_target(counters, census.sample, &err)))
+    if ((startup->hierarchy && !survey) || (census.sample && !try_target(startup->counters, census.sample, &err)))
         report_failure(report, "counting", &err);
-    else if (hierarchy)
+    else if (survey)
         report_add(report, "targets", census.count ? VERDICT_OK : VERDICT_WARNING,
                    "%zu now, through the %s back end; see `sensor targets`", census.count,
                    text_of(report->counters, "backend"));
-    check_budget(report, config, counters, census.count);
-    target_unref(machine);
+    report_budget(report, &startup->budget, census.count);
     survey_free(survey);
 }
 
-static void check_counters(struct check_report *report, struct config *config, struct host *host,
-                           const struct hierarchy *hierarchy)
+static void check_meters(struct check_report *report, struct counters *counters)
+{
+    const struct meter_fault *faults = NULL;
+    size_t count = counters_try_meters(counters, &faults);
+    for (size_t i = 0; i < count; i++)
+        report_add(report, "meter", VERDICT_WARNING, "%s of socket %u: %s", faults[i].gap.domain, faults[i].gap.socket,
+                   faults[i].problem.message);
+}
+
+/* Says what the machine has, whatever the config makes of it. False if no counter of the config could open. */
+static bool check_host(struct check_report *report, const struct config *config)
 {
     struct error err;
-    if (!config_drop_privileges(config, false, &err)) {
-        report_failure(report, "permission", &err);
-        return;
-    }
-    struct counters *counters = counters_open(config, host, hierarchy, &err);
-    if (!counters) {
-        explain_failure(report, config, host, &err);
-        return;
-    }
-    report->counters = counters_describe(counters);
-    if (report->counters)
-        report_plan(report, config, report->counters);
-    check_targets(report, config, hierarchy, counters);
-    counters_close(counters);
+    struct host *host = host_open(config->sysfs_root, &err);
+    if (!host)
+        return report_failure(report, "cpus", &err);
+    report->host = host_describe(host);
+    bool permitted = check_permission(report, host, startup_has_targets(config)); /* powercap needs no perf events */
+    check_pmu(report, host);
+    check_rapl(report, host);
+    host_close(host);
+    return permitted;
 }
 
 void check_machine(struct check_report *report, struct config *config)
 {
-    own_raise_descriptor_limit();
+    static const char *const subjects[] = {
+        [STARTUP_HIERARCHY] = "cgroups", [STARTUP_HOST] = "cpus",        [STARTUP_PRIVILEGES] = "permission",
+        [STARTUP_BUDGET] = "limits",     [STARTUP_SAMPLER] = "counting",
+    };
+    bool possible = check_host(report, config);
+    struct health health = {0};
+    struct startup startup;
     struct error err;
-    struct host *host = host_open(config->sysfs_root, &err);
-    if (!host) {
-        report_failure(report, "cpus", &err);
-        return;
+    bool opened = startup_open(&startup, (struct sampler_setup){.config = config, .health = &health}, false, &err);
+    if (startup.hierarchy)
+        report_hierarchy(report, startup.hierarchy);
+    if (startup.counters && (report->counters = counters_describe(startup.counters)))
+        report_plan(report, config, report->counters);
+    if (opened) {
+        check_meters(report, startup.counters);
+        check_targets(report, config, &startup);
+    } else if (possible && startup.step == STARTUP_COUNTERS) {
+        explain_failure(report, config, startup.host, &err);
+    } else if (possible || startup.step == STARTUP_HIERARCHY) {
+        report_failure(report, subjects[startup.step], &err);
     }
-    report->host = host_describe(host);
-    bool cgroups = session_has_targets(config);
-    struct hierarchy hierarchy;
-    bool permitted = check_permission(report, host, cgroups); /* powercap alone needs no perf events */
-    bool mounted = !cgroups || check_hierarchy(report, config, &hierarchy);
-    check_pmu(report, host);
-    check_rapl(report, host);
-    if (permitted && mounted)
-        check_counters(report, config, host, cgroups ? &hierarchy : NULL);
-    host_close(host);
+    startup_close(&startup);
 }

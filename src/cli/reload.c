@@ -63,7 +63,7 @@ void reloader_check(struct reloader *reloader)
         reloader_reload(reloader);
 }
 
-static void announce(const struct reloader *reloader, const struct config *config)
+void reloader_announce(const struct reloader *reloader, const struct config *config)
 {
     json_object *waiting = json_object_new_array();
     struct strings keys = {0};
@@ -78,7 +78,6 @@ static void announce(const struct reloader *reloader, const struct config *confi
     json_set(fields, "config", config_describe(config));
     json_set(fields, "not_applied", waiting);
     outputs_record(reloader->outputs, "reload", clock_wall_ns() / NS_PER_MS, fields);
-    log_info("reloaded the config");
 }
 
 void reloader_reload(struct reloader *reloader)
@@ -94,7 +93,8 @@ void reloader_reload(struct reloader *reloader)
     }
     if (reloader->discovery)
         discovery_reload(reloader->discovery, config);
-    announce(reloader, config);
+    reloader_announce(reloader, config);
+    log_info("reloaded the config");
 
     const char *before = reloader->loaded->rules_directory;
     bool same_directory = strcmp(before ? before : "", config->rules_directory ? config->rules_directory : "") == 0;

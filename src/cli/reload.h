@@ -24,3 +24,5 @@ void reloader_clear(struct reloader *reloader);
 void reloader_check(struct reloader *reloader);
 /* A config that is not valid is logged, and the old one stays. */
 void reloader_reload(struct reloader *reloader);
+/* Records that `config` is in force, and names the keys of it that wait for a restart. */
+void reloader_announce(const struct reloader *reloader, const struct config *config);

@@ -8,8 +8,6 @@
 #include <sensor/cleanup.h>
 #include <sensor/clock.h>
 #include <sensor/log.h>
-#include <sensor/own_limits.h>
-#include <sensor/sampler.h>
 
 #include <poll.h>
 #include <signal.h>
@@ -17,16 +15,17 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+/* RAPL's drivers mostly load during the boot, so the looks for them grow rarer: from each second to each minute. */
+enum {
+    RAPL_CHECK_AGE_DIVISOR = 10,
+    RAPL_CHECK_MAX_S = 60,
+};
+
 struct session {
     struct config *config;
     struct session_options options;
     struct health health;
-    struct host *host;
-    struct hierarchy hierarchy;
-    bool has_targets;
-    struct counters *counters;
-    struct budget budget;
-    struct sampler *sampler;
+    struct startup counting;
     struct outputs *outputs;
     struct discovery *discovery;
     struct reloader reloader;
@@ -34,6 +33,9 @@ struct session {
     enum sampler_phase phase;
     uint64_t last_initial_id;
     atomic_bool discovered;
+    int64_t end_ns;        /* monotonic: about where the duration ends; 0 until sampling, or without one */
+    int64_t rapl_check_ns; /* monotonic: when to look for RAPL that has appeared */
+    struct error failure;  /* of counting anew; STATUS_OK without one */
 };
 
 static sigset_t reported_signals(bool runs_command)
@@ -65,37 +67,6 @@ static bool take_signals(struct session *session, struct error *err)
     return session->signal_fd >= 0 || error_set_errno(err, STATUS_FAILED, "cannot wait for signals");
 }
 
-bool session_has_targets(const struct config *config)
-{
-    for (size_t i = 0; i < config->group_count; i++)
-        if (!config->groups[i].system)
-            return true;
-    return config->energy == ENERGY_ON;
-}
-
-static bool open_counters(struct session *session, struct error *err)
-{
-    const struct config *config = session->config;
-    session->has_targets = session_has_targets(config);
-    if (session->has_targets && !hierarchy_find(config->cgroup_basepath, &session->hierarchy, err))
-        return false;
-    session->host = host_open(config->sysfs_root, err);
-    if (!session->host)
-        return false;
-
-    struct budget_limits limits = {.targets = config->limits.targets, .descriptors = own_raise_descriptor_limit()};
-    if (!config_drop_privileges(config, session->options.command, err))
-        return false;
-    session->counters = counters_open(config, session->host, session->has_targets ? &session->hierarchy : NULL, err);
-    if (!session->counters)
-        return false;
-    limits.memory_bytes = config->limits.memory_bytes ? config->limits.memory_bytes : own_memory_limit_bytes();
-    limits.used_descriptors = own_descriptor_count() + counters_own_descriptors(session->counters);
-    limits.used_memory_bytes = own_resident_bytes();
-    return budget_plan(&session->budget, &limits, config, counters_traits(session->counters),
-                       counters_layout(session->counters, false), err);
-}
-
 static void pass_tick(void *context, struct tick *tick)
 {
     outputs_publish(((struct session *)context)->outputs, tick);
@@ -112,31 +83,28 @@ static void pass_changes(void *context, const struct target_change *changes, siz
     for (size_t i = 0; !session->discovered && i < count; i++)
         session->last_initial_id = MAX(session->last_initial_id, changes[i].target->spec.id);
     session->discovered = true;
-    sampler_listen(session->sampler, changes, count);
+    sampler_listen(session->counting.sampler, changes, count);
 }
 
-static bool make_sampler(struct session *session, struct error *err)
+static bool open_counting(struct session *session, uint64_t duration_ms, bool resumes, struct error *err)
 {
     struct sampler_setup setup = {
         .config = session->config,
-        .counters = session->counters,
-        .budget = &session->budget,
         .health = &session->health,
-        .cpu_count = host_online_cpu_count(session->host),
-        .duration_ms = session->options.own_job ? 0 : session->config->duration_ms,
+        .duration_ms = duration_ms,
+        .resumes = resumes,
         .on_tick = pass_tick,
         .on_record = pass_record,
         .context = session,
     };
-    session->sampler = sampler_new(&setup, err);
-    return session->sampler != NULL;
+    return startup_open(&session->counting, setup, session->options.command, err);
 }
 
 static bool open_outputs(struct session *session, struct error *err)
 {
     const struct session_options *options = &session->options;
-    struct outputs_setup setup = {session->config, counters_schema(session->counters), &session->health,
-                                  session->budget.default_queue_bytes};
+    struct outputs_setup setup = {session->config, counters_schema(session->counting.counters), &session->health,
+                                  session->counting.budget.default_queue_bytes};
     session->outputs = outputs_new(&setup, err);
     if (!session->outputs)
         return false;
@@ -148,18 +116,36 @@ static bool open_outputs(struct session *session, struct error *err)
 
 static bool discover(struct session *session, struct error *err)
 {
-    if (!session->has_targets)
+    if (!session->counting.hierarchy)
         return true;
     struct discovery_options options = {
-        .hierarchy = &session->hierarchy,
-        .max_nesting = counters_traits(session->counters)->max_nesting,
+        .hierarchy = session->counting.hierarchy,
+        .max_nesting = counters_traits(session->counting.counters)->max_nesting,
         .own_job = session->options.own_job,
         .listener = pass_changes,
         .context = session,
     };
-    session->discovery = discovery_start(session->config, &options, err);
+    session->reloader.discovery = session->discovery = discovery_start(session->reloader.loaded, &options, err);
     session->discovered = true;
     return session->discovery != NULL;
+}
+
+static bool begin_run(struct session *session, struct error *err)
+{
+    const struct startup *counting = &session->counting;
+    if (!discover(session, err))
+        return false;
+    struct run_facts facts = {session->config,    counting->host,    counting->hierarchy,
+                              counting->counters, counting->sampler, session->options.command};
+    outputs_record(session->outputs, "start", clock_wall_ns() / NS_PER_MS, run_record_new(&facts));
+    return sampler_start(counting->sampler, err);
+}
+
+static void end_run(struct session *session)
+{
+    session->reloader.discovery = NULL;
+    discovery_stop(steal(session->discovery));
+    sampler_stop(steal(session->counting.sampler));
 }
 
 static bool start(struct session *session, const struct arguments *arguments, struct error *err)
@@ -167,29 +153,62 @@ static bool start(struct session *session, const struct arguments *arguments, st
     session->reloader =
         (struct reloader){.arguments = arguments, .running = session->config, .health = &session->health};
     reloader_start(&session->reloader, session->config);
-    if (!outputs_validate(session->config, err) || !take_signals(session, err) || !open_counters(session, err) ||
-        !make_sampler(session, err) || !open_outputs(session, err) || !discover(session, err))
+    uint64_t duration_ms = session->options.own_job ? 0 : session->config->duration_ms;
+    if (!outputs_validate(session->config, err) || !take_signals(session, err) ||
+        !open_counting(session, duration_ms, false, err) || !open_outputs(session, err))
         return false;
     session->reloader.outputs = session->outputs;
-    session->reloader.discovery = session->discovery;
-
-    struct run_facts facts = {session->config,   session->host,    session->has_targets ? &session->hierarchy : NULL,
-                              session->counters, session->sampler, session->options.command};
-    outputs_record(session->outputs, "start", clock_wall_ns() / NS_PER_MS, run_record_new(&facts));
-    if (!sampler_start(session->sampler, err))
+    if (!begin_run(session, err))
         return false;
     notify_service_manager("READY=1");
     return true;
 }
 
+/* A run's columns are fixed, so new ones take a new run. The outputs, and what they have queued, go on. */
+static bool count_anew(struct session *session, struct error *err)
+{
+    log_info("RAPL has appeared; opening the counters anew to read it");
+    end_run(session);
+    startup_close(&session->counting);
+    health_begin_run(&session->health);
+    int64_t left_ms = session->end_ns ? MAX(1, (session->end_ns - clock_monotonic_ns()) / NS_PER_MS) : 0;
+    if (!open_counting(session, (uint64_t)left_ms, true, err) || !begin_run(session, err))
+        return false;
+    if (session->reloader.loaded != session->config)
+        reloader_announce(&session->reloader, session->reloader.loaded);
+    return true;
+}
+
+/* False if counting has ended for good. */
+static bool look_for_rapl(struct session *session)
+{
+    int64_t now_ns = clock_monotonic_ns();
+    int64_t pause_ns = (now_ns - session->health.started_ns) / RAPL_CHECK_AGE_DIVISOR;
+    session->rapl_check_ns = now_ns + MAX(NS_PER_S, MIN(pause_ns, RAPL_CHECK_MAX_S * NS_PER_S));
+    struct error err;
+    if (!counters_rapl_appeared(session->counting.counters) || count_anew(session, &err))
+        return true;
+    session->failure = err;
+    session->rapl_check_ns = INT64_MAX;
+    return false;
+}
+
+static void enter_phase(struct session *session, enum sampler_phase phase)
+{
+    session->phase = phase;
+    int64_t now_ns = clock_monotonic_ns();
+    /* A consumer shows the columns that it was opened with. */
+    session->rapl_check_ns = phase == SAMPLER_SAMPLING && !session->options.consumer ? now_ns : INT64_MAX;
+    if (session->config->duration_ms)
+        session->end_ns = now_ns + (int64_t)session->config->duration_ms * NS_PER_MS;
+}
+
 /* False, with the error, if an output had failed for good. */
 static bool take_apart(struct session *session, struct error *err)
 {
-    discovery_stop(session->discovery);
-    sampler_stop(session->sampler);
+    end_run(session);
     bool delivered = outputs_stop(session->outputs, err);
-    counters_close(session->counters);
-    host_close(session->host);
+    startup_close(&session->counting);
     reloader_clear(&session->reloader);
     if (session->signal_fd >= 0)
         close(session->signal_fd);
@@ -208,6 +227,7 @@ struct session *session_start(const struct invocation *invocation, const struct 
     session->config = invocation->config;
     session->options = *options;
     session->signal_fd = -1;
+    session->rapl_check_ns = INT64_MAX;
     if (start(session, &invocation->arguments, err))
         return session;
     struct error later;
@@ -229,16 +249,21 @@ enum session_event session_next(struct session *session, struct session_wait *wa
         [FAILURE] = {.fd = session->phase == SAMPLER_ENDED ? -1 : outputs_failure_fd(session->outputs),
                      .events = POLLIN},
         [INPUT] = {.fd = wait->input_fd, .events = POLLIN},
-        [PHASE] = {.fd = sampler_phase_fd(session->sampler), .events = POLLIN},
+        [PHASE] = {.events = POLLIN},
     };
     for (;;) {
-        if (poll(sources, SOURCE_COUNT, clock_poll_timeout_ms(MIN(wait->deadline_ns, session->reloader.check_ns))) < 0)
+        struct sampler *sampler = session->counting.sampler;
+        sources[PHASE].fd = sampler ? sampler_phase_fd(sampler) : -1;
+        int64_t due_ns = MIN(wait->deadline_ns, MIN(session->reloader.check_ns, session->rapl_check_ns));
+        if (poll(sources, SOURCE_COUNT, clock_poll_timeout_ms(due_ns)) < 0)
             continue;
-        enum sampler_phase phase = sources[PHASE].revents ? sampler_phase(session->sampler) : session->phase;
+        enum sampler_phase phase = sources[PHASE].revents ? sampler_phase(sampler) : session->phase;
+        if (phase == SAMPLER_SAMPLING && clock_monotonic_ns() >= session->rapl_check_ns && !look_for_rapl(session))
+            phase = SAMPLER_ENDED;
         if (sources[FAILURE].revents)
             phase = SAMPLER_ENDED;
         if (phase > session->phase) {
-            session->phase = phase;
+            enter_phase(session, phase);
             return phase == SAMPLER_ENDED ? SESSION_ENDED : SESSION_SAMPLING;
         }
         if (sources[SIGNALS].revents && read(session->signal_fd, &wait->signal, sizeof wait->signal) > 0) {
@@ -276,6 +301,7 @@ uint64_t session_last_initial_id(const struct session *session)
 int session_stop(struct session *session)
 {
     notify_service_manager("STOPPING=1");
+    int status = session->failure.status ? log_failure(&session->failure) : STATUS_OK;
     struct error err;
-    return take_apart(session, &err) ? STATUS_OK : log_failure(&err);
+    return take_apart(session, &err) ? status : log_failure(&err);
 }

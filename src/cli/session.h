@@ -2,6 +2,7 @@
 #pragma once
 
 #include "commands.h"
+#include "startup.h"
 
 #include <sensor/hierarchy.h>
 #include <sensor/sink.h>
@@ -34,8 +35,6 @@ struct session_wait {
 
 struct session;
 
-/* Whether the config counts cgroups at all. */
-bool session_has_targets(const struct config *config);
 /* Blocks the signals that session_next() reports, for a caller that must not be ended before it starts one. */
 void session_block_signals(bool runs_command, sigset_t *before);
 

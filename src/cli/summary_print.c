@@ -86,7 +86,7 @@ static void add_decimal(struct buffer *out, unsigned __int128 value, int decimal
 
 static double watts(const struct summary_row *row, size_t measure)
 {
-    return (double)row->values[measure].sum * NS_PER_US / (double)row->covered_ns;
+    return (double)row->values[measure].sum * row->values[measure].scale * NS_PER_US / (double)row->covered_ns;
 }
 
 static void add_cells(struct line *line, bool series, const struct summary_step *step, const struct summary_row *row)

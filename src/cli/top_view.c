@@ -49,7 +49,7 @@ static bool fill_line(struct line *line, const struct top_view *view, const stru
     line->values[TOP_CPU] = 100.0 * (double)usage.of[FIGURE_CPU_NS] / (double)tick->interval_ns;
     line->values[TOP_IPC] = usage_ipc(&usage);
     line->values[TOP_MISSES] = (double)usage.of[FIGURE_CACHE_MISSES] / seconds;
-    line->values[TOP_WATTS] = usage_joules(&usage) / seconds;
+    line->values[TOP_WATTS] = usage_watts(&view->columns, tick, report);
     return line->name != NULL;
 }
 
@@ -106,7 +106,7 @@ static void add_line(struct table *table, const struct top_view *view, const str
     }
 }
 
-static void add_heading(const struct top_view *view, const struct tick *tick, size_t count, const struct usage *machine,
+static void add_heading(const struct top_view *view, const struct tick *tick, size_t count, double machine_watts,
                         struct buffer *out)
 {
     time_t seconds = tick->timestamp_ms / MS_PER_S;
@@ -114,8 +114,11 @@ static void add_heading(const struct top_view *view, const struct tick *tick, si
     char time_of_day[16];
     strftime(time_of_day, sizeof time_of_day, "%T", localtime_r(&seconds, &local));
     buffer_printf(out, "%s  %s  workloads: %zu", time_of_day, tick->schema->sensor, count);
-    if (usage_has_energy(&view->machine_columns))
-        buffer_printf(out, "  measured: %.2f W", usage_joules(machine) * NS_PER_S / (double)tick->interval_ns);
+    if (usage_has_energy(&view->machine_columns) && !isnan(machine_watts))
+        buffer_printf(out, "  measured: %.2f W", machine_watts);
+    for (size_t i = 0; i < tick->gap_count; i++)
+        if (!tick->gaps[i].covered_ns)
+            buffer_printf(out, "  no reading of %s on socket %u", tick->gaps[i].domain, tick->gaps[i].socket);
     uint64_t uncounted = view->health->refused_targets + view->health->failing_targets;
     if (uncounted)
         buffer_printf(out, "  not counted: %" PRIu64, uncounted);
@@ -132,10 +135,10 @@ void top_view_render(const struct top_view *view, const struct tick *tick, struc
         return;
     }
     size_t count = 0;
-    struct usage machine = {0};
+    double machine_watts = NAN;
     for (const struct report *report = tick->reports; report < tick->reports + tick->report_count; report++) {
         if (report->target->spec.kind == TARGET_MACHINE)
-            usage_add(&machine, &view->machine_columns, tick->schema, report);
+            machine_watts = usage_watts(&view->machine_columns, tick, report);
         else if (fill_line(&lines[count], view, tick, report))
             count++;
     }
@@ -146,7 +149,7 @@ void top_view_render(const struct top_view *view, const struct tick *tick, struc
     add_titles(&table, view, wide);
     for (size_t i = 0; i < count && (!view->height || i + HEADER_LINES < view->height); i++)
         add_line(&table, view, &lines[i], wide);
-    add_heading(view, tick, count, &machine, out);
+    add_heading(view, tick, count, machine_watts, out);
     table_render(&table, view->width, out);
     for (size_t i = 0; i < count; i++)
         free(lines[i].name);

@@ -1,6 +1,8 @@
 /* Adds up the ticks of a command's run. */
 #include "totals.h"
 
+#include <sys/param.h>
+
 enum {
     MAX_OTHERS = 100000
 };
@@ -66,11 +68,27 @@ static void add_other(struct totals *totals, const struct report *report)
         zhashx_insert(totals->others, report->target->spec.path, total);
 }
 
+static void add_gaps(struct totals *totals, const struct tick *tick)
+{
+    uint64_t lacking_ns[MAX_FAULTY_DOMAINS] = {0};
+    for (const struct energy_gap *gap = tick->gaps; gap < tick->gaps + tick->gap_count; gap++) {
+        size_t d = 0;
+        while (totals->unmeasured[d].domain && strcmp(totals->unmeasured[d].domain, gap->domain) != 0)
+            d++;
+        totals->unmeasured[d].domain = gap->domain;
+        lacking_ns[d] = MAX(lacking_ns[d], tick->interval_ns - MIN(tick->interval_ns, gap->covered_ns));
+    }
+    for (size_t d = 0; d < MAX_FAULTY_DOMAINS; d++)
+        totals->unmeasured[d].time_ns += lacking_ns[d];
+}
+
 static enum sink_result totals_write_tick(void *sink, const struct tick *tick, struct error *err)
 {
     (void)err;
     struct totals *totals = sink;
     totals->sampled_ns += (uint64_t)tick->interval_ns;
+    if (tick->gap_count)
+        add_gaps(totals, tick);
     size_t length = strlen(totals->job_path);
     for (const struct report *report = tick->reports; report < tick->reports + tick->report_count; report++) {
         const struct target_spec *spec = &report->target->spec;

@@ -42,8 +42,17 @@ static void add_line(struct table *table, const char *value, const char *what, c
     table_add(table, note);
 }
 
-static void add_energy_line(struct table *table, const struct schema_column *column, uint64_t sum, bool machine,
-                            double seconds)
+static bool was_faulty(const struct totals *totals, const struct schema_column *column)
+{
+    const char *name = column->quantity == QUANTITY_RAPL ? rapl_domain_of_name(column->name) : column->name;
+    for (size_t d = 0; d < MAX_FAULTY_DOMAINS && totals->unmeasured[d].domain; d++)
+        if (strncmp(name, totals->unmeasured[d].domain, strlen(totals->unmeasured[d].domain)) == 0)
+            return true;
+    return false;
+}
+
+static void add_energy_line(struct table *table, const struct totals *totals, const struct schema_column *column,
+                            uint64_t sum, bool machine, double seconds)
 {
     bool raw = column->quantity == QUANTITY_RAPL;
     if (strstr(column->name, "_unattributed_") || (strstr(column->name, "_idle_") && !sum))
@@ -52,7 +61,8 @@ static void add_energy_line(struct table *table, const struct schema_column *col
     char what[128];
     char note[128];
     snprintf(what, sizeof what, "J %.*s", (int)(strlen(column->name) - (raw ? 0 : strlen("_uj"))), column->name);
-    snprintf(note, sizeof note, "%s, %s", human_quantity(joules / seconds, "W").text,
+    snprintf(note, sizeof note, "%s, %s",
+             was_faulty(totals, column) ? "incomplete" : human_quantity(joules / seconds, "W").text,
              machine ? "whole machine" : "estimated share");
     add_line(table, human_fixed(joules, 6).text, what, note);
 }
@@ -68,7 +78,7 @@ static void add_sums(struct table *table, const struct totals *totals, const str
             char digits[24];
             snprintf(digits, sizeof digits, "%" PRIu64, sum);
             if (group->columns[c].quantity == energy)
-                add_energy_line(table, &group->columns[c], sum, machine, seconds);
+                add_energy_line(table, totals, &group->columns[c], sum, machine, seconds);
             else if (!machine && c >= COLUMN_FIRST_EVENT)
                 add_line(table, digits, group->columns[c].name, group->scaled ? "scaled" : "");
         }
@@ -133,6 +143,9 @@ void totals_print(const struct totals *totals, const struct job_result *result, 
     auto_free struct total **others = list_others(totals);
     if (others && *others)
         print_others(totals, others, out);
+    for (size_t d = 0; d < MAX_FAULTY_DOMAINS && totals->unmeasured[d].domain; d++)
+        fprintf(out, "\nThe %s meter was at fault for at least %.3f s, so its joules are incomplete.\n",
+                totals->unmeasured[d].domain, (double)totals->unmeasured[d].time_ns / NS_PER_S);
     if (totals->multiplexed)
         fputs("\nSome counters were multiplexed: they ran for only part of the time.\n", out);
     if (totals->incomplete || !others)
@@ -186,6 +199,10 @@ json_object *totals_describe(const struct totals *totals, const struct job_resul
     for (size_t i = 0; others && others[i]; i++)
         json_append(started, describe_total(totals, others[i]));
 
+    json_object *unmeasured = totals->unmeasured[0].domain ? json_object_new_object() : NULL;
+    for (size_t d = 0; d < MAX_FAULTY_DOMAINS && totals->unmeasured[d].domain; d++)
+        json_set_u64(unmeasured, totals->unmeasured[d].domain, totals->unmeasured[d].time_ns);
+
     json_object *json = json_object_new_object();
     json_set_u64(json, "format", TOTALS_FORMAT);
     json_set_text(json, "sensor", totals->schema->sensor);
@@ -193,6 +210,7 @@ json_object *totals_describe(const struct totals *totals, const struct job_resul
     json_set_u64(json, "exit_status", (uint64_t)result->status);
     json_set_u64(json, "elapsed_ns", (uint64_t)result->elapsed_ns);
     json_set_u64(json, "sampled_ns", totals->sampled_ns);
+    json_set(json, "unmeasured_ns", unmeasured);
     json_set(json, "multiplexed", json_object_new_boolean(totals->multiplexed));
     json_set(json, "complete", json_object_new_boolean(others && !totals->incomplete));
     json_set(json, "command", describe_total(totals, totals->job));

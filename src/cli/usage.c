@@ -2,9 +2,12 @@
 #include "usage.h"
 
 #include <sensor/buffer.h>
+#include <sensor/clock.h>
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
 
 struct usage_columns usage_columns_find(const struct schema *schema, bool system)
 {
@@ -53,6 +56,27 @@ double usage_ipc(const struct usage *usage)
 double usage_joules(const struct usage *usage)
 {
     return (double)(usage->of[FIGURE_PKG_UJ] + usage->of[FIGURE_DRAM_UJ]) * J_PER_UJ;
+}
+
+double usage_watts(const struct usage_columns *columns, const struct tick *tick, const struct report *report)
+{
+    static const char *const domains[FIGURE_COUNT] = {[FIGURE_PKG_UJ] = "pkg", [FIGURE_DRAM_UJ] = "dram"};
+    double watts = 0;
+    for (enum figure f = FIGURE_PKG_UJ; f <= FIGURE_DRAM_UJ; f++) {
+        for (size_t i = 0; usage_has(columns, f) && i < tick->gap_count; i++)
+            if (!tick->gaps[i].covered_ns && strcmp(tick->gaps[i].domain, domains[f]) == 0)
+                return NAN;
+        report_for_each_row (tick->schema, report, row) {
+            if (columns->of[f].group != row->group)
+                continue;
+            const struct energy_gap *gap = energy_gap_find(tick->gaps, tick->gap_count, domains[f], row->socket);
+            uint64_t covered_ns = gap ? gap->covered_ns : tick->interval_ns;
+            if (report->target->spec.kind != TARGET_MACHINE)
+                covered_ns = MIN(covered_ns, tick->interval_ns);
+            watts += (double)row->values[columns->of[f].column] * J_PER_UJ * NS_PER_S / (double)covered_ns;
+        }
+    }
+    return watts;
 }
 
 char *workload_name(const struct target *target)

@@ -34,6 +34,8 @@ void usage_add(struct usage *usage, const struct usage_columns *columns, const s
 double usage_ipc(const struct usage *usage);
 /* Package and DRAM together; the cores are part of the package. */
 double usage_joules(const struct usage *usage);
+/* The same two in one report of a tick, each over the time that its meter covers. NAN where one has no reading. */
+double usage_watts(const struct usage_columns *columns, const struct tick *tick, const struct report *report);
 
 /*
  * What people call a target: "namespace/pod/container", a name from its metadata, or its name in reports. For the

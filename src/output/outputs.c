@@ -73,6 +73,7 @@ struct outputs *outputs_new(const struct outputs_setup *setup, struct error *err
         error_format_errno(err, STATUS_FAILED, "cannot make an eventfd");
         return NULL;
     }
+    schema_ref(setup->schema);
     return steal(outputs);
 }
 
@@ -224,6 +225,7 @@ bool outputs_stop(struct outputs *outputs, struct error *err)
         sound = false;
     }
     close(outputs->failure_fd);
+    schema_unref(outputs->setup.schema);
     free(outputs);
     return sound;
 }

@@ -26,12 +26,14 @@ struct exporter {
     struct metrics metrics;
     pthread_mutex_t lock; /* of the series; held for a tick or a chunk, never across a write to a client */
     struct series series;
+    struct schema *schema; /* of the metrics and the series */
     struct log_limit omission_log;
 };
 
 /* A scrape is made a chunk at a time, as its client reads, so a slow one holds neither the lock nor much memory. */
 struct response {
     struct exporter *exporter;
+    const struct schema *schema; /* that it began with */
     struct scrape scrape;
     struct buffer chunk;
     size_t sent;
@@ -45,8 +47,11 @@ static ssize_t read_response(void *context, uint64_t position, char *out, size_t
         buffer_clear(&response->chunk);
         response->sent = 0;
         pthread_mutex_lock(&exporter->lock);
-        if (!position)
+        if (!position) {
             prometheus_add_health(&exporter->setup, exporter->series.omitted_targets, &response->chunk);
+            response->schema = exporter->schema;
+        }
+        response->chunk.failed |= response->schema != exporter->schema;
         metrics_add_lines(&exporter->metrics, &exporter->series, &response->scrape, CHUNK_BYTES, &response->chunk);
         pthread_mutex_unlock(&exporter->lock);
     }
@@ -152,19 +157,40 @@ static int listen_on(const struct http_config *http, struct error *err)
     return fd;
 }
 
+static void forget_schema(struct exporter *exporter)
+{
+    series_clear(&exporter->series);
+    metrics_clear(&exporter->metrics);
+    schema_unref(steal(exporter->schema));
+    exporter->series = (struct series){0};
+    exporter->metrics = (struct metrics){0};
+}
+
+/* Every counter starts again from 0, as after a restart. */
+static bool use_schema(struct exporter *exporter, struct schema *schema)
+{
+    const struct http_config *http = &exporter->setup.config->http;
+    forget_schema(exporter);
+    if (metrics_init(&exporter->metrics, schema)) {
+        auto_buffer struct buffer health = {0};
+        size_t fixed = prometheus_add_health(&exporter->setup, 0, &health) + OWN_OUTPUT_SERIES +
+                       exporter->metrics.in_scope[SCOPE_MACHINE];
+        size_t each = exporter->metrics.in_scope[SCOPE_TARGET];
+        size_t most = each && http->max_series > fixed ? (http->max_series - fixed) / each : 0;
+        if (series_init(&exporter->series, schema, most, http->keep_ended_ms)) {
+            exporter->schema = schema_ref(schema);
+            return true;
+        }
+    }
+    forget_schema(exporter);
+    return false;
+}
+
 static bool start(struct exporter *exporter, struct error *err)
 {
     const struct http_config *http = &exporter->setup.config->http;
-    if (!metrics_init(&exporter->metrics, exporter->setup.schema))
+    if (!use_schema(exporter, exporter->setup.schema))
         return error_no_memory(err);
-    auto_buffer struct buffer health = {0};
-    size_t fixed = prometheus_add_health(&exporter->setup, 0, &health) + OWN_OUTPUT_SERIES +
-                   exporter->metrics.in_scope[SCOPE_MACHINE];
-    size_t each = exporter->metrics.in_scope[SCOPE_TARGET];
-    size_t most = each && http->max_series > fixed ? (http->max_series - fixed) / each : 0;
-    if (!series_init(&exporter->series, exporter->setup.schema, most, http->keep_ended_ms))
-        return error_no_memory(err);
-
     int fd = listen_on(http, err);
     if (fd < 0)
         return false;
@@ -185,8 +211,7 @@ static void prometheus_close(void *sink)
         MHD_stop_daemon(exporter->server);
     /* The library has joined its thread; taking the lock lets ThreadSanitizer know that too. */
     pthread_mutex_lock(&exporter->lock);
-    series_clear(&exporter->series);
-    metrics_clear(&exporter->metrics);
+    forget_schema(exporter);
     pthread_mutex_unlock(&exporter->lock);
     free(exporter);
 }
@@ -207,12 +232,17 @@ static void *prometheus_open(const struct sink_setup *setup, struct error *err)
 
 static enum sink_result prometheus_write_tick(void *sink, const struct tick *tick, struct error *err)
 {
-    (void)err;
     struct exporter *exporter = sink;
     pthread_mutex_lock(&exporter->lock);
-    series_add(&exporter->series, tick, clock_monotonic_ns());
+    bool ready = tick->schema == exporter->schema || use_schema(exporter, tick->schema);
+    if (ready)
+        series_add(&exporter->series, tick, clock_monotonic_ns());
     size_t omitted = exporter->series.omitted_targets;
     pthread_mutex_unlock(&exporter->lock);
+    if (!ready) {
+        error_no_memory(err);
+        return SINK_RETRY;
+    }
     if (omitted)
         log_limited(&exporter->omission_log, 1, LOG_LEVEL_WARNING,
                     "/metrics leaves out %zu targets; raise http.max_series, or select fewer targets", omitted);

@@ -39,6 +39,7 @@ enum record_type {
     RECORD_START,
     RECORD_INTERVAL, /* an overrun: it gives the time that a tick covers */
     RECORD_STOP,
+    RECORD_METER_FAULT,
 };
 
 struct item {
@@ -52,9 +53,16 @@ struct item {
     uint64_t period_ms;   /* a start record's, or for a reading the usual step in its file; 0 if unknown */
 
     enum record_type record;
+    struct {
+        char domain[16];
+        int64_t from_ms;
+        uint64_t covered_ns;
+        bool ongoing;
+        bool frozen;
+    } fault;                  /* of the meter on `socket` */
     struct metadata metadata; /* the visitor may take it */
 
-    /* A reading is the sum of adjacent rows of one target and group. Rows with raw RAPL come one by one, by CPU. */
+    /* A reading is the sum of adjacent rows of one target and group. Rows with energy come one by one, by CPU. */
     const struct recorded_group *group;
     bool attributed; /* it has energy in microjoules, and comes before the raw RAPL of its tick */
     bool raw_energy;

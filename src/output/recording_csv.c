@@ -182,7 +182,10 @@ static bool choose_reading(struct source *source, struct error *err)
     struct item *reading = csv->reading;
     if (reading && !csv->raw_energy && reading->timestamp_ms == (int64_t)timestamp_ms &&
         strcmp(reading->target, target) == 0 && strcmp(reading->sensor, sensor) == 0) {
-        return reading->cpu != cpu || error_set(err, STATUS_FAILED, "it repeats a row: same time, target and CPU");
+        if (reading->cpu == cpu)
+            return error_set(err, STATUS_FAILED, "it repeats a row: same time, target and CPU");
+        if (!csv->attributed)
+            return true;
     }
     if (!finish_reading(source, err))
         return false;

@@ -60,17 +60,45 @@ static struct item *item_of_line(const struct line *line, enum item_kind kind, s
     return NULL;
 }
 
-static bool read_record(struct source *source, const struct line *line, const char *type, struct error *err)
+static bool has_text(json_object *json, const char *key, const char *text)
 {
-    static const char *const types[] = {
-        [RECORD_START] = "start", [RECORD_INTERVAL] = "overrun", [RECORD_STOP] = "stop"};
-    for (size_t i = 0; i < COUNT_OF(types); i++) {
-        if (strcmp(type, types[i]))
+    const char *value = json_object_get_string(member(json, key, json_type_string));
+    return value && strcmp(value, text) == 0;
+}
+
+static bool read_fault(json_object *json, struct item *item, struct error *err)
+{
+    uint64_t socket = 0;
+    uint64_t from_ms = 0;
+    if (!read_optional(json, "socket", MAX_SOCKETS - 1, &socket, err) ||
+        !read_optional(json, "from", MAX_TIMESTAMP_MS, &from_ms, err) ||
+        !read_optional(json, "covered_ns", INT64_MAX, &item->fault.covered_ns, err))
+        return false;
+    const char *domain = json_object_get_string(member(json, "domain", json_type_string));
+    snprintf(item->fault.domain, sizeof item->fault.domain, "%s", domain ? domain : "");
+    item->socket = (unsigned)socket;
+    item->fault.from_ms = (int64_t)from_ms;
+    item->fault.ongoing = json_object_get_boolean(member(json, "ongoing", json_type_boolean));
+    item->fault.frozen = has_text(json, "cause", "frozen");
+    return true;
+}
+
+static bool read_record(struct source *source, const struct line *line, struct error *err)
+{
+    static const char *const types[] = {[RECORD_START] = "start",
+                                        [RECORD_INTERVAL] = "overrun",
+                                        [RECORD_STOP] = "stop",
+                                        [RECORD_METER_FAULT] = "meter_fault"};
+    for (enum record_type type = 0; type < COUNT_OF(types); type++) {
+        if (!has_text(line->json, "type", types[type]))
             continue;
         struct item *item = item_of_line(line, ITEM_RECORD, 0, err);
-        if (item)
-            item->record = (enum record_type)i;
-        return item && source->emit(source, item, err);
+        if (!item || (type == RECORD_METER_FAULT && !read_fault(line->json, item, err))) {
+            item_free(item);
+            return false;
+        }
+        item->record = type;
+        return source->emit(source, item, err);
     }
     return true;
 }
@@ -99,7 +127,7 @@ static bool expect_object(json_object *json, const char *key, struct error *err)
 /* Whether the entry has the reading's columns, in their order. */
 static bool continues(const struct item *reading, json_object *entry)
 {
-    if (reading->raw_energy || reading->value_count != (size_t)json_object_object_length(entry))
+    if (reading->raw_energy || reading->attributed || reading->value_count != (size_t)json_object_object_length(entry))
         return false;
     const struct recorded_value *value = reading->values;
     json_object_object_foreach (entry, name, count) {
@@ -211,7 +239,7 @@ static bool read_object(struct source *source, json_object *json, struct error *
         return false;
     line.timestamp_ms = (int64_t)timestamp_ms;
     if (!of_target)
-        return read_record(source, &line, type, err);
+        return read_record(source, &line, err);
     if (!read_optional(json, "format", NEWEST_TARGETS_FORMAT, &format, err))
         return error_advise(err, "a later version of the sensor wrote this file");
     return read_metadata(source, &line, err) && (!groups || read_report(source, &line, groups, err));

@@ -16,6 +16,9 @@ enum {
     UJ_PER_J = 1000000,
 };
 
+/* A late reading's own time, and the ticks that it covers, are read from the clock a moment apart. */
+#define NOTABLE_LACK_NS (5 * NS_PER_MS)
+
 /* The latest reading of one target in one group. */
 struct seen_reading {
     int64_t tick_ms;
@@ -34,7 +37,8 @@ struct seen_energy {
 struct subject {
     struct timeline *timeline;
     struct metadata metadata;
-    struct tally *tallies[SCOPE_COUNT]; /* as its metadata has it; NULL until needed */
+    struct tally *tallies[SCOPE_COUNT];  /* as its metadata has it; NULL until needed */
+    struct node_sum *nodes[SCOPE_COUNT]; /* its node's part of each */
     size_t seen_count;
     struct seen_reading *seen;  /* by group */
     struct seen_energy *energy; /* by domain; only for `all` and for raw RAPL */
@@ -71,6 +75,7 @@ static void free_subject(void **pointer)
 
 static void free_timeline(void **timeline)
 {
+    free(((struct timeline *)*timeline)->meters);
     free(steal(*timeline));
 }
 
@@ -181,6 +186,30 @@ static bool is_new_energy(struct seen_energy *seen, const struct item *reading, 
     return !repeated;
 }
 
+static uint64_t time_enabled(const struct item *reading)
+{
+    for (size_t v = 0; reading->raw_energy && v < reading->value_count; v++)
+        if (quantity_of_name(reading->values[v].column->name) == QUANTITY_TIME_ENABLED)
+            return (uint64_t)reading->values[v].value;
+    return 0;
+}
+
+/* False when memory ran out. */
+static bool add_energy(struct subject *subject, const struct item *reading, enum summary_scope scope, size_t domain,
+                       wide_sum energy)
+{
+    const struct timeline *timeline = subject->timeline;
+    struct meter_state *meter = timeline_meter(subject->timeline, reading->socket, domain);
+    if (!meter)
+        return false;
+    uint64_t covered_ns = scope == SCOPE_MACHINE ? timeline_meter_read(timeline, meter, time_enabled(reading))
+                                                 : timeline_meter_covers(timeline, meter);
+    /* Of a reading that comes late, a target gets only its own tick's part. */
+    if (scope == SCOPE_WORKLOAD)
+        covered_ns = MIN(covered_ns, timeline->interval_ns);
+    return node_sum_add(subject->nodes[scope], reading->socket, domain, energy, covered_ns);
+}
+
 /* False when memory ran out. */
 static bool add_value(struct summary *summary, struct subject *subject, const struct item *reading, bool on_machine,
                       const struct recorded_value *recorded)
@@ -201,15 +230,39 @@ static bool add_value(struct summary *summary, struct subject *subject, const st
     if (meaning->domain >= 0 && meaning->scope == SCOPE_MACHINE && (on_machine || reading->raw_energy)) {
         if (!subject->energy && !(subject->energy = calloc(DOMAIN_COUNT, sizeof *subject->energy)))
             return false;
+        /* A repetition may still tell the time that the reading covers. */
         if (!is_new_energy(&subject->energy[slot], reading, meaning))
-            return true;
+            value = 0;
     }
     enum summary_scope scope = on_machine ? meaning->scope : SCOPE_WORKLOAD;
     struct tally **tally = &subject->tallies[scope];
-    if (!*tally)
+    if (!*tally) {
         *tally = tallies_find(&summary->tallies, scope,
                               &(struct key_subject){reading->sensor, reading->target, &subject->metadata});
-    return *tally && tallies_add(&summary->tallies, *tally, slot, value, subject->timeline);
+        if (!*tally || !(subject->nodes[scope] = node_sums_find(&(*tally)->nodes, subject->timeline)))
+            return false;
+    }
+    return tallies_add(&summary->tallies, *tally, subject->nodes[scope], slot, value) &&
+           (meaning->domain < 0 || add_energy(subject, reading, scope, slot, value));
+}
+
+static bool take_fault(struct summary *summary, struct timeline *timeline, const struct item *record, struct error *err)
+{
+    size_t domain = 0;
+    while (domain < DOMAIN_COUNT && strcmp(measure_domains[domain], record->fault.domain) != 0)
+        domain++;
+    if (domain == DOMAIN_COUNT)
+        return true;
+    struct meter_state *meter = timeline_meter(timeline, record->socket, domain);
+    if (!meter)
+        return error_no_memory(err);
+    if (record->fault.frozen && record->fault.ongoing && !meter->down)
+        for (struct tally *tally = summary->tallies.active; tally; tally = tally->next_active)
+            node_sums_uncover(tally->nodes, timeline, record->socket, domain, record->fault.from_ms);
+    meter->fault_ms = record->timestamp_ms;
+    meter->covered_ns = record->fault.covered_ns;
+    meter->down = record->fault.ongoing;
+    return true;
 }
 
 static bool take_reading(struct summary *summary, struct subject *subject, const struct item *reading,
@@ -238,6 +291,8 @@ static bool take_item(void *context, struct item *item, struct error *err)
         return error_no_memory(err);
     if (item->kind == ITEM_READING)
         return take_reading(summary, subject, item, err);
+    if (item->kind == ITEM_RECORD && item->record == RECORD_METER_FAULT)
+        return take_fault(summary, subject->timeline, item, err);
     if (item->kind == ITEM_RECORD) {
         timeline_note(subject->timeline, item);
     } else if (!metadata_equal(&subject->metadata, &item->metadata)) {
@@ -273,7 +328,15 @@ static bool finish(struct summary *summary, struct error *err)
                     summary->gap_count, summary->gap_count == 1 ? "" : "s", (double)summary->gaps_ms / MS_PER_S);
     summary_keys_warn(&summary->tallies.keys);
     measures_warn(&summary->tallies.measures);
-    return tallies_flush(&summary->tallies, summary->step_end_ms, summary->visit, summary->context, err);
+    if (!tallies_flush(&summary->tallies, summary->step_end_ms, summary->visit, summary->context, err))
+        return false;
+    for (size_t d = 0; d < DOMAIN_COUNT; d++)
+        if (summary->tallies.uncovered_ns[d] >= NOTABLE_LACK_NS)
+            log_warning(
+                "%s energy was not measured for %.3f s: its joules lack that time, and its mean power leaves it "
+                "out",
+                measure_domains[d], (double)summary->tallies.uncovered_ns[d] / NS_PER_S);
+    return true;
 }
 
 static bool summarise(struct summary *summary, struct recording *recording, struct error *err)

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-static const char *const domains[DOMAIN_COUNT] = {"pkg", "dram", "cores", "gpu", "psys"};
+const char *const measure_domains[DOMAIN_COUNT] = {"pkg", "dram", "cores", "gpu", "psys"};
 
 static void drop_items(struct measures *measures)
 {
@@ -29,10 +29,10 @@ static struct meaning meaning_of(const struct recorded_column *column)
     struct meaning meaning = {column, quantity_of_name(column->name), .domain = -1, .scope = SCOPE_MACHINE};
     const char *rapl_domain = rapl_domain_of_name(column->name);
     for (int d = 0; d < DOMAIN_COUNT; d++) {
-        if (rapl_domain && strcmp(rapl_domain, domains[d]) == 0)
+        if (rapl_domain && strcmp(rapl_domain, measure_domains[d]) == 0)
             meaning.domain = d;
-        size_t length = strlen(domains[d]);
-        if (strncasecmp(column->name, domains[d], length))
+        size_t length = strlen(measure_domains[d]);
+        if (strncasecmp(column->name, measure_domains[d], length))
             continue;
         for (enum summary_scope scope = SCOPE_UNATTRIBUTED; scope < SCOPE_COUNT; scope++) {
             if (strcasecmp(column->name + length, suffixes[scope]) == 0) {
@@ -113,7 +113,7 @@ bool measures_lay_out(struct measures *measures)
     if (!measures->items || !counters)
         return false;
     for (size_t d = 0; d < DOMAIN_COUNT; d++)
-        if (measures->has_domain[d] && !add_measure(measures, NULL, domains[d], QUANTITY_ENERGY_UJ))
+        if (measures->has_domain[d] && !add_measure(measures, NULL, measure_domains[d], QUANTITY_ENERGY_UJ))
             return false;
     size_t count = 0;
     for (size_t i = 0; i < measures->meaning_count; i++)
@@ -138,7 +138,8 @@ void measures_fill(const struct measures *measures, const struct summary_value *
     for (size_t slot = 0, energy = 0; slot < slot_count; slot++) {
         const struct summary_value *sum = &slots[slot];
         if (slot < DOMAIN_COUNT && measures->has_domain[slot])
-            values[energy++] = (struct summary_value){sum->present, (sum->sum + half) >> ENERGY_FRACTION_BITS};
+            values[energy++] =
+                (struct summary_value){sum->present, sum->scale, (sum->sum + half) >> ENERGY_FRACTION_BITS};
         else if (slot >= DOMAIN_COUNT && sum->present)
             values[measures->meanings[slot - DOMAIN_COUNT].measure] = *sum;
     }

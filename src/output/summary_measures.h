@@ -31,6 +31,8 @@ struct measures {
     struct summary_measure *items;
 };
 
+extern const char *const measure_domains[DOMAIN_COUNT];
+
 void measures_clear(struct measures *measures);
 /* Notes that the column has a value. The result, NULL when memory ran out, lives until the next call. */
 struct meaning *measures_meet(struct measures *measures, const struct recorded_column *column, bool on_machine);

@@ -4,6 +4,8 @@
 #include <sensor/cleanup.h>
 #include <sensor/clock.h>
 
+#include <sys/param.h>
+
 const char *summary_scope_name(enum summary_scope scope)
 {
     static const char *const names[] = {"workload", "unattributed", "idle", "machine"};
@@ -16,6 +18,7 @@ static void free_tally(void **pointer)
     for (size_t k = 0; k < SUMMARY_MAX_KEYS; k++)
         free(tally->row.keys[k]);
     free(tally->slots);
+    node_sums_free(tally->nodes);
     free(tally);
 }
 
@@ -71,8 +74,7 @@ static void cover(struct tally *tally, const struct timeline *timeline)
     tally->covered_by = timeline;
 }
 
-bool tallies_add(struct tallies *tallies, struct tally *tally, size_t slot, wide_sum value,
-                 const struct timeline *timeline)
+bool tallies_add(struct tallies *tallies, struct tally *tally, struct node_sum *node, size_t slot, wide_sum value)
 {
     if (slot >= tally->slot_count) {
         size_t count = DOMAIN_COUNT + tallies->measures.meaning_count;
@@ -90,7 +92,8 @@ bool tallies_add(struct tallies *tallies, struct tally *tally, size_t slot, wide
     }
     tally->slots[slot].present = true;
     tally->slots[slot].sum += value;
-    cover(tally, timeline);
+    cover(tally, node->timeline);
+    node_sum_report(node);
     return true;
 }
 
@@ -114,9 +117,22 @@ static void reset(struct tallies *tallies)
 {
     for (struct tally *tally = steal(tallies->active); tally; tally = tally->next_active) {
         memset(tally->slots, 0, tally->slot_count * sizeof *tally->slots);
+        node_sums_reset(tally->nodes);
         tally->active = tally->time_unknown = false;
         tally->row.covered_ns = 0;
         tally->row.values = NULL;
+    }
+}
+
+/* A domain that no meter covered has no value, though the energy groups hold 0 for it. */
+static void weigh_energy(struct tallies *tallies, struct tally *tally, uint64_t uncovered_ns[DOMAIN_COUNT])
+{
+    for (size_t d = 0; d < DOMAIN_COUNT && d < tally->slot_count; d++) {
+        struct domain_power power = node_sums_power(tally->nodes, d);
+        tally->slots[d].present &= power.measured;
+        tally->slots[d].scale = power.scale;
+        if (tally->row.scope == SCOPE_MACHINE && tallies->measures.has_domain[d])
+            uncovered_ns[d] = MAX(uncovered_ns[d], power.uncovered_ns);
     }
 }
 
@@ -138,13 +154,17 @@ bool tallies_flush(struct tallies *tallies, int64_t end_ms, summary_visitor *vis
     auto_free struct summary_value *values = calloc(count, measures->count * sizeof *values);
     if (!rows || !values)
         return error_no_memory(err);
+    uint64_t uncovered_ns[DOMAIN_COUNT] = {0};
     for (struct tally *tally = tallies->active; tally; tally = tally->next_active) {
+        weigh_energy(tallies, tally, uncovered_ns);
         tally->row.values = values + step.row_count * measures->count;
         measures_fill(measures, tally->slots, tally->slot_count, tally->row.values);
         if (tally->time_unknown)
             tally->row.covered_ns = 0;
         rows[step.row_count++] = &tally->row;
     }
+    for (size_t d = 0; d < DOMAIN_COUNT; d++)
+        tallies->uncovered_ns[d] += uncovered_ns[d];
     step.rows = rows;
     qsort_r(rows, count, sizeof(struct summary_row *), compare_rows, &step);
     bool visited = visit(context, &step, err);

@@ -3,11 +3,49 @@
 
 #include <sensor/clock.h>
 
+#include <stdlib.h>
+#include <string.h>
+
+struct meter_state *timeline_meter(struct timeline *timeline, unsigned socket, size_t domain)
+{
+    if (socket >= timeline->socket_count) {
+        struct meter_state(*meters)[DOMAIN_COUNT] = reallocarray(timeline->meters, socket + 1, sizeof *meters);
+        if (!meters)
+            return NULL;
+        memset(meters + timeline->socket_count, 0, (socket + 1 - timeline->socket_count) * sizeof *meters);
+        timeline->meters = meters;
+        timeline->socket_count = socket + 1;
+    }
+    return &timeline->meters[socket][domain];
+}
+
+uint64_t timeline_meter_covers(const struct timeline *timeline, const struct meter_state *meter)
+{
+    if (meter->fault_ms == timeline->tick_ms)
+        return meter->covered_ns;
+    return meter->down ? 0 : timeline->interval_ns;
+}
+
+uint64_t timeline_meter_read(const struct timeline *timeline, struct meter_state *meter, uint64_t enabled_ns)
+{
+    if (meter->read_ms != timeline->tick_ms)
+        meter->earlier_ms = meter->read_ms;
+    meter->read_ms = timeline->tick_ms;
+    /* Without a record, a late reading shows by its own time. hwpc-sensor's may be a running total, which does not fit.
+     */
+    double since_ns = (double)(timeline->tick_ms - meter->earlier_ms) * NS_PER_MS;
+    double half_tick_ns = (double)timeline->interval_ns / 2;
+    bool late = meter->earlier_ms && enabled_ns > timeline->interval_ns + timeline->interval_ns / 2 &&
+                (double)enabled_ns < since_ns + half_tick_ns && (double)enabled_ns > since_ns - half_tick_ns;
+    return late && !meter->down ? enabled_ns : timeline_meter_covers(timeline, meter);
+}
+
 void timeline_note(struct timeline *timeline, const struct item *record)
 {
     if (record->record == RECORD_START) {
         timeline->period_ms = record->period_ms;
         timeline->restarted = true;
+        timeline->socket_count = 0;
     } else {
         timeline->announced_ms = record->timestamp_ms;
         timeline->announced_ns = record->interval_ns;

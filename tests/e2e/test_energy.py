@@ -4,15 +4,8 @@ import signal
 
 import pytest
 
-from support import read_csv, read_records, ticks, totals
-
-
-def check_conservation(reports, domain):
-    for reports_of_tick in ticks(reports).values():
-        targets = sum(report.total(f"{domain}_uj", "energy") for report in reports_of_tick)
-        machine = reports_of_tick[-1]
-        rest = sum(machine.total(f"{domain}_{part}_uj", "energy_total") for part in ("idle", "unattributed"))
-        assert targets + rest == machine.total(f"{domain}_uj", "energy_total")
+from support import read_csv, read_records, totals
+from support.power import check_conservation
 
 
 @pytest.mark.backends

@@ -1,10 +1,11 @@
-"""A steady draw on simulated powercap zones."""
+"""A steady draw on simulated powercap zones, and the check that energy adds up."""
 
 import contextlib
 import threading
 import time
 from typing import Iterator
 
+from .reports import Report, ticks
 from .sysfs import Zone
 
 
@@ -25,3 +26,19 @@ def drawing(watts: dict[Zone, float]) -> Iterator[None]:
     finally:
         done.set()
         thread.join()
+
+
+def check_conservation(reports: list[Report], domain: str) -> None:
+    """Targets + idle + unattributed = measured, on each socket that has an entry. A missing column is an error."""
+    checked = 0
+    for reports_of_tick in ticks(reports).values():
+        parts: dict[int, int] = {}
+        for report in reports_of_tick:
+            for _, socket, _, values in report.rows("energy"):
+                parts[socket] = parts.get(socket, 0) + values[f"{domain}_uj"]
+        for _, socket, _, values in reports_of_tick[-1].rows("energy_total"):
+            rest = values[f"{domain}_idle_uj"] + values[f"{domain}_unattributed_uj"]
+            assert parts.pop(socket, 0) + rest == values[f"{domain}_uj"]
+            checked += 1
+        assert not parts, "targets have energy on a socket that was not measured"
+    assert checked, "no tick has energy_total"
