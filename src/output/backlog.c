@@ -7,11 +7,13 @@
 #include "spool.h"
 #include "threads.h"
 
+#include <sensor/cleanup.h>
 #include <sensor/clock.h>
 #include <sensor/log.h>
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/random.h>
 
@@ -22,10 +24,13 @@
 #define SPOOL_RETRY_NS NS_PER_S
 #define LOSS_QUIET_NS NS_PER_S
 #define LOSS_MAX_AGE_NS (30 * NS_PER_S)
+/* Later records of one long loss come after this part of its age, so that they never fill a queue. */
+#define LOSS_AGE_DIVISOR 10
 
 struct pending_loss {
     struct loss loss;
     int64_t since_ns;
+    int64_t began_ns;       /* when the writer last got on */
     uint64_t written_ticks; /* at its latest drop */
 };
 
@@ -41,7 +46,9 @@ struct backlog {
     /* Taken before `lock`, by whoever moves a parcel on. Those who add parcels never take it. */
     pthread_mutex_t spool_lock;
     struct spool *spool;
+    int64_t restore_ns; /* no attempt to make a removed spool again comes before it */
     struct log_limit spool_log;
+    struct log_limit restore_log;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -54,6 +61,7 @@ struct backlog {
     struct spool_count spooled;
     uint64_t written_ticks;
     uint64_t dropped_ticks;
+    uint64_t lost_records;
     struct pending_loss losses[LOSS_REASON_COUNT];
     struct log_limit queue_log;
 };
@@ -66,30 +74,41 @@ static void count_loss(struct backlog *backlog, enum loss_reason reason, const s
     struct pending_loss *pending = &backlog->losses[reason];
     if (!pending->loss.count)
         pending->since_ns = clock_monotonic_ns();
+    if (!pending->began_ns || pending->written_ticks != backlog->written_ticks)
+        pending->began_ns = clock_monotonic_ns();
     pending->written_ticks = backlog->written_ticks;
     loss_merge(&pending->loss, loss);
-    backlog->dropped_ticks += loss->count;
+    if (reason != LOSS_CONNECTION)
+        backlog->dropped_ticks += loss->count;
 }
 
-/* Under `lock`. Returns 1 for a record, and 0 for a tick, which it counts. */
-static unsigned count_lost_parcel(struct backlog *backlog, enum loss_reason reason, const struct parcel *parcel)
+/* Under `lock`. */
+static void count_lost_parcel(struct backlog *backlog, enum loss_reason reason, const struct parcel *parcel)
 {
-    if (!parcel->tick)
-        return 1;
     struct loss loss = {0};
-    loss_add(&loss, parcel->tick->timestamp_ms);
+    if (parcel->tick)
+        loss_add(&loss, parcel->tick->timestamp_ms);
+    else
+        backlog->lost_records++;
     count_loss(backlog, reason, &loss);
-    return 0;
+}
+
+void backlog_doubt(struct backlog *backlog, const struct loss *ticks)
+{
+    pthread_mutex_lock(&backlog->lock);
+    count_loss(backlog, LOSS_CONNECTION, ticks);
+    pthread_mutex_unlock(&backlog->lock);
 }
 
 static void add(struct backlog *backlog, struct parcel *parcel, const struct tick *tick)
 {
     struct loss dropped = {0};
     pthread_mutex_lock(&backlog->lock);
-    bool queued = parcel && queue_push(&backlog->queue, parcel, &dropped);
-    if (!queued && tick)
+    uint64_t lost_records = parcel ? queue_push(&backlog->queue, parcel, &dropped) : !tick;
+    if (!parcel && tick)
         loss_add(&dropped, tick->timestamp_ms);
-    else if (!queued)
+    backlog->lost_records += lost_records;
+    if (lost_records)
         log_limited(&backlog->queue_log, 1, LOG_LEVEL_WARNING, "output %s: no room for a run record", backlog->label);
     bool first_drop = dropped.count && !backlog->dropped_ticks;
     count_loss(backlog, LOSS_QUEUE_FULL, &dropped);
@@ -116,6 +135,24 @@ static const struct parcel *oldest_in_memory(const struct backlog *backlog)
     return backlog->unspooled ? backlog->unspooled : queue_peek(&backlog->queue);
 }
 
+/* Under `spool_lock`. False while what the spool holds would not outlast the process. */
+static bool keep_spool_in_place(struct backlog *backlog)
+{
+    if (!spool_is_displaced(backlog->spool))
+        return true;
+    struct error err;
+    if (clock_monotonic_ns() < backlog->restore_ns)
+        return false;
+    if (spool_restore(backlog->spool, &err)) {
+        log_warning("output %s: its spool was removed, and has been made again with all that it held", backlog->label);
+        return true;
+    }
+    backlog->restore_ns = clock_monotonic_ns() + SPOOL_RETRY_NS;
+    log_limited(&backlog->restore_log, 1, LOG_LEVEL_WARNING,
+                "output %s: its spool was removed, and will not outlast this run: %s", backlog->label, err.message);
+    return false;
+}
+
 /* Under `spool_lock`: spools the oldest parcel in memory. False if there is none made by then, or the disk failed. */
 static bool spool_oldest(struct backlog *backlog, int64_t made_by_ns, bool *failed)
 {
@@ -130,6 +167,7 @@ static bool spool_oldest(struct backlog *backlog, int64_t made_by_ns, bool *fail
 
     struct error err;
     struct loss evicted = {0};
+    keep_spool_in_place(backlog);
     *failed = !spool_append(backlog->spool, parcel, !taken, &evicted, &err);
     if (*failed)
         log_limited(&backlog->spool_log, 1, LOG_LEVEL_WARNING, "output %s: %s; ticks wait in memory", backlog->label,
@@ -295,37 +333,108 @@ static void stop_spooler(struct backlog *backlog)
     backlog->spooling = false;
 }
 
-/* Under `spool_lock`. Returns how many records went with the ticks. */
-static uint64_t lose_what_is_in_memory(struct backlog *backlog)
+/* Under `spool_lock`. */
+static void spool_everything(struct backlog *backlog)
 {
-    uint64_t records = 0;
+    for (bool failed = false; backlog->spool && spool_oldest(backlog, INT64_MAX, &failed);)
+        continue;
+}
+
+/* Under `spool_lock`: a spool that has no file is no better than memory. */
+static void abandon_displaced_spool(struct backlog *backlog, enum loan_fate fate)
+{
+    backlog->restore_ns = 0;
+    if (!backlog->spool || keep_spool_in_place(backlog))
+        return;
+    struct loss held = spool_held_ticks(backlog->spool);
     pthread_mutex_lock(&backlog->lock);
-    for (const struct parcel *parcel = backlog->unspooled; parcel; parcel = parcel->next)
-        records += count_lost_parcel(backlog, LOSS_SHUTDOWN, parcel);
-    for (struct parcel *parcel = NULL; (parcel = queue_pop(&backlog->queue)); parcel_free(parcel))
-        records += count_lost_parcel(backlog, LOSS_SHUTDOWN, parcel);
+    count_loss(backlog, fate == LOAN_UNWRITTEN ? LOSS_SPOOL_REMOVED : LOSS_SHUTDOWN_UNSURE, &held);
+    backlog->lost_records += spool_count(backlog->spool).records;
+    backlog->spooled = (struct spool_count){0};
     pthread_mutex_unlock(&backlog->lock);
-    return records;
+    spool_close(steal(backlog->spool));
+}
+
+/* Under both locks. Only the essential records are still of use once their ticks are gone. */
+static void shed_ticks(struct backlog *backlog, enum loan_fate fate)
+{
+    struct queue kept = {0};
+    struct loss none = {0};
+    for (const struct parcel *parcel = steal(backlog->unspooled); parcel; parcel = parcel->next) {
+        struct parcel *copy = parcel_is_essential(parcel) ? parcel_of_record(parcel->record) : NULL;
+        if (copy)
+            queue_push(&kept, copy, &none);
+        else
+            count_lost_parcel(backlog, fate == LOAN_UNWRITTEN ? LOSS_SHUTDOWN : LOSS_SHUTDOWN_UNSURE, parcel);
+    }
+    for (struct parcel *parcel = NULL; (parcel = queue_pop(&backlog->queue));) {
+        if (parcel_is_essential(parcel)) {
+            queue_push(&kept, parcel, &none);
+        } else {
+            count_lost_parcel(backlog, LOSS_SHUTDOWN, parcel);
+            parcel_free(parcel);
+        }
+    }
+    backlog->queue = kept;
+}
+
+void backlog_settle_ticks(struct backlog *backlog, enum loan_fate fate)
+{
+    stop_spooler(backlog);
+    pthread_mutex_lock(&backlog->spool_lock);
+    if (!backlog_is_empty(backlog))
+        abandon_displaced_spool(backlog, fate);
+    spool_everything(backlog);
+    if (backlog->spool)
+        spool_stop_evicting(backlog->spool);
+    pthread_mutex_lock(&backlog->lock);
+    shed_ticks(backlog, fate);
+    pthread_mutex_unlock(&backlog->lock);
+    pthread_mutex_unlock(&backlog->spool_lock);
+}
+
+void backlog_settle_records(struct backlog *backlog)
+{
+    pthread_mutex_lock(&backlog->spool_lock);
+    if (backlog->spooled.ticks || backlog->spooled.records)
+        spool_everything(backlog);
+    pthread_mutex_unlock(&backlog->spool_lock);
+}
+
+char *backlog_last_record(struct backlog *backlog)
+{
+    pthread_mutex_lock(&backlog->lock);
+    const struct parcel *parcel = queue_peek(&backlog->queue);
+    char *copy = parcel ? strdup(parcel->record) : NULL;
+    pthread_mutex_unlock(&backlog->lock);
+    return copy;
+}
+
+void backlog_finish_record(struct backlog *backlog)
+{
+    pthread_mutex_lock(&backlog->spool_lock);
+    pthread_mutex_lock(&backlog->lock);
+    parcel_free(queue_pop(&backlog->queue));
+    pthread_mutex_unlock(&backlog->lock);
+    pthread_mutex_unlock(&backlog->spool_lock);
 }
 
 void backlog_close(struct backlog *backlog)
 {
-    stop_spooler(backlog);
     pthread_mutex_lock(&backlog->spool_lock);
-    if (backlog->spool) {
-        for (bool failed = false; spool_oldest(backlog, INT64_MAX, &failed);)
-            continue;
-        struct spool_count left = spool_count(backlog->spool);
-        if (left.ticks || left.records)
-            log_warning("output %s: spooled %" PRIu64 " ticks and %" PRIu64 " run records for the next start",
-                        backlog->label, left.ticks, left.records);
-        spool_close(backlog->spool);
-        backlog->spool = NULL;
-    }
-    uint64_t records = lose_what_is_in_memory(backlog);
+    spool_everything(backlog);
+    spool_close(steal(backlog->spool));
+    pthread_mutex_lock(&backlog->lock);
+    struct spool_count left = backlog->spooled;
+    uint64_t lost_records = backlog->lost_records + backlog->queue.essentials.count + backlog->queue.records.count;
+    queue_clear(&backlog->queue);
+    pthread_mutex_unlock(&backlog->lock);
     pthread_mutex_unlock(&backlog->spool_lock);
-    if (records)
-        log_warning("output %s: lost %" PRIu64 " run records at shutdown", backlog->label, records);
+    if (left.ticks || left.records)
+        log_warning("output %s: spooled %" PRIu64 " ticks and %" PRIu64 " run records for the next start",
+                    backlog->label, left.ticks, left.records);
+    if (lost_records)
+        log_warning("output %s: lost %" PRIu64 " run records", backlog->label, lost_records);
 }
 
 void backlog_stats(struct backlog *backlog, struct output_stats *stats)
@@ -350,7 +459,8 @@ bool backlog_take_loss(struct backlog *backlog, enum loss_reason reason, bool no
     bool due = pending->loss.count;
     if (due && !now) {
         bool ended = backlog->written_ticks > pending->written_ticks;
-        due = clock_monotonic_ns() - pending->since_ns >= (ended ? LOSS_QUIET_NS : LOSS_MAX_AGE_NS);
+        int64_t max_age_ns = MAX(LOSS_MAX_AGE_NS, (pending->since_ns - pending->began_ns) / LOSS_AGE_DIVISOR);
+        due = clock_monotonic_ns() - pending->since_ns >= (ended ? LOSS_QUIET_NS : max_age_ns);
     }
     if (due) {
         *loss = pending->loss;
@@ -412,7 +522,6 @@ void backlog_free(struct backlog *backlog)
     stop_spooler(backlog);
     spool_close(backlog->spool);
     parcel_list_clear(&backlog->loan);
-    parcel_list_clear(&backlog->queue.ticks);
-    parcel_list_clear(&backlog->queue.records);
+    queue_clear(&backlog->queue);
     free(backlog);
 }

@@ -10,7 +10,10 @@ enum loss_reason {
     LOSS_SPOOL_FULL,
     LOSS_SPOOL_DAMAGED,
     LOSS_REFUSED,
+    LOSS_SPOOL_REMOVED,
     LOSS_SHUTDOWN,
+    LOSS_SHUTDOWN_UNSURE,
+    LOSS_CONNECTION,
     LOSS_REASON_COUNT,
 };
 
@@ -47,7 +50,23 @@ void backlog_finish(struct backlog *backlog);
 void backlog_interrupt(struct backlog *backlog);
 /* Whether every parcel is finished. */
 bool backlog_is_empty(struct backlog *backlog);
-/* Spools what is left, or counts it as lost, and says which. The writer may still be stuck with its loan. */
+/* Counts ticks that were written, but that may not have arrived because their connection broke. */
+void backlog_doubt(struct backlog *backlog, const struct loss *ticks);
+
+/* What became of the writer's loan at shutdown. */
+enum loan_fate {
+    LOAN_UNWRITTEN,
+    LOAN_UNSURE, /* some of it may have been stored */
+};
+
+/* The shutdown, in order. First every tick is spooled, or counted as lost. From then on only records are added. */
+void backlog_settle_ticks(struct backlog *backlog, enum loan_fate fate);
+/* Puts the last records behind whatever waits in the spool. */
+void backlog_settle_records(struct backlog *backlog);
+/* For the writer: a copy, to free, of the oldest record that is still in memory, or NULL; and that it was written. */
+char *backlog_last_record(struct backlog *backlog);
+void backlog_finish_record(struct backlog *backlog);
+/* Spools the records that are left, or counts them as lost, and says what waits for the next start. */
 void backlog_close(struct backlog *backlog);
 
 /* Fills all but `label`, `up` and `withheld_ticks`. */

@@ -16,8 +16,6 @@
 #define MAX_BACKOFF_NS (5 * NS_PER_S)
 #define HURRIED_BACKOFF_NS (200 * NS_PER_MS)
 #define HURRIED_RETRIES_NS (2 * NS_PER_S)
-#define CLOSE_TIME_NS (2 * NS_PER_S)
-#define INTERRUPT_TIME_NS (500 * NS_PER_MS)
 
 enum {
     LINES_PER_MINUTE = 6
@@ -33,9 +31,9 @@ struct courier {
     bool has_spool;
     int failure_fd;
     pthread_t thread;
-    bool stopped;
     bool abandoned; /* the thread was stuck in the sink, and all that it can reach is left to it */
     atomic_bool up;
+    atomic_bool unsure; /* some of the loan may have been stored */
     atomic_uint_fast64_t withheld_ticks;
     struct log_limit withheld_log; /* the publisher's */
 
@@ -50,7 +48,9 @@ struct courier {
     pthread_cond_t changed;
     int64_t give_up_ns; /* 0 until the shutdown; a failure from then on is the last */
     bool quitting;
-    bool gave_up;
+    bool gave_up;   /* it writes no more ticks */
+    bool halted;    /* and has no more to say of them */
+    bool finishing; /* the last records are there */
     bool closed;
     bool failed;
     struct error failure;
@@ -135,15 +135,19 @@ static enum sink_result persist(struct courier *courier, const struct parcel *fi
 {
     struct error err;
     enum sink_result result = SINK_RETRY;
-    for (int64_t ceiling_ns = FIRST_BACKOFF_NS; (result = write_parcels(courier, first, count, &err)) == SINK_RETRY;) {
+    for (int64_t ceiling_ns = FIRST_BACKOFF_NS;; ceiling_ns = MIN(2 * ceiling_ns, MAX_BACKOFF_NS)) {
+        result = write_parcels(courier, first, count, &err);
+        if (result == SINK_UNSURE || result == SINK_DROP)
+            courier->unsure = true;
+        if (result != SINK_RETRY && result != SINK_UNSURE)
+            break;
         note_down(courier, &err);
         if (!back_off(courier, ceiling_ns))
-            return result;
-        ceiling_ns = MIN(2 * ceiling_ns, MAX_BACKOFF_NS);
+            return SINK_RETRY;
     }
     if (result == SINK_FATAL)
         fail(courier, &err);
-    else
+    else if (first->tick || courier->ops->write_record)
         note_up(courier);
     if (result == SINK_DROP && count == 1) {
         log_limited(&courier->refusal_log, LINES_PER_MINUTE, LOG_LEVEL_WARNING, "output %s: %s", courier->label,
@@ -163,7 +167,31 @@ static bool deliver(struct courier *courier, const struct parcel *first, size_t 
     if (result == SINK_RETRY || result == SINK_FATAL)
         return false;
     backlog_finish(courier->backlog);
+    courier->unsure = false;
     return true;
+}
+
+static bool await(struct courier *courier, const bool *flag, int64_t deadline_ns)
+{
+    pthread_mutex_lock(&courier->lock);
+    while (!*flag && clock_monotonic_ns() < deadline_ns)
+        condition_wait_until(&courier->changed, &courier->lock, deadline_ns);
+    bool set = *flag;
+    pthread_mutex_unlock(&courier->lock);
+    return set;
+}
+
+/* A file of records may have room where a file of ticks has none. */
+static void write_last_records(struct courier *courier)
+{
+    for (char *record = NULL; (record = backlog_last_record(courier->backlog));) {
+        struct error err;
+        enum sink_result result = courier->ops->write_record(courier->sink, record, &err);
+        free(record);
+        if (result != SINK_DONE && result != SINK_DROP)
+            return;
+        backlog_finish_record(courier->backlog);
+    }
 }
 
 static void *run(void *argument)
@@ -184,7 +212,13 @@ static void *run(void *argument)
         pthread_mutex_unlock(&courier->lock);
     }
     announce(courier, &courier->gave_up);
+    if (courier->ops->write_record) {
+        announce(courier, &courier->halted);
+        await(courier, &courier->finishing, INT64_MAX);
+        write_last_records(courier);
+    }
     courier->ops->close(courier->sink);
+    announce(courier, &courier->halted);
     announce(courier, &courier->closed);
     return NULL;
 }
@@ -203,7 +237,8 @@ void courier_add_tick(struct courier *courier, struct tick *tick)
 
 void courier_add_record(struct courier *courier, const char *json)
 {
-    if (courier->ops->write_record)
+    /* What waits in a spool may go to an output of another type in the end. */
+    if (courier->ops->write_record || courier->has_spool)
         backlog_add_record(courier->backlog, json);
 }
 
@@ -228,39 +263,38 @@ void courier_hurry(struct courier *courier)
     pthread_mutex_unlock(&courier->lock);
 }
 
-bool courier_drain(struct courier *courier, int64_t deadline_ns)
+void courier_drain(struct courier *courier, int64_t deadline_ns)
 {
     pthread_mutex_lock(&courier->lock);
-    bool empty = false;
-    while (!(empty = backlog_is_empty(courier->backlog)) && !courier->gave_up && !courier->quitting &&
-           clock_monotonic_ns() < deadline_ns)
+    while (!backlog_is_empty(courier->backlog) && !courier->gave_up && clock_monotonic_ns() < deadline_ns)
         condition_wait_until(&courier->changed, &courier->lock, deadline_ns);
     pthread_mutex_unlock(&courier->lock);
-    return empty;
 }
 
-static bool await_closed(struct courier *courier, int64_t timeout_ns)
+void courier_halt(struct courier *courier)
 {
-    int64_t deadline_ns = clock_monotonic_ns() + timeout_ns;
-    pthread_mutex_lock(&courier->lock);
-    while (!courier->closed && clock_monotonic_ns() < deadline_ns)
-        condition_wait_until(&courier->changed, &courier->lock, deadline_ns);
-    bool closed = courier->closed;
-    pthread_mutex_unlock(&courier->lock);
-    return closed;
-}
-
-void courier_stop(struct courier *courier)
-{
-    if (courier->stopped)
-        return;
-    courier->stopped = true;
     announce(courier, &courier->quitting);
     backlog_interrupt(courier->backlog);
-    if (!backlog_is_empty(courier->backlog) || !await_closed(courier, CLOSE_TIME_NS))
+    if (!backlog_is_empty(courier->backlog))
         eventfd_write(courier->setup.stop_fd, 1);
+}
+
+void courier_settle(struct courier *courier, int64_t deadline_ns)
+{
     /* A name look-up, a driver's call or a write to a dead mount cannot be cut short. */
-    courier->abandoned = !await_closed(courier, INTERRUPT_TIME_NS);
+    courier->abandoned = !await(courier, &courier->halted, deadline_ns);
+    backlog_settle_ticks(courier->backlog, courier->abandoned || courier->unsure ? LOAN_UNSURE : LOAN_UNWRITTEN);
+}
+
+void courier_finish(struct courier *courier)
+{
+    backlog_settle_records(courier->backlog);
+    announce(courier, &courier->finishing);
+}
+
+void courier_join(struct courier *courier, int64_t deadline_ns)
+{
+    courier->abandoned = !await(courier, &courier->closed, courier->abandoned ? 0 : deadline_ns);
     if (courier->abandoned) {
         log_warning("output %s does not answer, and is left behind", courier->label);
         config_ref((struct config *)courier->setup.config);
@@ -310,6 +344,7 @@ static bool start(struct courier *courier, const struct courier_setup *setup, st
     };
     if (!(courier->backlog = backlog_new(&backlog, err)))
         return false;
+    courier->setup.backlog = courier->backlog;
     courier->setup.nonce = backlog_nonce(courier->backlog);
     memcpy(courier->jitter, &courier->setup.nonce, sizeof courier->jitter);
     if (!(courier->sink = courier->ops->open(&courier->setup, err)))

@@ -155,11 +155,47 @@ bool line_file_suits_header(const struct line_file *file)
     return true;
 }
 
+bool file_has_moved(int fd, const char *path, struct stat *status)
+{
+    struct stat named;
+    return fstat(fd, status) < 0 || stat(path, &named) < 0 || named.st_ino != status->st_ino ||
+           named.st_dev != status->st_dev;
+}
+
 bool line_file_disturbed(const struct line_file *file)
 {
     struct stat status;
-    return file->fd >= 0 &&
-           (fstat(file->fd, &status) < 0 || !status.st_nlink || (uint64_t)status.st_size != file->size);
+    return file->fd >= 0 && (file_has_moved(file->fd, file->path, &status) || (uint64_t)status.st_size != file->size);
+}
+
+/* The offset of the first line that is not of an earlier tick. Time never goes back within a file. */
+static size_t find_tick(const char *bytes, size_t size, int64_t timestamp_ms)
+{
+    size_t low = 0;
+    for (size_t high = after_last_newline(bytes, size); low < high;) {
+        size_t line = after_last_newline(bytes, low + (high - low) / 2);
+        if (timestamp_of_line(bytes + line) >= timestamp_ms)
+            high = line;
+        else
+            low = (size_t)((const char *)memchr(bytes + line, '\n', size - line) - bytes) + 1;
+    }
+    return low;
+}
+
+bool line_file_holds_pending(const struct line_file *file, int dir_fd, int64_t timestamp_ms)
+{
+    auto_close int fd = openat(dir_fd, file->name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NOCTTY | O_NONBLOCK);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return false;
+    size_t size = (size_t)status.st_size;
+    char *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (bytes == MAP_FAILED)
+        return false;
+    size_t at = find_tick(bytes, size, timestamp_ms);
+    bool holds = size - at >= file->pending.length && memcmp(bytes + at, file->pending.data, file->pending.length) == 0;
+    munmap(bytes, size);
+    return holds;
 }
 
 static bool append(struct line_file *file, const char *bytes, size_t size, struct error *err)

@@ -3,6 +3,8 @@
 
 #include <sensor/buffer.h>
 
+#include <sys/stat.h>
+
 enum {
     /* Large enough that system calls cost little, small enough to stay in the cache. */
     WRITE_CHUNK_BYTES = 64 * 1024
@@ -36,11 +38,16 @@ void line_file_free(struct line_file *file);
 bool line_file_resume(struct line_file *file, int dir_fd, int64_t torn_ms, int64_t *last_ms, struct error *err);
 /* Whether lines that suit `header` may be added. */
 bool line_file_suits_header(const struct line_file *file);
-/* Whether someone else has removed, cut or extended it. */
+/* Whether someone else has removed, moved, cut or extended it. */
 bool line_file_disturbed(const struct line_file *file);
+/* Whether its namesake in that directory has `pending` as the first lines of the tick `timestamp_ms`. */
+bool line_file_holds_pending(const struct line_file *file, int dir_fd, int64_t timestamp_ms);
 /* Writes `pending`, and creates the file if need be. */
 bool line_file_flush(struct line_file *file, int dir_fd, struct error *err);
 /* Goes back to `committed_size`. False if the file could not be cut. */
 bool line_file_roll_back(struct line_file *file, int dir_fd);
 /* Closes it; it counts as absent until it is resumed. */
 void line_file_release(struct line_file *file);
+
+/* Whether `path` no longer leads to the open file, whose status it gives. */
+bool file_has_moved(int fd, const char *path, struct stat *status);

@@ -3,6 +3,7 @@
 
 #include "file_journal.h"
 #include "rotation.h"
+#include "standing_records.h"
 
 #include <sensor/cleanup.h>
 #include <sensor/clock.h>
@@ -11,15 +12,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <json-c/json_tokener.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 struct file_set {
     char *directory;
     char *stem;
     char *journal_name;
+    char *journal_path;
     int dir_fd;
     int journal_fd;
     bool loaded;       /* the members below, and the files' own, agree with the disk */
@@ -29,14 +31,14 @@ struct file_set {
     struct line_file *files;
     struct line_file *runs;
     struct parts parts;
-    int64_t replays_before_ms; /* an older tick comes from the spool */
-    char *start_record;
-    char *reload_record;
+    int64_t placed_ms; /* a record has already settled that this tick goes into the open part */
+    bool comparing;    /* what is pending is not to be written */
+    struct standing_record *standing;
 };
 
 static bool journal_failed(const struct file_set *set, struct error *err)
 {
-    return error_set_errno(err, STATUS_FAILED, "cannot write %s/%s", set->directory, set->journal_name);
+    return error_set_errno(err, STATUS_FAILED, "cannot write %s", set->journal_path);
 }
 
 static bool mark(const struct file_set *set, enum activity activity, int64_t timestamp_ms, struct error *err)
@@ -163,17 +165,17 @@ static bool load(struct file_set *set, struct error *err)
     return true;
 }
 
-/* Rows written to a file that someone has deleted would be lost without a word. */
+/* Rows written to a file that someone has deleted, or moved as logrotate does, would be lost without a word. */
 static void notice_interference(struct file_set *set)
 {
     struct stat status;
-    if (fstat(set->journal_fd, &status) < 0 || !status.st_nlink) {
-        log_warning("%s/%s was removed; starting the files anew", set->directory, set->journal_name);
+    if (file_has_moved(set->journal_fd, set->journal_path, &status)) {
+        log_warning("%s was removed or moved; starting the files anew", set->journal_path);
         unlock(set);
     }
     for (const struct line_file *file = set->files; set->loaded && file; file = file->next) {
         if (line_file_disturbed(file)) {
-            log_warning("%s was removed or changed by another program; opening it again", file->path);
+            log_warning("%s was removed, moved or changed by another program; opening it again", file->path);
             set->loaded = false;
         }
     }
@@ -202,11 +204,13 @@ static bool name_files(struct file_set *set, const char *directory, const char *
     struct buffer name = {0};
     buffer_printf(&name, ".%ssensor-files", stem);
     set->journal_name = buffer_take_text(&name);
+    buffer_printf(&name, "%s/.%ssensor-files", directory, stem);
+    set->journal_path = buffer_take_text(&name);
     buffer_printf(&name, "%sruns.jsonl", stem);
     auto_free char *runs_name = buffer_take_text(&name);
     set->directory = strdup(directory);
     set->stem = strdup(stem);
-    if (set->journal_name && runs_name && set->directory && set->stem)
+    if (set->journal_name && set->journal_path && runs_name && set->directory && set->stem)
         set->runs = file_set_declare(set, runs_name, "{", NULL);
     return set->runs != NULL;
 }
@@ -226,7 +230,7 @@ struct file_set *file_set_open(const char *directory, const char *stem, const st
                                 .prefix = set->stem,
                                 .journal_name = set->journal_name,
                                 .limits = rotation_limits(&output->rotation)};
-    set->replays_before_ms = output->spool.path ? clock_wall_ns() / NS_PER_MS : NO_TIMESTAMP;
+    set->placed_ms = NO_TIMESTAMP;
     if (lock(set, err) || lacks_room(err))
         return set;
     file_set_close(set);
@@ -242,8 +246,8 @@ void file_set_close(struct file_set *set)
         line_file_free(file);
     }
     unlock(set);
-    free(set->start_record);
-    free(set->reload_record);
+    standing_records_clear(&set->standing);
+    free(set->journal_path);
     free(set->journal_name);
     free(set->stem);
     free(set->directory);
@@ -278,7 +282,7 @@ static bool flush_from(struct file_set *set, size_t min_bytes, struct error *err
 
 bool file_set_drain(struct file_set *set, struct error *err)
 {
-    return flush_from(set, WRITE_CHUNK_BYTES, err);
+    return set->comparing || flush_from(set, WRITE_CHUNK_BYTES, err);
 }
 
 static enum sink_result commit(struct file_set *set)
@@ -312,29 +316,58 @@ static bool rotate_if_due(struct file_set *set, int64_t timestamp_ms, struct err
 {
     /* First, as it may be what frees a full disk. */
     parts_prune(&set->parts, set->dir_fd, live_bytes(set), timestamp_ms);
-    if (set->last_ms == NO_TIMESTAMP || live_bytes(set) == set->runs->size)
+    if (set->last_ms == NO_TIMESTAMP || live_bytes(set) == set->runs->size || timestamp_ms == set->placed_ms)
         return true;
     if (timestamp_ms <= set->last_ms)
-        log_warning("%s already has later timestamps, as when the clock was set back; the files so far move into a "
-                    "part of their own",
+        log_warning("%s already has later timestamps, as when a spool is replayed or the clock was set back; the files "
+                    "so far move into a part of their own",
                     set->directory);
     else if (!rotation_due(&set->parts.limits, live_bytes(set), set->last_ms, timestamp_ms))
         return true;
     return close_part(set, err);
 }
 
-static void add_line(struct line_file *file, const char *line)
+static void repeat_run_records(struct file_set *set, int64_t timestamp_ms)
 {
-    if (line)
-        buffer_printf(&file->pending, "%s\n", line);
+    if (!set->runs->size)
+        standing_records_repeat(set->standing, timestamp_ms, &set->runs->pending);
 }
 
-static void repeat_run_records(struct file_set *set)
+struct wanted_lines {
+    const struct line_file *file;
+    int64_t timestamp_ms;
+};
+
+static bool holds_lines(void *context, int dir_fd)
 {
-    if (set->runs->size)
-        return;
-    add_line(set->runs, set->start_record);
-    add_line(set->runs, set->reload_record);
+    const struct wanted_lines *wanted = context;
+    return line_file_holds_pending(wanted->file, dir_fd, wanted->timestamp_ms);
+}
+
+/*
+ * A run that is killed may have stored ticks that its spool still holds. An old timestamp does not prove that: the
+ * spool may be another output's. So the files are searched for the very lines of the tick's first report.
+ */
+static bool is_stored(struct file_set *set, const struct tick *tick, tick_writer *write, void *sink)
+{
+    struct tick head = {.schema = tick->schema,
+                        .timestamp_ms = tick->timestamp_ms,
+                        .interval_ns = tick->interval_ns,
+                        .report_count = MIN(1, tick->report_count),
+                        .reports = tick->reports};
+    struct error ignored;
+    set->comparing = true;
+    write(sink, &head, &ignored);
+    set->comparing = false;
+    struct wanted_lines wanted = {.timestamp_ms = tick->timestamp_ms};
+    for (const struct line_file *file = set->files; file; file = file->next)
+        if (file->pending.length) /* files of readings are declared last */
+            wanted.file = file;
+    bool stored = wanted.file && (holds_lines(&wanted, set->dir_fd) ||
+                                  parts_search(&set->parts, set->dir_fd, tick->timestamp_ms, holds_lines, &wanted));
+    for (struct line_file *file = set->files; file; file = file->next)
+        buffer_clear(&file->pending);
+    return stored || !tick->report_count;
 }
 
 enum sink_result file_set_write_tick(struct file_set *set, const struct tick *tick, tick_writer *write, void *sink,
@@ -343,12 +376,11 @@ enum sink_result file_set_write_tick(struct file_set *set, const struct tick *ti
     int64_t timestamp_ms = tick->timestamp_ms;
     if (!make_ready(set, err))
         return roll_back(set, err);
-    /* The last run stored it, and ended before it could tell the spool. */
-    if (timestamp_ms <= set->stored_ms && timestamp_ms < set->replays_before_ms)
+    if (timestamp_ms <= set->stored_ms && is_stored(set, tick, write, sink))
         return SINK_DONE;
     if (!rotate_if_due(set, timestamp_ms, err) || !mark(set, ACTIVITY_WRITING, timestamp_ms, err))
         return roll_back(set, err);
-    repeat_run_records(set);
+    repeat_run_records(set, timestamp_ms);
     if (!write(sink, tick, err) || !flush_from(set, 1, err) || !mark(set, ACTIVITY_RESTING, timestamp_ms, err))
         return roll_back(set, err);
     set->last_ms = set->stored_ms = timestamp_ms;
@@ -358,23 +390,21 @@ enum sink_result file_set_write_tick(struct file_set *set, const struct tick *ti
 
 enum sink_result file_set_write_record(struct file_set *set, const char *json, struct error *err)
 {
-    auto_json json_object *record = json_tokener_parse(json);
-    const char *type = json_object_get_string(json_object_object_get(record, "type"));
-    bool starts = type && strcmp(type, "start") == 0;
-    bool reloads = type && strcmp(type, "reload") == 0;
-    auto_free char *copy = strdup(json);
-    if (!(copy || error_no_memory(err)) || !make_ready(set, err))
+    struct record_role role = record_role_of(json);
+    if (!make_ready(set, err))
         return roll_back(set, err);
-    if (!starts)
-        repeat_run_records(set);
-    add_line(set->runs, json);
+    /* A record goes into the part of the tick that it tells of: retention must not separate them. */
+    bool goes_back = role.timestamp_ms < set->last_ms;
+    bool places = role.of_next_tick ? role.timestamp_ms != set->last_ms : role.starts_run && goes_back;
+    if (places && !rotate_if_due(set, role.timestamp_ms, err))
+        return roll_back(set, err);
+    if (places)
+        set->placed_ms = role.timestamp_ms;
+    if (!role.starts_run)
+        repeat_run_records(set, role.timestamp_ms);
+    buffer_printf(&set->runs->pending, "%s\n", json);
     if (!flush_from(set, 1, err))
         return roll_back(set, err);
-    if (starts || reloads)
-        free(steal(set->reload_record));
-    if (starts)
-        free(steal(set->start_record));
-    if (starts || reloads)
-        *(starts ? &set->start_record : &set->reload_record) = steal(copy);
+    standing_records_note(&set->standing, json, &role);
     return commit(set);
 }

@@ -32,5 +32,5 @@ enum sink_result file_set_write_tick(struct file_set *set, const struct tick *ti
                                      struct error *err);
 /* Writes out those files that have a large chunk pending. */
 bool file_set_drain(struct file_set *set, struct error *err);
-/* Adds a line to STEMruns.jsonl. The last `start` record, and the last `reload` after it, open every later part. */
+/* Adds a line to STEMruns.jsonl. The records that still hold open every later part. */
 enum sink_result file_set_write_record(struct file_set *set, const char *json, struct error *err);

@@ -62,7 +62,7 @@ static bool start(struct jsonl_output *jsonl, const struct sink_setup *setup, st
     const struct rotation_config *rotation = &output->rotation;
     if (rotation->every_ms || rotation->size_bytes || rotation->keep_size_bytes || rotation->keep_for_ms)
         return error_set(err, STATUS_INVALID, "cannot rotate %s, which is not a file; remove \"rotate\"", output->path);
-    jsonl->stream = jsonl_stream_open(output->path, setup->stop_fd, err);
+    jsonl->stream = jsonl_stream_open(setup, err);
     return jsonl->stream != NULL;
 }
 

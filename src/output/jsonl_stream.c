@@ -1,6 +1,7 @@
 /* Writes lines to a descriptor that may block, without ever waiting past the time for shutdown. */
 #include "jsonl_stream.h"
 
+#include "backlog.h"
 #include "file_lines.h"
 
 #include <sensor/cleanup.h>
@@ -10,6 +11,7 @@
 #include <limits.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 struct jsonl_stream {
@@ -22,6 +24,9 @@ struct jsonl_stream {
     bool unfinished;      /* the tick below was cut short */
     int64_t timestamp_ms; /* of the tick under way */
     size_t next_report;
+    bool begun; /* some of it has been written */
+    struct backlog *backlog;
+    struct loss unread; /* the ticks written since the pipe was last seen empty */
 };
 
 static bool is_standard_output(const char *path)
@@ -64,21 +69,39 @@ static bool connect_stream(struct jsonl_stream *stream, struct error *err)
     return true;
 }
 
-struct jsonl_stream *jsonl_stream_open(const char *path, int stop_fd, struct error *err)
+struct jsonl_stream *jsonl_stream_open(const struct sink_setup *setup, struct error *err)
 {
+    const char *path = setup->output->path;
     auto_free struct jsonl_stream *stream = malloc(sizeof *stream);
     if (!stream) {
         error_no_memory(err);
         return NULL;
     }
-    *stream = (struct jsonl_stream){.path = is_standard_output(path) ? NULL : path, .fd = -1, .stop_fd = stop_fd};
+    *stream = (struct jsonl_stream){
+        .path = is_standard_output(path) ? NULL : path, .fd = -1, .stop_fd = setup->stop_fd, .backlog = setup->backlog};
     return connect_stream(stream, err) || err->cause == ENXIO ? steal(stream) : NULL;
+}
+
+static bool holds_unread(const struct jsonl_stream *stream)
+{
+    int bytes = 0;
+    return stream->may_block && ioctl(stream->fd, FIONREAD, &bytes) == 0 && bytes;
+}
+
+/* What a reader leaves in a pipe goes with it. */
+static void doubt_if_deserted(struct jsonl_stream *stream)
+{
+    struct pollfd pipe = {.fd = stream->fd};
+    if (poll(&pipe, 1, 0) > 0 && holds_unread(stream))
+        backlog_doubt(stream->backlog, &stream->unread);
+    stream->unread = (struct loss){0};
 }
 
 void jsonl_stream_close(struct jsonl_stream *stream)
 {
     if (!stream)
         return;
+    doubt_if_deserted(stream);
     cleanup_close(&stream->fd);
     buffer_free(&stream->pending);
     free(stream);
@@ -109,6 +132,7 @@ static bool send_pending(struct jsonl_stream *stream, struct error *err)
         if (stream->may_block && !wait_for_room(stream, err))
             return false;
         ssize_t written = write(stream->fd, bytes, stream->may_block ? safe_size(bytes, size) : size);
+        stream->begun |= written > 0;
         if (written >= 0)
             stream->sent_bytes += (size_t)written;
         else if (errno != EINTR && errno != EAGAIN)
@@ -141,14 +165,21 @@ enum sink_result jsonl_stream_write(struct jsonl_stream *stream, struct json_enc
 {
     if (stream->fd < 0 && !connect_stream(stream, err))
         return SINK_RETRY;
-    if (!stream->unfinished || stream->timestamp_ms != tick->timestamp_ms)
+    if (!stream->unfinished || stream->timestamp_ms != tick->timestamp_ms) {
         stream->next_report = 0;
+        stream->begun = false;
+    }
+    if (!holds_unread(stream))
+        stream->unread = (struct loss){0};
     stream->timestamp_ms = tick->timestamp_ms;
     stream->unfinished = !send_tick(stream, encoder, tick, err);
-    if (!stream->unfinished)
+    if (!stream->unfinished) {
+        loss_add(&stream->unread, tick->timestamp_ms);
         return SINK_DONE;
+    }
     if (err->cause != EPIPE && err->cause != EBADF)
-        return SINK_RETRY;
+        return stream->begun ? SINK_UNSURE : SINK_RETRY;
+    doubt_if_deserted(stream);
     if (!stream->path)
         return SINK_FATAL;
     /* A named pipe can get a new reader, who must not start in the middle of a tick. */
@@ -157,5 +188,5 @@ enum sink_result jsonl_stream_write(struct jsonl_stream *stream, struct json_enc
     stream->unfinished = false;
     stream->sent_bytes = 0;
     buffer_clear(&stream->pending);
-    return SINK_RETRY;
+    return stream->begun ? SINK_UNSURE : SINK_RETRY;
 }

@@ -9,8 +9,7 @@ struct jsonl_stream;
 
 /* Whether the path names something other than a file that the sensor can keep. */
 bool jsonl_is_stream(const char *path);
-/* `path` outlives it. */
-struct jsonl_stream *jsonl_stream_open(const char *path, int stop_fd, struct error *err);
+struct jsonl_stream *jsonl_stream_open(const struct sink_setup *setup, struct error *err);
 /* After SINK_RETRY, the same tick goes on from where it stopped. */
 enum sink_result jsonl_stream_write(struct jsonl_stream *stream, struct json_encoder *encoder, const struct tick *tick,
                                     struct error *err);

@@ -14,9 +14,10 @@
 #include <json-c/linkhash.h>
 #include <sys/eventfd.h>
 
-/* With the time that a stuck sink is given, this stays under the 10 s after which Docker kills a container. */
+/* Together these stay under the 10 s after which Docker kills a container. */
 #define DRAIN_TIME_NS (5 * NS_PER_S)
-#define LAST_RECORDS_TIME_NS NS_PER_S
+#define LAST_WRITE_TIME_NS (1500 * NS_PER_MS)
+#define LAST_RECORDS_TIME_NS (1500 * NS_PER_MS)
 
 enum {
     MAX_ADDED_OUTPUTS = 4
@@ -33,12 +34,16 @@ struct outputs {
 static const struct {
     const char *name;
     const char *explanation;
+    bool uncertain;
 } loss_reasons[LOSS_REASON_COUNT] = {
     [LOSS_QUEUE_FULL] = {"queue_full", "the queue was full"},
     [LOSS_SPOOL_FULL] = {"spool_full", "the spool was full"},
     [LOSS_SPOOL_DAMAGED] = {"spool_damaged", "they were damaged in the spool"},
-    [LOSS_REFUSED] = {"refused", "the output could not take them whole"},
+    [LOSS_REFUSED] = {"refused", "the output could not take them whole", true},
+    [LOSS_SPOOL_REMOVED] = {"spool_removed", "the spool was removed, and could not be made again"},
     [LOSS_SHUTDOWN] = {"shutdown", "they were lost at shutdown, still unwritten"},
+    [LOSS_SHUTDOWN_UNSURE] = {"shutdown", "they were given up at shutdown, and some may have been stored", true},
+    [LOSS_CONNECTION] = {"connection_lost", "the peer may not have read them before the connection ended", true},
 };
 
 static const struct sink_type *validate(const struct output_config *output, struct error *err)
@@ -147,14 +152,16 @@ void outputs_record(struct outputs *outputs, const char *type, int64_t timestamp
 
 static void record_loss(struct outputs *outputs, const char *label, enum loss_reason reason, const struct loss *loss)
 {
-    log_warning("output %s: dropped %" PRIu64 " ticks, from %" PRId64 " to %" PRId64 ": %s", label, loss->count,
-                loss->first_ms, loss->last_ms, loss_reasons[reason].explanation);
+    log_warning("output %s: %s %" PRIu64 " ticks, from %" PRId64 " to %" PRId64 ": %s", label,
+                reason == LOSS_CONNECTION ? "may have lost" : "dropped", loss->count, loss->first_ms, loss->last_ms,
+                loss_reasons[reason].explanation);
     json_object *fields = json_object_new_object();
     json_set_text(fields, "output", label);
     json_set_text(fields, "reason", loss_reasons[reason].name);
     json_set(fields, "first_timestamp", json_object_new_int64(loss->first_ms));
     json_set(fields, "last_timestamp", json_object_new_int64(loss->last_ms));
     json_set_u64(fields, "count", loss->count);
+    json_set(fields, "uncertain", json_object_new_boolean(loss_reasons[reason].uncertain));
     outputs_record(outputs, "drop", clock_wall_ns() / NS_PER_MS, fields);
 }
 
@@ -191,29 +198,33 @@ bool outputs_stats(const struct outputs *outputs, size_t index, struct output_st
     return true;
 }
 
-/* Records the losses so far, and stops the outputs that do not drain in time. A second round tells what those lost. */
-static void drain(struct outputs *outputs, int64_t timeout_ns)
+static void step_all(struct outputs *outputs, void (*step)(struct courier *courier))
+{
+    for (size_t i = 0; i < outputs->count; i++)
+        step(outputs->couriers[i]);
+}
+
+static void await_all(struct outputs *outputs, void (*await)(struct courier *courier, int64_t deadline_ns),
+                      int64_t timeout_ns)
 {
     int64_t deadline_ns = clock_monotonic_ns() + timeout_ns;
     for (size_t i = 0; i < outputs->count; i++)
-        record_losses(outputs, outputs->couriers[i], true);
-    for (size_t i = 0; i < outputs->count; i++)
-        if (!courier_drain(outputs->couriers[i], deadline_ns))
-            courier_stop(outputs->couriers[i]);
+        await(outputs->couriers[i], deadline_ns);
 }
 
 bool outputs_stop(struct outputs *outputs, struct error *err)
 {
     if (!outputs)
         return true;
+    step_all(outputs, courier_hurry);
+    await_all(outputs, courier_drain, DRAIN_TIME_NS);
+    step_all(outputs, courier_halt);
+    await_all(outputs, courier_settle, LAST_WRITE_TIME_NS);
+    /* No tick can be lost from here on, so these records are the whole account. */
     for (size_t i = 0; i < outputs->count; i++)
-        courier_hurry(outputs->couriers[i]);
-    drain(outputs, DRAIN_TIME_NS);
-    drain(outputs, LAST_RECORDS_TIME_NS);
-    for (size_t i = 0; i < outputs->count; i++) {
-        courier_stop(outputs->couriers[i]);
         record_losses(outputs, outputs->couriers[i], true);
-    }
+    step_all(outputs, courier_finish);
+    await_all(outputs, courier_join, LAST_RECORDS_TIME_NS);
 
     bool sound = true;
     for (size_t i = 0; i < outputs->count; i++) {

@@ -1,6 +1,7 @@
-/* Two lists, of ticks and of records, that sequence numbers merge into one order. */
+/* Three lists, of ticks and of two sorts of records, that sequence numbers merge into one order. */
 #include "queue.h"
 
+#include <sensor/cleanup.h>
 #include <sensor/clock.h>
 
 #include <stdlib.h>
@@ -24,6 +25,15 @@ struct parcel *parcel_of_tick(struct tick *tick)
     if (parcel)
         parcel->tick = tick_ref(tick);
     return parcel;
+}
+
+bool parcel_is_essential(const struct parcel *parcel)
+{
+    static const char *const starts[] = {"{\"type\":\"start\"", "{\"type\":\"stop\"", "{\"type\":\"drop\""};
+    for (size_t i = 0; i < COUNT_OF(starts); i++)
+        if (strncmp(parcel->record, starts[i], strlen(starts[i])) == 0)
+            return true;
+    return false;
 }
 
 void parcel_free(struct parcel *parcel)
@@ -54,7 +64,9 @@ static uint64_t parcel_bytes(const struct parcel *parcel)
 
 static struct parcel_list *list_for(struct queue *queue, const struct parcel *parcel)
 {
-    return parcel->tick ? &queue->ticks : &queue->records;
+    if (parcel->tick)
+        return &queue->ticks;
+    return parcel_is_essential(parcel) ? &queue->essentials : &queue->records;
 }
 
 /* `link` is the list's first, or the `next` of its last. */
@@ -89,29 +101,43 @@ void parcel_list_clear(struct parcel_list *list)
     list->last = NULL;
 }
 
-bool queue_push(struct queue *queue, struct parcel *parcel, struct loss *dropped)
+uint64_t queue_push(struct queue *queue, struct parcel *parcel, struct loss *dropped)
 {
     struct parcel_list *list = list_for(queue, parcel);
     uint64_t bytes = parcel_bytes(parcel);
-    if (!parcel->tick && list->first && list->bytes + bytes > QUEUE_RECORD_BYTES) {
+    uint64_t lost_records = 0;
+    if (list == &queue->essentials && list->first && list->bytes + bytes > QUEUE_RECORD_BYTES) {
         parcel_free(parcel);
-        return false;
+        return 1;
     }
-    while (parcel->tick && list->first && list->bytes + bytes > queue->limit_bytes) {
+    while (list->first && list->bytes + bytes > (parcel->tick ? queue->limit_bytes : QUEUE_RECORD_BYTES)) {
         struct parcel *oldest = list_pop(list);
-        loss_add(dropped, oldest->tick->timestamp_ms);
+        if (oldest->tick)
+            loss_add(dropped, oldest->tick->timestamp_ms);
+        else
+            lost_records++;
         parcel_free(oldest);
     }
     parcel->sequence = queue->next_sequence++;
     parcel_list_append(list, parcel);
-    return true;
+    return lost_records;
+}
+
+void queue_clear(struct queue *queue)
+{
+    parcel_list_clear(&queue->ticks);
+    parcel_list_clear(&queue->essentials);
+    parcel_list_clear(&queue->records);
+}
+
+static const struct parcel *older(const struct parcel *a, const struct parcel *b)
+{
+    return !b || (a && a->sequence < b->sequence) ? a : b;
 }
 
 const struct parcel *queue_peek(const struct queue *queue)
 {
-    const struct parcel *tick = queue->ticks.first;
-    const struct parcel *record = queue->records.first;
-    return !record || (tick && tick->sequence < record->sequence) ? tick : record;
+    return older(queue->ticks.first, older(queue->essentials.first, queue->records.first));
 }
 
 struct parcel *queue_pop(struct queue *queue)

@@ -3,7 +3,7 @@
 
 #include <sensor/tick.h>
 
-/* Records have a bound apart, so that they outlast the ticks whose loss they tell of. */
+/* Each sort of record has this bound apart, so that those that tell of a loss outlast whatever else is lost. */
 #define QUEUE_RECORD_BYTES (UINT64_C(4) << 20U)
 
 /* A tick or a run record. */
@@ -19,6 +19,8 @@ struct parcel {
 struct parcel *parcel_of_tick(struct tick *tick);
 /* Copies the record. NULL when memory ran out. */
 struct parcel *parcel_of_record(const char *json);
+/* A `start`, `stop` or `drop` record: with these, a reader can tell what is missing. */
+bool parcel_is_essential(const struct parcel *parcel);
 /* Accepts NULL. */
 void parcel_free(struct parcel *parcel);
 
@@ -48,17 +50,20 @@ struct queue {
     uint64_t limit_bytes; /* on ticks */
     uint64_t next_sequence;
     struct parcel_list ticks;
-    struct parcel_list records;
+    struct parcel_list essentials;
+    struct parcel_list records; /* the others */
 };
 
 /*
- * Takes the parcel. A tick is always admitted, and the oldest ticks make room for it and are added to `dropped`. False
- * for a record that found no room, which is freed.
+ * Takes the parcel. The oldest ticks make room for a tick, and are added to `dropped`. The oldest records that are not
+ * essential make room for one like them. Returns how many records went, which can include this one.
  */
-bool queue_push(struct queue *queue, struct parcel *parcel, struct loss *dropped);
+uint64_t queue_push(struct queue *queue, struct parcel *parcel, struct loss *dropped);
+/* Frees every parcel. */
+void queue_clear(struct queue *queue);
 /* The oldest parcel, or NULL. */
 const struct parcel *queue_peek(const struct queue *queue);
 /* The same, taken out. */
 struct parcel *queue_pop(struct queue *queue);
-/* Undoes the last queue_pop(). */
+/* For a parcel that is older than all that are queued. */
 void queue_put_back(struct queue *queue, struct parcel *parcel);

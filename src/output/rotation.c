@@ -127,6 +127,24 @@ static void survey(struct parts *parts, int dir_fd, uint64_t live_bytes, int64_t
     free(entries);
 }
 
+bool parts_search(const struct parts *parts, int dir_fd, int64_t from_ms, bool (*visit)(void *context, int part_fd),
+                  void *context)
+{
+    struct dirent **entries = NULL;
+    bool found = false;
+    for (int count = scandirat(dir_fd, ".", &entries, NULL, versionsort); count-- > 0;) {
+        auto_free struct dirent *entry = entries[count];
+        unsigned number = 0;
+        int64_t last_ms = 0;
+        if (found || !parse_part_name(parts, entry->d_name, &number, &last_ms) || last_ms < from_ms)
+            continue;
+        auto_close int part_fd = openat(dir_fd, entry->d_name, FOLDER_FLAGS);
+        found = part_fd >= 0 && visit(context, part_fd);
+    }
+    free(entries);
+    return found;
+}
+
 void parts_prune(struct parts *parts, int dir_fd, uint64_t live_bytes, int64_t now_ms)
 {
     if (!has_cap(parts))

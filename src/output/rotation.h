@@ -24,5 +24,8 @@ bool rotation_due(const struct rotation_config *limits, uint64_t size_bytes, int
 bool parts_prepare(const struct parts *parts, int dir_fd, struct error *err);
 /* Moves the listed files into that folder and names it. May be repeated after a crash; does nothing if it is done. */
 bool parts_complete(struct parts *parts, int dir_fd, int64_t last_ms, struct error *err);
+/* Calls `visit` with the folder of each part that ends at or after that time, newest first. True as soon as it is. */
+bool parts_search(const struct parts *parts, int dir_fd, int64_t from_ms, bool (*visit)(void *context, int part_fd),
+                  void *context);
 /* Deletes the oldest parts while a cap is exceeded. Cheap when none is. Failures are logged. */
 void parts_prune(struct parts *parts, int dir_fd, uint64_t live_bytes, int64_t now_ms);

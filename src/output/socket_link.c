@@ -59,6 +59,7 @@ static bool is_own_peer(int fd)
 
 static bool connect_to(struct socket_link *link, const struct sockaddr *address, socklen_t size, struct error *err)
 {
+    link->reset = false;
     link->fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (link->fd < 0)
         return error_set_errno(err, STATUS_FAILED, "cannot make a socket");
@@ -110,8 +111,15 @@ void socket_link_abort(struct socket_link *link)
     link->fd = -1;
 }
 
+/* For a call that has just failed. */
+static bool is_only_busy(struct socket_link *link, struct error *err)
+{
+    link->reset = errno != EAGAIN;
+    return !link->reset || error_set_errno(err, STATUS_FAILED, "lost the connection");
+}
+
 /* Whatever the peer says is discarded: left unread, it would hide its goodbye and turn ours into a reset. */
-static bool check_open(const struct socket_link *link, struct error *err)
+static bool check_open(struct socket_link *link, struct error *err)
 {
     char discarded[4096];
     for (int i = 0; i < MAX_DISCARDED_READS; i++) {
@@ -119,7 +127,7 @@ static bool check_open(const struct socket_link *link, struct error *err)
         if (size == 0)
             return error_set(err, STATUS_FAILED, "the peer closed the connection");
         if (size < 0)
-            return errno == EAGAIN || error_set_errno(err, STATUS_FAILED, "lost the connection");
+            return is_only_busy(link, err);
     }
     return true;
 }
@@ -153,11 +161,34 @@ enum link_state socket_link_await(struct socket_link *link, struct error *err)
     return LINK_STALLED;
 }
 
+bool socket_link_lasts(struct socket_link *link, int timeout_ms, struct error *err)
+{
+    struct pollfd fds[] = {{.fd = link->fd, .events = POLLRDHUP}, {.fd = link->stop_fd, .events = POLLIN}};
+    poll(fds, COUNT_OF(fds), timeout_ms);
+    return check_open(link, err);
+}
+
+/* A program that closes a socket with data unread resets the connection. */
+bool socket_link_ended_cleanly(const struct socket_link *link)
+{
+    struct tcp_info info = {0};
+    if (link->reset || !is_tcp(link))
+        return !link->reset;
+    return getsockopt(link->fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) == 0 &&
+           info.tcpi_state == TCP_CLOSE_WAIT;
+}
+
+bool socket_link_is_read(const struct socket_link *link)
+{
+    int bytes = 0;
+    return !is_tcp(link) && ioctl(link->fd, SIOCOUTQ, &bytes) == 0 && !bytes;
+}
+
 bool socket_link_send(struct socket_link *link, const char *bytes, size_t size, size_t *sent, struct error *err)
 {
     ssize_t taken = send(link->fd, bytes, size, MSG_NOSIGNAL);
     if (taken < 0)
-        return errno == EAGAIN || error_set_errno(err, STATUS_FAILED, "lost the connection");
+        return is_only_busy(link, err);
     *sent += (size_t)taken;
     return true;
 }

@@ -11,7 +11,7 @@
 #include <sys/param.h>
 
 enum {
-    RECORDS_ALWAYS_ADMITTED = 64,
+    RECENT_PARCELS = 64, /* a tick that is larger than the whole spool does not cost the records around it */
     KEPT_FREE_PAGES = 256,
 };
 
@@ -28,8 +28,12 @@ enum statement {
     SQL_NEXT_PARCEL,
     SQL_NEXT_TICK,
     SQL_REMOVE,
+    SQL_REMOVE_OVERRUNS,
+    SQL_REMOVE_LESSER_RECORD,
     SQL_COUNT,
 };
+
+#define IS_RECORD(type) "(substr(body, 1, length('{\"type\":\"" type "\"')) = CAST('{\"type\":\"" type "\"' AS BLOB))"
 
 static const char *const sql[SQL_COUNT] = {
     [SQL_BEGIN] = "BEGIN",
@@ -44,6 +48,11 @@ static const char *const sql[SQL_COUNT] = {
     [SQL_NEXT_PARCEL] = "SELECT id, timestamp_ms, roster, body FROM parcels WHERE id > ? ORDER BY id LIMIT 1",
     [SQL_NEXT_TICK] = "SELECT id, timestamp_ms FROM parcels WHERE id > ? AND +roster NOT NULL ORDER BY id LIMIT 1",
     [SQL_REMOVE] = "DELETE FROM parcels WHERE id BETWEEN ? AND ?",
+    [SQL_REMOVE_OVERRUNS] =
+        "DELETE FROM parcels WHERE id BETWEEN ? AND ? AND +roster IS NULL AND " IS_RECORD("overrun"),
+    [SQL_REMOVE_LESSER_RECORD] = "DELETE FROM parcels WHERE id = (SELECT min(id) FROM parcels WHERE id BETWEEN ? AND ?"
+                                 " AND +roster IS NULL AND NOT " IS_RECORD("start") " AND NOT " IS_RECORD(
+                                     "stop") " AND NOT " IS_RECORD("drop") ")",
 };
 
 enum {
@@ -63,6 +72,8 @@ struct position {
 };
 
 struct spool {
+    struct spool_config config;
+    uint64_t nonce;
     sqlite3 *db;
     sqlite3_stmt *statements[SQL_COUNT];
     int64_t capacity_pages;
@@ -70,7 +81,8 @@ struct spool {
     struct buffer bytes;
     struct tick *newest; /* the last tick appended, while its roster is in the file; or NULL */
 
-    int64_t lent_id; /* the last that was lent */
+    int64_t lent_id;    /* the last that was lent */
+    int64_t removed_id; /* and the last that was finished */
     struct spool_count lent;
     struct spool_roster roster; /* the last one read */
     int64_t roster_id;
@@ -106,28 +118,47 @@ static bool is_over_capacity(struct spool *spool)
     return count_pages(spool, SQL_PAGES) - count_pages(spool, SQL_FREE_PAGES) > spool->capacity_pages;
 }
 
-static bool remove_range(struct spool *spool, int64_t first_id, int64_t last_id)
+static bool remove_range(struct spool *spool, enum statement which, int64_t first_id, int64_t last_id)
 {
-    sqlite3_bind_int64(spool->statements[SQL_REMOVE], 1, first_id);
-    sqlite3_bind_int64(spool->statements[SQL_REMOVE], 2, last_id);
-    return run(spool, SQL_REMOVE);
+    sqlite3_bind_int64(spool->statements[which], 1, first_id);
+    sqlite3_bind_int64(spool->statements[which], 2, last_id);
+    return run(spool, which);
 }
 
-/* Leaves the parcels on loan and the one just added. */
+static bool remove_records(struct spool *spool, enum statement which, int64_t first_id, int64_t last_id)
+{
+    if (!remove_range(spool, which, first_id, last_id))
+        return false;
+    spool->position.count.records -= (uint64_t)sqlite3_changes(spool->db);
+    return true;
+}
+
+/*
+ * The oldest ticks go, each with the overrun that told of it, and then the oldest records that are not essential. The
+ * parcels on loan stay, and so does the one just added.
+ */
 static bool evict(struct spool *spool, struct loss *evicted)
 {
     struct position *position = &spool->position;
     while (is_over_capacity(spool)) {
         bool found = false;
-        sqlite3_stmt *row = query(spool, SQL_NEXT_TICK, MAX(position->evicted_id, spool->lent_id), &found);
-        if (!found)
-            return row;
-        int64_t id = sqlite3_column_int64(row, RESULT_ID);
-        int64_t timestamp_ms = sqlite3_column_int64(row, RESULT_TIMESTAMP);
+        int64_t after_id = MAX(position->evicted_id, spool->lent_id);
+        sqlite3_stmt *row = query(spool, SQL_NEXT_TICK, after_id, &found);
+        if (!row)
+            return false;
+        int64_t id = found ? sqlite3_column_int64(row, RESULT_ID) : position->last_id;
+        int64_t timestamp_ms = found ? sqlite3_column_int64(row, RESULT_TIMESTAMP) : 0;
         sqlite3_reset(row);
-        if (id == position->last_id)
-            break;
-        if (!remove_range(spool, id, id))
+        if (id == position->last_id) {
+            uint64_t records = position->count.records;
+            if (!remove_records(spool, SQL_REMOVE_LESSER_RECORD, spool->lent_id + 1,
+                                position->last_id - RECENT_PARCELS))
+                return false;
+            if (position->count.records == records)
+                break;
+            continue;
+        }
+        if (!remove_range(spool, SQL_REMOVE, id, id) || !remove_records(spool, SQL_REMOVE_OVERRUNS, after_id + 1, id))
             return false;
         position->evicted_id = id;
         position->count.ticks--;
@@ -179,6 +210,7 @@ static void set_newest(struct spool *spool, struct tick *tick)
 /* With the first parcel, so that a spool opens on a full disk. */
 static bool store_nonce(struct spool *spool)
 {
+    sqlite3_bind_int64(spool->statements[SQL_SET_NONCE], 1, (int64_t)spool->nonce);
     spool->position.has_nonce = spool->position.has_nonce || run(spool, SQL_SET_NONCE);
     return spool->position.has_nonce;
 }
@@ -187,9 +219,6 @@ static bool append(struct spool *spool, const struct parcel *parcel, struct loss
 {
     if (!run(spool, SQL_BEGIN) || !store_nonce(spool) || !insert_parcel(spool, parcel) || !evict(spool, evicted))
         return spool->bytes.failed ? error_no_memory(err) : spool_file_error(spool->db, "write", err);
-    /* Records are never evicted, so in the end they alone could fill it. */
-    if (!parcel->tick && spool->position.count.records > RECORDS_ALWAYS_ADMITTED && is_over_capacity(spool))
-        return error_set(err, STATUS_FAILED, "the spool is full of run records; raise its max_size");
     return run(spool, SQL_COMMIT) || spool_file_error(spool->db, "write", err);
 }
 
@@ -290,8 +319,9 @@ void spool_remove_lent(struct spool *spool)
     count->ticks -= spool->lent.ticks;
     count->records -= spool->lent.records;
     spool->lent = (struct spool_count){0};
+    spool->removed_id = spool->lent_id;
     /* What a full disk keeps from being removed goes with the next loan, and is not lent again meanwhile. */
-    remove_range(spool, 0, spool->lent_id);
+    remove_range(spool, SQL_REMOVE, 0, spool->lent_id);
     if (count->ticks)
         return;
     set_newest(spool, NULL);
@@ -303,6 +333,26 @@ void spool_remove_lent(struct spool *spool)
 struct spool_count spool_count(const struct spool *spool)
 {
     return spool->position.count;
+}
+
+struct loss spool_held_ticks(struct spool *spool)
+{
+    struct loss held = {0};
+    bool found = true;
+    for (int64_t id = spool->removed_id; found;) {
+        sqlite3_stmt *row = query(spool, SQL_NEXT_TICK, id, &found);
+        if (found) {
+            id = sqlite3_column_int64(row, RESULT_ID);
+            loss_add(&held, sqlite3_column_int64(row, RESULT_TIMESTAMP));
+            sqlite3_reset(row);
+        }
+    }
+    return held;
+}
+
+void spool_stop_evicting(struct spool *spool)
+{
+    spool->capacity_pages = INT64_MAX;
 }
 
 static bool take_stock(struct spool *spool, uint64_t *nonce)
@@ -318,18 +368,51 @@ static bool take_stock(struct spool *spool, uint64_t *nonce)
     spool->position.count = (struct spool_count){.ticks = (uint64_t)ticks, .records = (uint64_t)records};
     if (ticks || records)
         *nonce = (uint64_t)stored_nonce;
-    return sqlite3_bind_int64(spool->statements[SQL_SET_NONCE], 1, (int64_t)*nonce) == SQLITE_OK;
+    spool->nonce = *nonce;
+    return true;
+}
+
+static void close_file(sqlite3 *db, sqlite3_stmt **statements)
+{
+    for (size_t i = 0; i < SQL_COUNT; i++)
+        sqlite3_finalize(statements[i]);
+    sqlite3_close(db);
+}
+
+/* Takes the database, also on failure. */
+static bool use_file(struct spool *spool, sqlite3 *db, struct error *err)
+{
+    sqlite3_stmt *statements[SQL_COUNT] = {0};
+    for (size_t i = 0; i < SQL_COUNT; i++) {
+        if (sqlite3_prepare_v2(db, sql[i], -1, &statements[i], NULL) != SQLITE_OK) {
+            spool_file_error(db, "open", err);
+            close_file(db, statements);
+            return false;
+        }
+    }
+    close_file(spool->db, spool->statements);
+    spool->db = db;
+    memcpy(spool->statements, statements, sizeof statements);
+    return true;
+}
+
+bool spool_is_displaced(struct spool *spool)
+{
+    return spool_file_has_moved(spool->db);
+}
+
+bool spool_restore(struct spool *spool, struct error *err)
+{
+    sqlite3 *copy = spool_file_copy(spool->db, &spool->config, err);
+    return copy && use_file(spool, copy, err);
 }
 
 static bool set_up(struct spool *spool, const struct spool_config *config, uint64_t *nonce, struct error *err)
 {
-    if (!(spool->db = spool_file_open(config, err)))
-        return false;
+    spool->config = *config;
     spool->capacity_pages = (int64_t)(spool_file_capacity(config) / SPOOL_PAGE_BYTES);
-    for (size_t i = 0; i < SQL_COUNT; i++)
-        if (sqlite3_prepare_v2(spool->db, sql[i], -1, &spool->statements[i], NULL) != SQLITE_OK)
-            return spool_file_error(spool->db, "open", err);
-    return take_stock(spool, nonce) || spool_file_error(spool->db, "open", err);
+    sqlite3 *db = spool_file_open(config, err);
+    return db && use_file(spool, db, err) && (take_stock(spool, nonce) || spool_file_error(spool->db, "open", err));
 }
 
 struct spool *spool_open(const struct spool_config *config, uint64_t *nonce, struct error *err)
@@ -346,9 +429,7 @@ void spool_close(struct spool *spool)
 {
     if (!spool)
         return;
-    for (size_t i = 0; i < SQL_COUNT; i++)
-        sqlite3_finalize(spool->statements[i]);
-    sqlite3_close(spool->db);
+    close_file(spool->db, spool->statements);
     tick_unref(spool->newest);
     spool_roster_clear(&spool->roster);
     buffer_free(&spool->bytes);

@@ -6,9 +6,11 @@
 #include <sensor/cleanup.h>
 #include <sensor/files.h>
 
+#include <errno.h>
 #include <libgen.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 enum {
     APPLICATION_ID = 0x534e5350, /* "SNSP" */
@@ -108,6 +110,18 @@ static bool configure(sqlite3 *db, const struct spool_config *config, struct err
            spool_file_error(db, "open", err);
 }
 
+static const char *file_of(sqlite3 *db)
+{
+    return sqlite3_db_filename(db, "main");
+}
+
+/* It holds every tenant's names and readings. A file that is another user's keeps its mode. */
+static void make_private(sqlite3 *db)
+{
+    chmod(file_of(db), S_IRUSR | S_IWUSR);
+    chmod(sqlite3_filename_wal(file_of(db)), S_IRUSR | S_IWUSR);
+}
+
 sqlite3 *spool_file_open(const struct spool_config *config, struct error *err)
 {
     /* With a directory in front, no name has a special meaning, as ":memory:" and "file:" do. */
@@ -115,11 +129,53 @@ sqlite3 *spool_file_open(const struct spool_config *config, struct error *err)
     auto_free char *directory = strdup(config->path);
     sqlite3 *db = NULL;
     bool opened = path && directory ? directory_make(dirname(directory), err) : error_no_memory(err);
+    if (opened) /* so that nobody can open it before it is private; SQLite tells of any failure */
+        mknod(path, S_IFREG | S_IRUSR | S_IWUSR, 0);
     if (opened && sqlite3_open_v2(path, &db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, NULL) != SQLITE_OK)
         opened = spool_file_error(db, "open", err);
     sqlite3_free(path);
-    if (opened && check_or_create(db, err) && configure(db, config, err))
+    if (opened && check_or_create(db, err) && configure(db, config, err)) {
+        make_private(db);
         return db;
+    }
     sqlite3_close(db);
+    return NULL;
+}
+
+static bool lacks_its_file(sqlite3 *db)
+{
+    int moved = 0;
+    return sqlite3_file_control(db, "main", SQLITE_FCNTL_HAS_MOVED, &moved) == SQLITE_OK && moved;
+}
+
+bool spool_file_has_moved(sqlite3 *db)
+{
+    return lacks_its_file(db) || (access(sqlite3_filename_wal(file_of(db)), F_OK) < 0 && errno == ENOENT);
+}
+
+static bool copy_into(sqlite3 *copy, sqlite3 *db, struct error *err)
+{
+    int64_t parcels = 0;
+    if (spool_file_number(copy, "SELECT count(*) FROM parcels", &parcels) && parcels)
+        return error_set(err, STATUS_FAILED, "another spool has taken its place");
+    sqlite3_backup *backup = sqlite3_backup_init(copy, "main", db, "main");
+    bool copied = backup && sqlite3_backup_step(backup, -1) == SQLITE_DONE;
+    if (sqlite3_backup_finish(backup) != SQLITE_OK || !copied)
+        return spool_file_error(copy, "write", err);
+    execute(copy, "PRAGMA wal_checkpoint(TRUNCATE)");
+    return true;
+}
+
+sqlite3 *spool_file_copy(sqlite3 *db, const struct spool_config *config, struct error *err)
+{
+    /* Whichever of the two is left belongs to the open file, and would spoil a new one. */
+    if (!lacks_its_file(db))
+        unlink(file_of(db));
+    else if (access(file_of(db), F_OK) < 0)
+        unlink(sqlite3_filename_wal(file_of(db)));
+    sqlite3 *copy = spool_file_open(config, err);
+    if (copy && copy_into(copy, db, err))
+        return copy;
+    sqlite3_close(copy);
     return NULL;
 }

@@ -25,6 +25,25 @@ struct spool_count spool_count(const struct spool *spool)
     return (struct spool_count){0};
 }
 
+bool spool_is_displaced(struct spool *spool)
+{
+    return false;
+}
+
+bool spool_restore(struct spool *spool, struct error *err)
+{
+    return spool_is_built(err);
+}
+
+struct loss spool_held_ticks(struct spool *spool)
+{
+    return (struct loss){0};
+}
+
+void spool_stop_evicting(struct spool *spool)
+{
+}
+
 bool spool_append(struct spool *spool, const struct parcel *parcel, bool lent, struct loss *evicted, struct error *err)
 {
     return spool_is_built(err);

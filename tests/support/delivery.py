@@ -1,6 +1,7 @@
 """For tests of outputs: wide ticks, accounts of gaps, and a spool written without the sensor."""
 
 import contextlib
+import resource
 import sqlite3
 import struct
 from pathlib import Path
@@ -16,8 +17,39 @@ def make_containers(cgroup: Cgroup, count: int) -> list[Cgroup]:
     return [cgroup.make(f"docker/{number:064x}") for number in range(count)]
 
 
+def parts_of(directory: Path) -> list[Path]:
+    """The folders of a CSV output, oldest first."""
+    return [*sorted(directory.glob("part-0*")), directory]
+
+
+def records_of(directory: Path, kind: str) -> list[dict[str, Any]]:
+    return [record for part in parts_of(directory) for record in read_records(part / "runs.jsonl")
+            if record["type"] == kind]
+
+
 def drops(directory: Path) -> list[dict[str, Any]]:
-    return [record for record in read_records(directory / "runs.jsonl") if record["type"] == "drop"]
+    return records_of(directory, "drop")
+
+
+def read_parts(directory: Path) -> list[Report]:
+    return [report for part in parts_of(directory) for report in read_csv(part, complete=True)]
+
+
+def assert_accounted_for(everything: list[Report], received: list[Report], records: list[dict[str, Any]]) -> None:
+    """Checks that stored + surely lost <= made <= stored + surely lost + uncertain, and the same tick by tick."""
+    made = ticks(everything)
+    got = ticks(received)
+    assert set(got) <= set(made)
+    stored = {stamp for stamp, reports in made.items() if all(report in got.get(stamp, ()) for report in reports)}
+    sure, uncertain = (sum(r["count"] for r in records if r["uncertain"] == flag) for flag in (False, True))
+    assert len(stored) + sure <= len(made) <= len(stored) + sure + uncertain, records
+    for stamp in set(made) - stored:
+        assert any(r["first_timestamp"] <= stamp <= r["last_timestamp"] for r in records), (stamp, records)
+
+
+def limit_files(pid: int, size_bytes: int = resource.RLIM_INFINITY) -> None:
+    """To that process, the disk is full for every file that has reached this size."""
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (size_bytes, resource.RLIM_INFINITY))
 
 
 def assert_drops_equal_the_gap(everything: list[Report], received: list[Report], records: list[dict[str, Any]]) -> int:

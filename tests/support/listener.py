@@ -60,6 +60,10 @@ class Listener:
         """Waits until a peer has connected and every connection has been read to its end."""
         wait_until(lambda: self.connections and not self._open, "the peer to close its connection")
 
+    def wait_idle(self) -> None:
+        """Waits until no connection is open, whether or not there has been one."""
+        wait_until(lambda: not self._open, "the peer to close its connection")
+
     def reports(self, complete: bool = False) -> list[Report]:
         return [report for data in list(self.connections) for report in parse_jsonl(bytes(data), complete)]
 

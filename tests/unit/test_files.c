@@ -239,6 +239,81 @@ TEST(a_tick_that_the_spool_replays_is_not_stored_twice)
     assert_int_equal(count_matches("out/part-*"), 0);
 }
 
+TEST(a_replayed_tick_is_known_by_its_lines_and_not_by_its_age)
+{
+    for (int64_t timestamp_ms = 1000; timestamp_ms <= 5000; timestamp_ms += 1000)
+        run_once(timestamp_ms);
+    for (int64_t timestamp_ms = 1000; timestamp_ms <= 5000; timestamp_ms += 1000)
+        run_once(timestamp_ms);
+    assert_int_equal(count_matches("out/part-*"), 0);
+    run_once(2500);
+    run_once(2000); /* which is in a part by now */
+    assert_file("out/core.csv", HEADER ROW(2500));
+
+    schema_unref(schema);
+    add_group(schema = schema_new("other"), "core", false, "cycles");
+    run_once(2500);
+    assert_file("out/core.csv", HEADER "2500,other,/a,0,0,4,3,1,2\n");
+}
+
+#define OVERRUN(timestamp) "{\"type\":\"overrun\",\"timestamp\":" #timestamp "}"
+#define FAULT(ongoing)                                                                                                 \
+    "{\"type\":\"meter_fault\",\"timestamp\":500,\"domain\":\"" #ongoing "\",\"ongoing\":" #ongoing "}"
+
+static void note(void *sink, const char *record)
+{
+    assert_int_equal(csv_sink.write_record(sink, record, &err), SINK_DONE);
+}
+
+TEST(a_record_is_in_the_part_of_its_tick_and_a_fault_in_every_part_that_it_lasts)
+{
+    output.rotation.every_ms = 1000;
+    void *sink = open_sink(&csv_sink);
+    note(sink, FAULT(true));
+    note(sink, FAULT(false));
+    store(sink, 500);
+    note(sink, OVERRUN(1000));
+    store(sink, 1000);
+    store(sink, 2000);
+    csv_sink.close(sink);
+    assert_file("out/part-000001-*/runs.jsonl", FAULT(true) "\n" FAULT(false) "\n");
+    assert_file("out/part-000002-*/runs.jsonl", FAULT(true) "\n" OVERRUN(1000) "\n");
+    assert_file("out/runs.jsonl", FAULT(true) "\n");
+}
+
+TEST(a_record_that_fills_a_part_keeps_its_tick)
+{
+    run_once(10);
+    struct stat rows;
+    struct stat targets;
+    assert_int_equal(stat("out/core.csv", &rows) || stat("out/targets.jsonl", &targets), 0);
+    output.rotation.size_bytes = (uint64_t)(rows.st_size + targets.st_size + 1);
+    void *sink = open_sink(&csv_sink);
+    note(sink, OVERRUN(20));
+    store(sink, 20);
+    csv_sink.close(sink);
+    assert_file("out/runs.jsonl", OVERRUN(20) "\n");
+    assert_file("out/core.csv", HEADER ROW(10) ROW(20));
+}
+
+TEST(files_that_are_moved_away_start_anew)
+{
+    void *sink = open_sink(&csv_sink);
+    store(sink, 10);
+    assert_int_equal(rename("out/core.csv", "out/core.csv.1"), 0);
+    store(sink, 20);
+    assert_int_equal(rename("out/core.csv", "out/core.csv.2"), 0);
+    append("out/core.csv", "");
+    store(sink, 30);
+    assert_int_equal(rename("out", "old"), 0);
+    store(sink, 40);
+    csv_sink.close(sink);
+    assert_file("old/core.csv.1", HEADER ROW(10));
+    assert_file("old/core.csv.2", HEADER ROW(20));
+    assert_file("old/core.csv", HEADER ROW(30));
+    assert_file("out/core.csv", HEADER ROW(40));
+}
+
 TEST(changed_columns_start_a_part_within_a_run)
 {
     void *sink = open_sink(&csv_sink);
@@ -404,6 +479,10 @@ int main(void)
         IN_DIRECTORY(a_repair_leaves_no_file_with_only_a_header),
         IN_DIRECTORY(time_that_goes_back_starts_a_part),
         IN_DIRECTORY(a_tick_that_the_spool_replays_is_not_stored_twice),
+        IN_DIRECTORY(a_replayed_tick_is_known_by_its_lines_and_not_by_its_age),
+        IN_DIRECTORY(a_record_is_in_the_part_of_its_tick_and_a_fault_in_every_part_that_it_lasts),
+        IN_DIRECTORY(a_record_that_fills_a_part_keeps_its_tick),
+        IN_DIRECTORY(files_that_are_moved_away_start_anew),
         IN_DIRECTORY(changed_columns_start_a_part_within_a_run),
         IN_DIRECTORY(groups_of_one_name_share_a_file_only_if_their_columns_agree),
         IN_DIRECTORY(a_target_is_described_again_only_when_its_metadata_changes),

@@ -59,7 +59,7 @@ TEST(every_parcel_comes_out_in_order_or_is_counted)
             assert_int_equal(queue.ticks.last->tick->timestamp_ms, pushed);
             assert_true(queue.ticks.bytes <= queue.limit_bytes || queue.ticks.count == 1);
         } else if (choice == 4) {
-            pushed += queue_push(&queue, parcel_of_record(record), &dropped);
+            pushed += !queue_push(&queue, parcel_of_record(record), &dropped);
         } else if (queue_peek(&queue)) {
             queue_put_back(&queue, queue_pop(&queue));
             int64_t number = pop_number(&queue);
@@ -74,18 +74,22 @@ TEST(every_parcel_comes_out_in_order_or_is_counted)
     schema_unref(schema);
 }
 
-TEST(records_have_a_bound_of_their_own)
+TEST(records_have_a_bound_of_their_own_and_never_crowd_out_an_essential_one)
 {
     char record[1000];
     snprintf(record, sizeof record, "%0999d", 7);
     struct queue queue = {0};
     struct loss dropped = {0};
+    queue_push(&queue, parcel_of_record("{\"type\":\"drop\"}"), &dropped);
+    uint64_t lost = 0;
     for (int i = 0; i < 5000; i++)
-        queue_push(&queue, parcel_of_record(record), &dropped);
-    assert_false(queue_push(&queue, parcel_of_record(record), &dropped));
+        lost += queue_push(&queue, parcel_of_record(record), &dropped);
+    assert_int_equal(queue_push(&queue, parcel_of_record("{\"type\":\"stop\"}"), &dropped), 0);
     assert_between(queue.records.bytes, QUEUE_RECORD_BYTES - 2 * sizeof record, QUEUE_RECORD_BYTES);
-    while (queue_peek(&queue))
-        pop_number(&queue);
+    assert_int_equal(queue.records.count + lost, 5000);
+    assert_int_equal(queue.essentials.count, 2);
+    assert_string_equal(queue_peek(&queue)->record, "{\"type\":\"drop\"}");
+    queue_clear(&queue);
 }
 
 int main(void)
@@ -93,7 +97,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_oldest_ticks_go_and_records_stay_in_place),
         cmocka_unit_test(every_parcel_comes_out_in_order_or_is_counted),
-        cmocka_unit_test(records_have_a_bound_of_their_own),
+        cmocka_unit_test(records_have_a_bound_of_their_own_and_never_crowd_out_an_essential_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

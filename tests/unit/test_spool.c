@@ -138,6 +138,41 @@ TEST(at_the_cap_the_oldest_ticks_go_but_not_records_or_the_one_on_loan)
     spool_close(spool);
 }
 
+static void append_record(struct spool *spool, const char *type, struct loss *evicted)
+{
+    char json[2000];
+    snprintf(json, sizeof json, "{\"type\":\"%s\",\"more\":\"%01500d\"}", type, 0);
+    struct parcel *record = parcel_of_record(json);
+    assert_true(spool_append(spool, record, false, evicted, &err));
+    parcel_free(record);
+}
+
+TEST(other_records_never_keep_an_essential_one_out)
+{
+    const char *const floods[] = {"overrun", "meter_fault"};
+    for (size_t f = 0; f < COUNT_OF(floods); f++) {
+        struct loss evicted = {0};
+        struct spool *spool = open_spool(1U << 20U, &(uint64_t){1});
+        append_record(spool, "drop", &evicted);
+        for (int64_t ms = 1; ms <= 900; ms++) {
+            append_record(spool, floods[f], &evicted);
+            assert_true(append_tick(spool, ms, &evicted));
+        }
+        append_record(spool, "stop", &evicted);
+        assert_true(size_of(path) + size_of(log_path) <= 1U << 20U);
+        struct spool_count left = spool_count(spool);
+        assert_int_equal(left.ticks + evicted.count, 900);
+        assert_true(f || left.records == left.ticks + 2);
+        size_t essentials = 0;
+        for (struct parcel *parcel = NULL; (parcel = lend(spool)); parcel_free(parcel)) {
+            essentials += parcel_is_essential(parcel);
+            spool_remove_lent(spool);
+        }
+        assert_int_equal(essentials, 2);
+        spool_close(spool);
+    }
+}
+
 static void limit_files_to(rlim_t bytes)
 {
     struct rlimit limit;
@@ -266,6 +301,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(ticks_and_the_nonce_outlast_a_restart, remove_spool),
         cmocka_unit_test_teardown(at_the_cap_the_oldest_ticks_go_but_not_records_or_the_one_on_loan, remove_spool),
+        cmocka_unit_test_teardown(other_records_never_keep_an_essential_one_out, remove_spool),
         cmocka_unit_test_teardown(a_disk_that_refuses_writes_loses_and_repeats_nothing, remove_spool),
         cmocka_unit_test_teardown(a_spool_opens_and_is_replayed_on_a_disk_that_refuses_writes, remove_spool),
         cmocka_unit_test_teardown(order_holds_while_the_writer_and_the_spooler_race, remove_spool),
