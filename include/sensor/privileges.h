@@ -1,4 +1,4 @@
-/* Gives up the capabilities that a run does not need. */
+/* Gives up the capabilities that a run does not need, and says how to get those that it lacks. */
 #pragma once
 
 #include <sensor/error.h>
@@ -13,6 +13,11 @@ struct privilege_needs {
 
 /* Whether writing to `path`, or to a file directly in it, could take more than being its owner. It need not exist. */
 bool privileges_path_is_foreign(const char *path);
+
+/* Whether this process is in a user namespace, where being root and holding capabilities count for little. */
+bool privileges_are_confined(void);
+/* The remedy for a denial: `usual`, which asks for root or a capability, unless a user namespace makes that futile. */
+const char *privileges_remedy(const char *usual);
 
 /*
  * Keeps those of the capabilities held that are needed, and forbids gaining any. Capabilities belong to a thread, so

@@ -4,6 +4,7 @@
 #include "kernel.h"
 
 #include <sensor/cleanup.h>
+#include <sensor/privileges.h>
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -23,15 +24,16 @@ bool perf_advise(struct error *err)
     int paranoia = 0;
     switch (err->cause) {
     case EACCES:
-        error_advise(err, "run as root, or grant CAP_PERFMON (CAP_SYS_ADMIN before Linux 5.8)");
+        error_advise(err, "%s",
+                     privileges_remedy("run as root, or grant CAP_PERFMON (CAP_SYS_ADMIN before Linux 5.8)"));
         if (host_perf_paranoia(&paranoia) && paranoia > 0)
             error_advise(err, "or lower kernel.perf_event_paranoid from %d to 0", paranoia);
-        if (paranoia > 2)
+        if (paranoia > 2 && !privileges_are_confined())
             error_advise(err, "above 2, Debian's and Ubuntu's kernels may ask for CAP_SYS_ADMIN");
         return false;
     case EPERM:
-        return error_advise(err, "grant CAP_PERFMON (CAP_SYS_ADMIN before Linux 5.8), and let the container's or "
-                                 "unit's seccomp filter allow perf_event_open");
+        return error_advise(err, "%s, and let the container's or unit's seccomp filter allow perf_event_open",
+                            privileges_remedy("grant CAP_PERFMON (CAP_SYS_ADMIN before Linux 5.8)"));
     case ENOSYS:
         return error_advise(err, "use a kernel with CONFIG_PERF_EVENTS, outside a sandbox such as gVisor");
     case EMFILE:

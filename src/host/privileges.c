@@ -15,6 +15,22 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+/* The kernel's PROC_USER_INIT_INO. */
+#define INITIAL_USER_NAMESPACE_INODE 0xeffffffdU
+
+bool privileges_are_confined(void)
+{
+    struct stat namespace;
+    return stat("/proc/self/ns/user", &namespace) == 0 && namespace.st_ino != INITIAL_USER_NAMESPACE_INODE;
+}
+
+const char *privileges_remedy(const char *usual)
+{
+    return privileges_are_confined() ? "this process is in a user namespace, as in a rootless or unprivileged "
+                                       "container, where root and capabilities do not count; run it outside"
+                                     : usual;
+}
+
 static bool is_ours(const struct stat *file)
 {
     return file->st_uid == geteuid() && (file->st_mode & S_IWUSR) &&

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import Sensors, read_csv, sensor_binary, totals
+from support import Sensors, read_csv, require, sensor_binary, totals
 from support.users import NOBODY, as_nobody, counting_capability, home_of_nobody, permitted
 
 ID = "a" * 64
@@ -51,6 +51,14 @@ def test_a_missing_capability_is_named(user_sensors):
         assert "CAP_PERFMON" in refusal()
     if COUNTING == "perfmon":
         assert "CAP_BPF" in refusal("perfmon", backend="bpf")
+
+
+@pytest.mark.parametrize("command", [["--duration", "1s"], ["check"], ["events"]], ids=["run", "check", "events"])
+def test_root_of_a_user_namespace_is_told_of_it_and_not_to_become_root(sensors, command):
+    require(int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 0, "needs perf_event_paranoid above 0")
+    result = sensors.run(*command, config=sensors.config(), prefix=["unshare", "-Ur"], expect=3)
+    refusal = result.stdout + result.stderr
+    assert "in a user namespace" in refusal and "as root" not in refusal and "grant" not in refusal
 
 
 @pytest.mark.parametrize("extra", [[], ["dac_read_search"]])
