@@ -63,6 +63,7 @@ struct names_config {
     struct strings containers; /* containers: storage roots of Podman and CRI-O */
     struct strings containerd; /* containerd: state directories */
     struct strings kubelet;    /* kubelet: log directories */
+    struct strings libvirt;    /* libvirt: state directories */
 };
 
 /* kubernetes */
@@ -187,6 +188,8 @@ struct config *config_ref(struct config *config);
 /* Accepts NULL. */
 void config_unref(struct config *config);
 
+/* Whether a run counts cgroups, and not only the whole machine. */
+bool config_has_targets(const struct config *config);
 /* The config for runs.jsonl, without secrets. The caller owns it. */
 json_object *config_describe(const struct config *config);
 /* Adds the keys that differ and take effect only on a restart to `keys`. False when memory ran out. */

@@ -119,6 +119,7 @@ bool read_names(json_object *value, void *destination, struct error *err)
         {"containers", NULL, field_strings, offsetof(struct names_config, containers)},
         {"containerd", NULL, field_strings, offsetof(struct names_config, containerd)},
         {"kubelet", NULL, field_strings, offsetof(struct names_config, kubelet)},
+        {"libvirt", NULL, field_strings, offsetof(struct names_config, libvirt)},
     };
     struct names_config *names = destination;
     return read_switchable(value, fields, COUNT_OF(fields), names, &names->enabled, err);

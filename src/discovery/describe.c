@@ -15,8 +15,8 @@ static const struct sort {
     enum target_kind kind; /* a directory of this kind is such a thing; TARGET_MACHINE for none */
     const char *keys[SORT_MAX_KEYS];
 } sorts[] = {
-    {TARGET_CONTAINER, {"container_id", "container_name", "image"}},
-    {TARGET_VM, {"vm_name"}},
+    {TARGET_CONTAINER, {"container_id", "container_name", "image", "libvirt_id"}},
+    {TARGET_VM, {"vm_name", "libvirt_id"}},
     {TARGET_JOB, {"job_id"}},
     {TARGET_UNIT, {"unit"}},
     {TARGET_MACHINE, {"pod_uid", "pod_name", "namespace", "qos"}},
@@ -71,16 +71,25 @@ static bool is_chosen(const char *key, const char *prefix, const struct strings 
     return false;
 }
 
+/* A path only hints at a container's runtime, and libvirt shortens the names that it puts there. */
+static bool look_up_prevails(const char *key, enum target_kind kind, const struct metadata *from_rules)
+{
+    if (strcmp(key, "runtime") == 0)
+        return kind == TARGET_CONTAINER;
+    return (strcmp(key, "vm_name") == 0 || strcmp(key, "container_name") == 0) &&
+           metadata_get(from_rules, "libvirt_id");
+}
+
 bool describe_found(const struct directory *directory, const struct metadata *found, const struct config *filter,
                     struct metadata *metadata)
 {
-    bool container = directory_rule(directory)->kind == TARGET_CONTAINER;
     for (size_t i = 0; i < found->count; i++) {
         const struct metadata_pair *pair = &found->pairs[i];
         if (filter && !(is_chosen(pair->key, "label_", &filter->report_labels) &&
                         is_chosen(pair->key, "annotation_", &filter->report_annotations)))
             continue;
-        if (metadata_get(metadata, pair->key) && !(container && strcmp(pair->key, "runtime") == 0))
+        if (metadata_get(metadata, pair->key) &&
+            !look_up_prevails(pair->key, directory_rule(directory)->kind, metadata))
             continue;
         if (!metadata_set(metadata, pair->key, pair->value))
             return false;

@@ -10,7 +10,7 @@
 bool describe_metadata(const struct tree *tree, const struct directory *directory, struct metadata *metadata);
 /*
  * Adds a look-up's answer to what the rules said: all of it, or what reports carry if there is a `filter`. The rules
- * prevail, but for a container's runtime, at which a path only hints.
+ * prevail, but for a container's runtime, at which a path only hints, and for the name of a domain of libvirt.
  */
 bool describe_found(const struct directory *directory, const struct metadata *found, const struct config *filter,
                     struct metadata *metadata);

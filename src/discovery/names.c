@@ -28,8 +28,8 @@ enum {
 
 struct workload {
     uint64_t id;
-    char *container_id;
-    char *pod_uid;
+    struct metadata from_rules;
+    struct names_query query; /* points into the above */
     int64_t asked_ns;
     int64_t due_ns; /* of the next look in the files; NEVER once they have told all */
     struct metadata from_files;
@@ -75,8 +75,7 @@ static int compare_ids(const void *a, const void *b)
 static void workload_free(void **item)
 {
     struct workload *workload = *item;
-    free(workload->container_id);
-    free(workload->pod_uid);
+    metadata_clear(&workload->from_rules);
     metadata_clear(&workload->from_files);
     metadata_clear(&workload->from_pod);
     free(workload);
@@ -117,7 +116,7 @@ static void unqueue_answer(struct names *names, struct workload *workload)
 
 static int64_t first_answer_ns(const struct names *names, const struct workload *workload)
 {
-    if (names->pods && workload->pod_uid && !workload->pod_revision)
+    if (names->pods && workload->query.pod_uid && !workload->pod_revision)
         return workload->asked_ns + (names->pods_listed ? POD_GRACE_NS : POD_LIST_GRACE_NS);
     if (workload->due_ns == workload->asked_ns)
         return NEVER; /* the first look is still to come */
@@ -140,9 +139,8 @@ static void answer_if_due(struct names *names, struct workload *workload, bool c
 
 static bool update_from_pod(struct names *names, struct workload *workload)
 {
-    struct names_query query = {workload->container_id, workload->pod_uid};
-    return names->pods && workload->pod_uid &&
-           pods_find(names->pods, &query, &workload->pod_revision, &workload->from_pod);
+    return names->pods && workload->query.pod_uid &&
+           pods_find(names->pods, &workload->query, &workload->pod_revision, &workload->from_pod);
 }
 
 /* Rounded to a grid, so that retries come in batches which share one listing and one wake-up. */
@@ -161,9 +159,30 @@ static int64_t thread_cpu_ns(void)
     return now.tv_sec * NS_PER_S + now.tv_nsec;
 }
 
-static char *copy_or_null(const char *text)
+static struct names_query query_of(const struct metadata *from_rules)
 {
-    return text ? strdup(text) : NULL;
+    return (struct names_query){metadata_get(from_rules, "container_id"), metadata_get(from_rules, "pod_uid")};
+}
+
+static bool has_question(const struct metadata *from_rules)
+{
+    struct names_query query = query_of(from_rules);
+    return query.container_id || query.pod_uid || metadata_get(from_rules, "libvirt_id");
+}
+
+static bool find_in_files(struct names_files *files, const struct metadata *from_rules, int64_t asked_ns,
+                          struct metadata *found)
+{
+    struct names_query query = query_of(from_rules);
+    if (query.container_id || query.pod_uid)
+        return names_files_find(files, &query, asked_ns, found);
+    const char *vm_name = metadata_get(from_rules, "vm_name");
+    struct names_domain domain = {
+        .id = metadata_get(from_rules, "libvirt_id"),
+        .short_name = vm_name ? vm_name : metadata_get(from_rules, "container_name"),
+        .container = !vm_name,
+    };
+    return !domain.short_name || names_files_find_domain(files, &domain, asked_ns, found);
 }
 
 /* Drops the lock meanwhile, so the workload may be gone afterwards. */
@@ -171,14 +190,13 @@ static void look_up(struct names *names, struct workload *workload)
 {
     uint64_t id = workload->id;
     int64_t due_ns = workload->due_ns;
-    auto_free char *container_id = copy_or_null(workload->container_id);
-    auto_free char *pod_uid = copy_or_null(workload->pod_uid);
+    auto_metadata struct metadata from_rules = {0};
+    bool copied = metadata_merge(&from_rules, &workload->from_rules);
     auto_metadata struct metadata found = {0};
 
     pthread_mutex_unlock(&names->lock);
     int64_t cpu_ns = thread_cpu_ns();
-    bool whole = !names->config->names.enabled ||
-                 names_files_find(names->files, &(struct names_query){container_id, pod_uid}, due_ns, &found);
+    bool whole = !names->config->names.enabled || (copied && find_in_files(names->files, &from_rules, due_ns, &found));
     cpu_ns = thread_cpu_ns() - cpu_ns;
     pthread_mutex_lock(&names->lock);
 
@@ -357,23 +375,33 @@ static void forget(struct names *names, uint64_t id)
     zhashx_delete(names->workloads, &id);
 }
 
+bool names_subject(const struct metadata *from_rules, char **subject)
+{
+    struct names_query query = query_of(from_rules);
+    const char *domain = metadata_get(from_rules, "libvirt_id");
+    *subject = NULL;
+    return !has_question(from_rules) || asprintf(subject, "%s/%s/%s", query.container_id ? query.container_id : "",
+                                                 query.pod_uid ? query.pod_uid : "", domain ? domain : "") >= 0;
+}
+
 void names_watch(struct names *names, uint64_t id, const struct metadata *from_rules)
 {
     struct workload *workload = calloc(1, sizeof *workload);
-    if (!workload) {
+    if (!workload || !metadata_merge(&workload->from_rules, from_rules)) {
         log_error("cannot look up a target's names: out of memory");
+        if (workload)
+            workload_free((void **)&workload);
         return;
     }
     workload->id = id;
-    workload->container_id = copy_or_null(metadata_get(from_rules, "container_id"));
-    workload->pod_uid = copy_or_null(metadata_get(from_rules, "pod_uid"));
+    workload->query = query_of(&workload->from_rules);
     workload->asked_ns = workload->due_ns = clock_monotonic_ns();
 
     pthread_mutex_lock(&names->lock);
     forget(names, id);
     zhashx_insert(names->workloads, &workload->id, workload);
     names->unanswered++;
-    if (workload->container_id || workload->pod_uid) {
+    if (has_question(from_rules)) {
         workload->in_work = zlistx_add_start(names->work, workload);
         pthread_cond_signal(&names->wake);
     } else {

@@ -4,15 +4,13 @@
 #include <sensor/cleanup.h>
 #include <sensor/clock.h>
 #include <sensor/log.h>
+#include <sensor/privileges.h>
 
 #include <string.h>
 
 /* The kubelet knows least, so it comes last. */
 static const struct names_source *const sources[] = {
-    &names_docker,
-    &names_containers,
-    &names_containerd,
-    &names_kubelet,
+    &names_docker, &names_containers, &names_containerd, &names_libvirt, &names_kubelet,
 };
 
 struct names_files {
@@ -49,22 +47,23 @@ static bool find_in(struct names_files *files, bool of_users, const struct names
 {
     for (size_t i = 0; i < files->places.count; i++) {
         struct names_place *place = &files->places.items[i];
-        if ((place->owner != NAMES_ANY_OWNER) == of_users && place->source->find(place, query, found))
+        if ((place->owner != NAMES_ANY_OWNER) == of_users && place->source->find &&
+            place->source->find(place, query, found))
             return true;
     }
     return false;
 }
 
-static void warn_of_denials(struct names_files *files)
+static void warn_of_denials(struct names_files *files, bool of_domains)
 {
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
         for (size_t j = 0; j < files->places.count && !files->warned[i]; j++) {
             const struct names_place *place = &files->places.items[j];
-            files->warned[i] = place->source == sources[i] && place->denied;
+            files->warned[i] = place->source == sources[i] && place->denied && of_domains == !sources[i]->find;
             if (files->warned[i])
-                log_warning("cannot read the names that %s keeps in %s: permission denied; grant "
-                            "CAP_DAC_READ_SEARCH, or set names.enabled to false",
-                            sources[i]->name, place->path);
+                log_warning("cannot read the names that %s keeps in %s: permission denied; %s, or set "
+                            "names.enabled to false",
+                            sources[i]->name, place->path, privileges_remedy("grant CAP_DAC_READ_SEARCH"));
         }
     }
 }
@@ -75,17 +74,22 @@ static bool is_file_name(const char *id)
     return id && *id && *id != '.' && !strchr(id, '/');
 }
 
+static void list_system_places(struct names_files *files, int64_t asked_ns)
+{
+    if (!files->listed_ns || files->listed_ns < asked_ns) {
+        names_files_rest(files);
+        files->listed_ns = clock_monotonic_ns();
+        names_places_add(&files->places, files->config, sources, COUNT_OF(sources), false);
+    }
+}
+
 bool names_files_find(struct names_files *files, const struct names_query *query, int64_t asked_ns,
                       struct metadata *found)
 {
     struct names_query checked = {is_file_name(query->container_id) ? query->container_id : NULL, query->pod_uid};
     if (!checked.container_id && !checked.pod_uid)
         return true;
-    if (!files->listed_ns || files->listed_ns < asked_ns) {
-        names_files_rest(files);
-        files->listed_ns = clock_monotonic_ns();
-        names_places_add(&files->places, files->config, sources, COUNT_OF(sources), false);
-    }
+    list_system_places(files, asked_ns);
     if (find_in(files, false, &checked, found))
         return true;
     /* No user gets to name a pod, or what the system knows in part. */
@@ -97,6 +101,19 @@ bool names_files_find(struct names_files *files, const struct names_query *query
             return true;
     }
     if (!found->count)
-        warn_of_denials(files);
+        warn_of_denials(files, false);
+    return false;
+}
+
+bool names_files_find_domain(struct names_files *files, const struct names_domain *domain, int64_t asked_ns,
+                             struct metadata *found)
+{
+    list_system_places(files, asked_ns);
+    for (size_t i = 0; i < files->places.count; i++) {
+        struct names_place *place = &files->places.items[i];
+        if (place->source->find_domain && place->source->find_domain(place, domain, found))
+            return true;
+    }
+    warn_of_denials(files, true);
     return false;
 }

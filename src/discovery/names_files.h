@@ -1,4 +1,4 @@
-/* Finds a container's names in the files that runtimes and the kubelet keep on the node. One thread only. */
+/* Finds a workload's names in the files that runtimes and the kubelet keep on the node. One thread only. */
 #pragma once
 
 #include <sensor/config.h>
@@ -7,6 +7,13 @@
 struct names_query {
     const char *container_id;
     const char *pod_uid;
+};
+
+/* A domain of libvirt, as its cgroup names it. */
+struct names_domain {
+    const char *id;
+    const char *short_name;
+    bool container; /* and not a VM */
 };
 
 struct names_files;
@@ -22,5 +29,8 @@ void names_files_free(struct names_files *files);
  */
 bool names_files_find(struct names_files *files, const struct names_query *query, int64_t asked_ns,
                       struct metadata *found);
+/* The same for a domain's real name. */
+bool names_files_find_domain(struct names_files *files, const struct names_domain *domain, int64_t asked_ns,
+                             struct metadata *found);
 /* Frees the listings. */
 void names_files_rest(struct names_files *files);

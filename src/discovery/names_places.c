@@ -37,15 +37,26 @@ static int open_regular(const char *path, uid_t owner, size_t *size)
     return fd;
 }
 
-static json_object *read_json(int fd, size_t size)
+/* `size` goes in as the file's, and comes out as the text's. */
+static char *read_text(int fd, size_t *size)
 {
-    if (size > MAX_FILE_BYTES) {
+    if (*size > MAX_FILE_BYTES) {
         errno = EFBIG;
         return NULL;
     }
-    auto_free char *text = malloc(size + 1);
-    ssize_t got = text ? TEMP_FAILURE_RETRY(read(fd, text, size)) : -1;
-    return got < 0 ? NULL : names_json_parse(text, (size_t)got);
+    auto_free char *text = malloc(*size + 1);
+    ssize_t got = text ? TEMP_FAILURE_RETRY(read(fd, text, *size)) : -1;
+    if (got < 0)
+        return NULL;
+    *size = (size_t)got;
+    text[got] = '\0';
+    return steal(text);
+}
+
+static json_object *read_json(int fd, size_t size)
+{
+    auto_free char *text = read_text(fd, &size);
+    return text ? names_json_parse(text, size) : NULL;
 }
 
 int names_place_open(struct names_place *place, const char *directory, const char *file, size_t *size)
@@ -56,6 +67,13 @@ int names_place_open(struct names_place *place, const char *directory, const cha
     int fd = open_regular(path, place->owner, size);
     place->denied |= fd < 0 && errno == EACCES;
     return fd;
+}
+
+char *names_place_read_text(struct names_place *place, const char *directory, const char *file)
+{
+    size_t size = 0;
+    auto_close int fd = names_place_open(place, directory, file, &size);
+    return fd < 0 ? NULL : read_text(fd, &size);
 }
 
 json_object *names_place_read(struct names_place *place, const char *directory, const char *file)

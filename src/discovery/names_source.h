@@ -25,16 +25,20 @@ struct names_source {
     const char *settings_file;      /* a JSON file that may name one more, or NULL */
     const char *settings_key;       /* its member that does */
     const char *const *directories; /* the places below each of those */
-    /* Adds what the place knows, and returns whether it had the container's own record. */
+    /* Adds what the place knows, and returns whether it had the workload's own record. A source has one of these. */
     bool (*find)(struct names_place *place, const struct names_query *query, struct metadata *found);
+    bool (*find_domain)(struct names_place *place, const struct names_domain *domain, struct metadata *found);
 };
 
 extern const struct names_source names_docker;
 extern const struct names_source names_containers;
 extern const struct names_source names_containerd;
+extern const struct names_source names_libvirt;
 extern const struct names_source names_kubelet;
 
 /* Opens PLACE/DIRECTORY/FILE without waiting, if it is a regular file of the place's owner and no link. Else -1. */
 int names_place_open(struct names_place *place, const char *directory, const char *file, size_t *size);
+/* The text of such a file if its size is within bounds, for the caller to free. Else NULL. */
+char *names_place_read_text(struct names_place *place, const char *directory, const char *file);
 /* Parses such a file if its size is within bounds, for the caller to own. Else NULL. */
 json_object *names_place_read(struct names_place *place, const char *directory, const char *file);

@@ -84,6 +84,35 @@ static void expect(const char *container_id, const char *pod_uid, bool whole, co
     expect_with(&(struct names_config){.root = root}, (struct names_query){container_id, pod_uid}, whole, pairs);
 }
 
+/* `name` is "" where none is to be found. */
+static void expect_domain(struct names_domain domain, const char *name)
+{
+    const struct names_config config = {.root = root};
+    struct names_files *files = names_files_new(&config);
+    auto_metadata struct metadata found = {0};
+    bool whole = names_files_find_domain(files, &domain, 0, &found);
+    names_files_free(files);
+    assert_string_equal(whole ? metadata_get(&found, domain.container ? "container_name" : "vm_name") : "", name);
+}
+
+TEST(libvirt_gives_the_name_of_the_domain_with_that_id)
+{
+    put("/run/libvirt/qemu/db_prod.xml", "<domstatus pid='31'>\n<vcpu id='4'/>\n<domain type='kvm' id='3'>");
+    put("/run/libvirt/qemu/db_prod.pid", "31");
+    put("/run/libvirt/qemu/dbprod.xml", "<domstatus>\n<domain type='kvm' id='31'>");
+    put("/run/libvirt/qemu/db prod (copy).xml", "<domstatus>\n<domain type='kvm' id='4'>");
+    put("/run/libvirt/qemu/база.xml", "<domstatus>\n<domain type='kvm' id='5'>");
+    put("/run/libvirt/qemu/dbprod_.xml", "<domstatus>\n<domain type='kvm' id=");
+    put("/run/libvirt/lxc/db+prod.xml", "<domstatus>\n<domain type='lxc' id='3'>");
+    expect_domain((struct names_domain){"3", "dbprod", false}, "db_prod");
+    expect_domain((struct names_domain){"31", "dbprod", false}, "dbprod");
+    expect_domain((struct names_domain){"4", "dbprodco", false}, "db prod (copy)");
+    expect_domain((struct names_domain){"5", "5", false}, "база");
+    expect_domain((struct names_domain){"3", "dbprod", true}, "db+prod");
+    expect_domain((struct names_domain){"6", "dbprod", false}, "");
+    expect_domain((struct names_domain){"3", "web", false}, "");
+}
+
 TEST(docker_gives_name_image_and_labels)
 {
     put(DOCKER_FILE, "{'Name':'/web','Config':{'Image':'nginx:1','Labels':{'a':'b\\u001b[2J','n':3}}}");
@@ -230,6 +259,7 @@ TEST(labels_are_bounded_and_leave_out_the_applied_manifest)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        IN_ROOT(libvirt_gives_the_name_of_the_domain_with_that_id),
         IN_ROOT(docker_gives_name_image_and_labels),
         IN_ROOT(docker_is_found_where_it_was_moved),
         IN_ROOT(docker_under_a_kubelet_gives_the_pod),
