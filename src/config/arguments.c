@@ -6,6 +6,7 @@
 #include <getopt.h>
 #include <json-c/json.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum {
     MAX_COMMAND_FLAGS = 32,
@@ -73,11 +74,25 @@ static bool start_group(struct parser *parser, const struct use *use, struct err
     return parser->group != NULL;
 }
 
+/* That a file has the name is not enough: the usual group is "core", and so is the usual crash dump. */
+static bool names_a_config(const char *word)
+{
+    const char *extension = strrchr(word, '.');
+    if (strchr(word, '/') || (extension && strcasecmp(extension, ".json") == 0))
+        return true;
+    struct stat file;
+    if (stat(word, &file) < 0 || !S_ISREG(file.st_mode))
+        return false;
+    struct error ignored;
+    auto_json json_object *json = extension ? NULL : json_file_load(word, &ignored);
+    return extension || json;
+}
+
 static bool set_file_or_start_group(struct parser *parser, const struct use *use, struct error *err)
 {
     for (const struct use *next = use + 1; next < parser->end; next++) {
         if (next->flag->letter == 'e')
-            return start_group(parser, use, err);
+            return names_a_config(use->value) ? set_file(parser, use, err) : start_group(parser, use, err);
         if (next->flag->letter == 'c' || next->flag->letter == 's')
             break;
     }
@@ -86,8 +101,9 @@ static bool set_file_or_start_group(struct parser *parser, const struct use *use
 
 static bool check_in_group(const struct parser *parser, const struct use *use, struct error *err)
 {
-    return parser->group || error_set(err, STATUS_INVALID, "-%c belongs to a group; put -s GROUP or -c GROUP before it",
-                                      use->flag->letter);
+    return parser->group ||
+           error_set(err, STATUS_INVALID, "-%c belongs to a group%s; put -s GROUP or -c GROUP before it",
+                     use->flag->letter, parser->arguments->config_file ? ", not to the config file" : "");
 }
 
 static bool add_event(struct parser *parser, const struct use *use, struct error *err)

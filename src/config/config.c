@@ -38,6 +38,7 @@ static struct config *load(const struct arguments *arguments, struct error *err)
     struct config *config = build(file, file_json, arguments->overrides, err);
     if (config) {
         selection_review(config->selection, config->names.enabled, config->kubernetes.watch_pods);
+        config_warn_of_unused_keys(config);
         return config;
     }
     if (is_fault_of_file(file, file_json, err))
@@ -53,6 +54,14 @@ struct config *config_load(const struct arguments *arguments, struct error *err)
     if (!config)
         secrets_hide_in_error(err);
     return config;
+}
+
+bool config_has_targets(const struct config *config)
+{
+    for (size_t i = 0; i < config->group_count; i++)
+        if (!config->groups[i].system)
+            return true;
+    return config->energy == ENERGY_ON;
 }
 
 struct config *config_ref(struct config *config)
@@ -106,8 +115,8 @@ void config_unref(struct config *config)
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         free(texts[i]);
     struct strings *lists[] = {
-        &config->report_labels,    &config->report_annotations, &config->names.docker,
-        &config->names.containers, &config->names.containerd,   &config->names.kubelet,
+        &config->report_labels,    &config->report_annotations, &config->names.docker,  &config->names.containers,
+        &config->names.containerd, &config->names.kubelet,      &config->names.libvirt,
     };
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         strings_clear(lists[i]);

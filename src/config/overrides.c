@@ -1,6 +1,8 @@
 /* Lays what the flags say over what the file says. */
 #include "parts.h"
 
+#include <sensor/log.h>
+
 #include <json-c/json.h>
 #include <string.h>
 
@@ -85,8 +87,11 @@ static bool override_output(json_object *json, json_object *flags, struct error 
         return error_no_memory(err);
     if (!amended && !member_set(output, "type", type ? copy_of(type) : json_object_new_string("csv"), err))
         return false;
+    bool discards = has_type(output, "null"); /* hwpc-sensor accepts the other flags then */
+    if (discards && json_object_object_length(flags) > (type ? 1 : 0))
+        log_warning("-U, -P, -D and -C are not used, as the output is \"null\"; choose another with -r");
     json_object_object_foreach (flags, key, value) {
-        if (value == type || has_type(output, "null")) /* hwpc-sensor ignores the other flags then */
+        if (value == type || discards)
             continue;
         if (!(strcmp(key, "uri") == 0 ? set_location(output, value, err) : replace(output, key, NULL, value, err)))
             return false;

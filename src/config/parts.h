@@ -44,6 +44,9 @@ field_reader read_port;      /* unsigned */
 bool groups_finish(struct config *config, struct error *err);
 bool outputs_config_finish(struct config *config, struct error *err);
 
+/* Logs each key that another setting leaves without effect. */
+void config_warn_of_unused_keys(const struct config *config);
+
 /* Turns a socket output's `uri` as people write it into a bare host and a port, or a path. */
 bool socket_address_finish(struct output_config *output, struct error *err);
 

@@ -57,6 +57,50 @@ def test_a_command_line_of_hwpc_sensor_records(sensors, cgroup):
     assert seen == {("node", "all", "whole"), ("node", container.target, "core")}
 
 
+@pytest.mark.parametrize("name, exists", [("my.json", True), ("MY.JSON", False), ("./my", False), ("my.conf", True),
+                                          ("settings", True)])
+def test_a_config_before_an_event_is_not_taken_for_a_group(cli, tmp_path, name, exists):
+    if exists:
+        (tmp_path / name).write_text("{}")
+    refusal = cli("-c", name, "-e", "page-faults", "--duration", "100ms", expect=2).stderr
+    assert "-e belongs to a group, not to the config file" in refusal
+    assert not (tmp_path / "sensor-data").exists()
+
+
+def test_a_config_may_stand_among_the_flags_of_a_group_that_is_named_like_a_crash_dump(cli, cgroup, tmp_path):
+    (tmp_path / "core").write_bytes(b"\x7fELF")
+    (tmp_path / "my.json").write_text('{"name": "from-the-file"}')
+    cgroup.make("a.service")
+    cli("-c", "core", "-e", "cpu-clock", "-c", "my.json", "-e", "page-faults", "-p", cgroup, "--duration", "100ms")
+    assert {(report.sensor, group, event) for report in read_csv(tmp_path / "sensor-data")
+            for group, _, _, values in report.rows() for event in values if not event.startswith("time_")} == {
+        ("from-the-file", "core", "cpu-clock"), ("from-the-file", "core", "page-faults")}
+
+
+CORE = {"core": {"events": "auto"}}
+
+
+@pytest.mark.parametrize("config, key, remedy", [
+    ({"container": CORE, "Idle-Watts": {"pkg": 20}}, "idle_watts", {"energy": True}),
+    ({"energy": False, "idle_watts": {"pkg": 20}}, "idle_watts", {"energy": "auto"}),
+    ({"names": {"enabled": False, "root": "/host"}}, "names.root", {"names": {"root": "/host"}}),
+    ({"names": False, "report_labels": "app"}, "report_labels", {"names": True}),
+    ({"kubernetes": {"node_name": "n"}}, "kubernetes.node_name", {"kubernetes": {"node_name": "n", "watch_pods": 1}}),
+    ({"report_annotations": "a"}, "report_annotations", {"kubernetes": {"watch_pods": True}}),
+    ({"http": {"enabled": False, "port": 1}}, "http.port", {"http": {"port": 1}}),
+    ({"system": CORE, "rest_of_machine": True, "names": False}, "rest_of_machine", {"container": CORE}),
+    ({"system": CORE, "limits": {"targets": 5}}, "limits.targets", {"energy": True}),
+])
+def test_a_key_that_another_leaves_without_effect_gets_a_warning(cli, config, key, remedy):
+    assert re.findall(r"warning: (\S+) is not used", cli("check", "--config-only", config=config).stderr) == [key]
+    assert cli("check", "--config-only", config={**config, **remedy}).stderr == ""
+
+
+def test_flags_that_the_null_output_leaves_without_effect_get_a_warning(cli):
+    assert "are not used" in cli("check", "--config-only", "-r", "null", "-U", "out").stderr
+    assert cli("check", "--config-only", "-r", "null").stderr == ""
+
+
 def test_a_password_from_the_environment_is_neither_logged_nor_recorded(sensors, mongod):
     uri = f"{mongod.uri.rstrip('/')}/?tls=false&appName=a&authMechanismProperties=KEY:hunter2"
     sensor = sensors.start("-v", env={"URI": uri}, extra_outputs=[{**MONGODB, "uri": "${URI}"}, {"type": "csv"}])
@@ -70,7 +114,7 @@ def test_a_password_from_the_environment_is_neither_logged_nor_recorded(sensors,
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
 def test_an_example_satisfies_parser_and_schema(cli, path):
     VALIDATOR.validate(json.loads(path.read_text()))
-    cli("check", "--config-only", "-c", path, env={"NODE_NAME": "node"})
+    assert "not used" not in cli("check", "--config-only", "-c", path, env={"NODE_NAME": "node"}).stderr
 
 
 def options(schema):
