@@ -28,6 +28,14 @@ static const char *strip_base(const char *typed, const struct hierarchy *hierarc
     size_t digits = strspn(typed, "0123456789");
     const char *colon = digits && typed[digits] == ':' ? strstr(typed + digits + 1, ":/") : NULL;
     const char *path = colon ? colon + 1 : typed;
+    if (below(path, "/..")) {
+        error_set(err, STATUS_INVALID,
+                  "%s: a path that starts with \"/..\" was read inside a cgroup namespace, such as a container's, and "
+                  "names a cgroup outside it without saying where; read /proc/PID/cgroup on the host, or give the "
+                  "cgroup's directory",
+                  typed);
+        return NULL;
+    }
     if (!hierarchy)
         return path;
     const char *rest = below(path, colon ? hierarchy->place : hierarchy->base);

@@ -61,6 +61,8 @@ def test_explain_says_why_a_path_is_not_counted(explain, cgroup):
 @pytest.mark.parametrize("arguments, message", [
     ([], "expected a cgroup path"), (["/a/../b"], '".."'), (["/a" * 101], "deep"), (["/" + "a" * 5000], "limit"),
     (["/sys/fs/cgroup/elsewhere"], "not below the base path"),
+    (["0::/../../system.slice/x.scope"], "cgroup namespace"), (["7:perf_event:/.."], "cgroup namespace"),
+    (["/../x.scope"], "cgroup namespace"),
 ])
 def test_explain_refuses_what_is_no_cgroup_path(cli, cgroup, arguments, message):
     assert message in cli("explain", *arguments, config={"cgroup_basepath": cgroup}, expect=2).stderr
