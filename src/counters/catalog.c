@@ -102,6 +102,13 @@ static void consider(void *context, const char *name, const char *description)
     buffer_printf(&best->names, "%s\"%s\"", best->count++ ? " or " : "", name);
 }
 
+/* The cores' own are "cpu", "cpu_core" and the like, and Arm's "armv8_pmuv3_0" and the like. */
+static bool names_another_pmu(const char *name)
+{
+    return strchr(name, '/') && strncasecmp(name, "cpu", strlen("cpu")) != 0 &&
+           strncasecmp(name, "armv", strlen("armv")) != 0;
+}
+
 bool event_suggest(const struct host *host, const char *name, struct error *err)
 {
     if (err->cause != ENOENT)
@@ -112,7 +119,7 @@ bool event_suggest(const struct host *host, const char *name, struct error *err)
         catalog_walk(&best.catalog, consider, &best);
     if (best.count && buffer_text(&best.names))
         error_advise(err, "did you mean %s?", best.names.data);
-    else if (host->core_pmu_count)
+    else if (host->core_pmu_count || names_another_pmu(name))
         error_advise(err, "see `sensor events`");
     else
         error_advise(err, "there is no hardware PMU here; see `sensor events`");

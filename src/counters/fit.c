@@ -2,6 +2,7 @@
 #include "kernel.h"
 #include "perf_group.h"
 #include "planner.h"
+#include "topdown.h"
 
 #include <sensor/cleanup.h>
 #include <sensor/clock.h>
@@ -30,6 +31,18 @@ static void trial_add_counters(struct trial *trial, const struct event *events, 
     for (size_t e = 0; e < count; e++)
         if (events[e].scope == SCOPE_CORE && (events[e].core_types >> core_type & 1))
             trial_add(trial, &events[e], core_type);
+}
+
+/* A trial of several groups is one group, and the top-down metrics in it need their leader as in their own. */
+static void trial_lead_with_slots(struct trial *trial, const struct host *host)
+{
+    for (size_t e = 1; e < trial->count && e < MAX_GROUP_EVENTS; e++) {
+        const struct perf_event_attr *attr = trial->attrs[e];
+        if (topdown_is_slots(host, attr)) {
+            trial->attrs[e] = trial->attrs[0];
+            trial->attrs[0] = attr;
+        }
+    }
 }
 
 /* Returns how many joined the group, with errno set if not all. */
@@ -133,6 +146,7 @@ static bool fit_groups(const struct host *host, const struct group *groups, size
             for (unsigned copy = 0; (group->core_types >> type & 1) && copy < (group->system ? 1 : nesting); copy++)
                 trial_add_counters(&trial, group->events, group->event_count, type);
         trial_add_counters(&trial, extra, extra_count, type);
+        trial_lead_with_slots(&trial, host);
         if (cpu >= 0 && !trial_fits(&trial))
             return false;
     }

@@ -61,6 +61,17 @@ static const struct equivalent {
     {"RETIRED_OPS", "rc1", VENDOR_AMD, 0x19, UINT_MAX, "Macro-ops retired"},
 };
 
+/* Found by encode_from_sysfs(), but known to users under these names. */
+static const struct msr_event {
+    const char *name;
+    const char *file;
+    const char *description;
+} msr_events[] = {
+    {"TSC", "tsc", "Ticks of the time-stamp counter"},
+    {"APERF", "aperf", "Cycles at the actual frequency, while not idle"},
+    {"MPERF", "mperf", "Cycles at the nominal frequency, while not idle"},
+};
+
 bool modifiers_apply(const char *letters, struct perf_event_attr *attr, struct error *err)
 {
     if (letters[strspn(letters, ":ukhGH")])
@@ -139,14 +150,35 @@ enum encoder_result encode_equivalent(const struct host *host, const char *name,
     return NOT_KNOWN;
 }
 
+bool explain_missing_msr_event(const struct host *host, const char *name, struct error *err)
+{
+    bool qualified = strncasecmp(name, "msr/", strlen("msr/")) == 0;
+    const char *bare = qualified ? name + strlen("msr/") : name;
+    const struct msr_event *event = NULL;
+    for (const struct msr_event *row = msr_events; row < msr_events + COUNT_OF(msr_events); row++)
+        if (strncasecmp(bare, row->name, strlen(row->name)) == 0 && strchr(":/", bare[strlen(row->name)]))
+            event = row;
+    if ((qualified || event) && !host_find_pmu(host, "msr")) {
+        error_set(err, STATUS_UNSUPPORTED,
+                  "it belongs to the kernel's \"msr\" PMU, which only x86 has and this machine lacks; remove the "
+                  "event, or use \"events\": \"auto\"");
+        return true;
+    }
+    auto_free char *terms = event ? host_read(host, PMU_DIRECTORY "/msr/events/%s", event->file) : NULL;
+    if (!event || terms)
+        return false;
+    error_set(err, STATUS_UNSUPPORTED,
+              "this machine's \"msr\" PMU lacks it, as in most virtual machines; remove the event, or use "
+              "\"events\": \"auto\"");
+    return true;
+}
+
 void list_known_names(name_visitor *visit, void *context)
 {
     for (size_t i = 0; i < COUNT_OF(generics); i++)
         visit(context, generics[i].name, generics[i].description);
     for (size_t i = 0; i < COUNT_OF(equivalents); i++)
         visit(context, equivalents[i].name, equivalents[i].description);
-    /* Found by encode_from_sysfs(), but known to users under these names. */
-    visit(context, "TSC", "Ticks of the time-stamp counter");
-    visit(context, "APERF", "Cycles at the actual frequency, while not idle");
-    visit(context, "MPERF", "Cycles at the nominal frequency, while not idle");
+    for (size_t i = 0; i < COUNT_OF(msr_events); i++)
+        visit(context, msr_events[i].name, msr_events[i].description);
 }

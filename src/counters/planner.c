@@ -3,6 +3,7 @@
 
 #include "rapl.h"
 #include "resolve.h"
+#include "topdown.h"
 
 #include <sensor/cleanup.h>
 #include <sensor/json.h>
@@ -97,7 +98,7 @@ static bool fill_named(struct plan *plan, struct group *group, const struct grou
             plan_note(plan, LOG_LEVEL_WARNING, "\"%s\" has no column: this machine's RAPL lacks that domain", name);
         }
     }
-    return true;
+    return topdown_arrange(plan->host, group, err);
 }
 
 static bool add_group(struct plan *plan, const struct group_config *config, struct buffer *missing, struct error *err)

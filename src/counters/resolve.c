@@ -2,6 +2,7 @@
 #include "resolve.h"
 
 #include "perf_group.h"
+#include "topdown.h"
 
 #include <sensor/cleanup.h>
 
@@ -82,6 +83,19 @@ static void take(struct event *event, unsigned core_type, const struct encoding 
     event->scale = encoding->scale > 0 ? encoding->scale : 1;
 }
 
+/* Sets errno if it does not. */
+static bool opens(const struct host *host, const struct perf_event_attr *attr, unsigned cpu)
+{
+    struct perf_event_attr slots = topdown_slots_for(attr);
+    int fds[] = {topdown_is_metric(host, attr) ? perf_member_open(&slots, true, cpu, -1, -1) : -1, -1};
+    fds[1] = perf_member_open(attr, fds[0] < 0, cpu, -1, fds[0]);
+    bool opened = fds[1] >= 0;
+    int cause = errno;
+    perf_group_close(fds, COUNT_OF(fds));
+    errno = cause;
+    return opened;
+}
+
 static bool try_encoding(const struct host *host, unsigned core_type, struct encoding *encoding, struct event *event,
                          struct error *err)
 {
@@ -96,8 +110,7 @@ static bool try_encoding(const struct host *host, unsigned core_type, struct enc
     int cpu = cpu_to_try(host, core_type, scope, pmu);
     if (cpu < 0 || (event->core_types && scope != SCOPE_CORE))
         return error_set(err, STATUS_UNSUPPORTED, "no CPU that is online can count it");
-    auto_close int fd = perf_member_open(attr, true, (unsigned)cpu, -1, -1);
-    if (fd < 0)
+    if (!opens(host, attr, (unsigned)cpu))
         return refused(host, scope, attr, err);
     event->scope = scope;
     event->pmu = scope == SCOPE_SHARED ? pmu : NULL;
@@ -136,7 +149,7 @@ bool event_resolve(const struct host *host, const char *name, struct event *even
             resolve_for_type(host, type, event, &explained, err);
     if (event->core_types)
         return true;
-    if (!explained) {
+    if (!explain_missing_msr_event(host, name, err) && !explained) {
         error_set(err, STATUS_UNSUPPORTED, "no such event on this machine");
         err->cause = ENOENT;
     }

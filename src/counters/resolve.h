@@ -34,6 +34,9 @@ encoder encode_from_sysfs; /* "msr/tsc/", "cpu/event=0x3c,umask=1/u", or bare: "
 encoder encode_raw;        /* "r13c" */
 encoder encode_equivalent; /* the published names that libpfm lacks for this CPU */
 
+/* Fills `err` and returns true if the name is of an event of the msr PMU, and this machine lacks that PMU or event. */
+bool explain_missing_msr_event(const struct host *host, const char *name, struct error *err);
+
 /* Applies perf's modifiers, such as "uk". */
 bool modifiers_apply(const char *letters, struct perf_event_attr *attr, struct error *err);
 /* Puts `value` into the bits that a file of a PMU's format directory names, such as "config:0-7,32-35". */

@@ -7,7 +7,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-/* The kernel's own numbers for x86 vendors, as the CPU's module alias gives them. */
+/* The kernel's own numbers for x86 vendors, as the CPU's module alias gives them in hexadecimal. */
 enum {
     X86_VENDOR_INTEL = 0,
     X86_VENDOR_AMD = 2,
@@ -25,7 +25,9 @@ static void identify(struct host *host)
     const char *family = strstr(alias, "fam");
     if (!vendor || !family)
         return;
-    unsigned long number = strtoul(vendor + strlen("x86,ven"), NULL, 10);
+    char digits[sizeof "0000"]; /* cut off, as the "fa" of "fam" would pass for two more */
+    snprintf(digits, sizeof digits, "%.4s", vendor + strlen("x86,ven"));
+    unsigned long number = strtoul(digits, NULL, 16);
     if (number == X86_VENDOR_INTEL)
         host->vendor = VENDOR_INTEL;
     else if (number == X86_VENDOR_AMD || number == X86_VENDOR_HYGON)

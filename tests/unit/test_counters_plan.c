@@ -111,6 +111,35 @@ TEST(an_epyc_has_no_dram_column_and_no_intel_event)
     assert_refused("container a RETIRED_UOPS", "did you mean \"RETIRED_OPS\"?");
 }
 
+TEST(a_zhaoxin_gets_generic_events_and_none_of_intels_codes)
+{
+    build_machine("@xeon\n[devices/system/cpu]\nmodalias cpu:type:x86,ven000Afam0007mod003B:feature:,0000", 7);
+    add_group("container core");
+    start();
+    assert_string_equal(opened(machine.cgroup), "0:0 0:1 0:3 on 0-7");
+    stop_counting();
+    assert_refused("container a LLC_MISSES", "an event of other processors");
+}
+
+static void assert_refused_without_blaming_the_hardware_pmu(const char *group, const char *reason)
+{
+    assert_refused(group, reason);
+    assert_null(strstr(machine.err.message, "hardware PMU"));
+}
+
+TEST(what_another_pmu_lacks_is_not_blamed_on_the_hardware_pmu)
+{
+    build_machine("@vm", 0);
+    assert_refused_without_blaming_the_hardware_pmu("system a APERF", "\"msr\" PMU lacks it");
+    assert_refused_without_blaming_the_hardware_pmu("system a msr/mperf/", "\"msr\" PMU lacks it");
+    assert_refused_without_blaming_the_hardware_pmu("system a cstate_pkg/c6-residency/", "no PMU \"cstate_pkg\"");
+    assert_refused("system a cpu/event=0x3c/", "no hardware PMU");
+    host_close(steal(machine.host));
+    describe("[bus/event_source/devices]\nmsr/type none");
+    assert_refused_without_blaming_the_hardware_pmu("system a TSC", "\"msr\" PMU, which only x86 has");
+    assert_refused_without_blaming_the_hardware_pmu("system a msr/smi/", "\"msr\" PMU, which only x86 has");
+}
+
 TEST(an_arm_server_counts_on_sparse_cpus_and_still_reports_the_machine)
 {
     build_machine("@arm", 7);
@@ -228,6 +257,8 @@ int main(void)
         MACHINE_TEST(an_oversized_group_is_told_how_many_events_fit),
         MACHINE_TEST(a_hybrid_cpu_gets_one_group_for_each_core_type),
         MACHINE_TEST(an_epyc_has_no_dram_column_and_no_intel_event),
+        MACHINE_TEST(a_zhaoxin_gets_generic_events_and_none_of_intels_codes),
+        MACHINE_TEST(what_another_pmu_lacks_is_not_blamed_on_the_hardware_pmu),
         MACHINE_TEST(an_arm_server_counts_on_sparse_cpus_and_still_reports_the_machine),
         MACHINE_TEST(a_bare_vm_counts_software_events_and_says_what_is_missing),
         MACHINE_TEST(auto_fits_the_free_counters_and_leaves_room_for_attribution),
