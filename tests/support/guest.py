@@ -36,6 +36,7 @@ class Guest:
     directory: Path
     arch: str = "amd64"
     cgroup: str = "v2"
+    cpu: str = "Nehalem"  # amd64: one of QEMU's models
     sockets: int = 1
     cores: int = 1
     threads: int = 1
@@ -84,7 +85,7 @@ class Guest:
         if self.arch == "arm64":
             return ["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a57",
                     "-icount", f"shift={self.icount_shift},sleep=off"]
-        return ["qemu-system-x86_64", "-M", "q35,sata=off", "-cpu", "Nehalem"]
+        return ["qemu-system-x86_64", "-M", "q35,sata=off", "-cpu", self.cpu]
 
     def _write_job(self, path: Path, command: Sequence[str]) -> None:
         build = arm64_build() if self.arch == "arm64" else build_directory()
@@ -151,6 +152,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/guest", description=__doc__)
     parser.add_argument("--arch", choices=["amd64", "arm64"], default=Guest.arch)
     parser.add_argument("--cgroup", choices=["v1", "v2", "hybrid", "none"], default=Guest.cgroup)
+    parser.add_argument("--cpu", default=Guest.cpu, metavar="MODEL")
     for name in ("sockets", "cores", "threads", "memory_mb", "icount_shift", "timeout"):
         parser.add_argument(f"--{name.replace('_', '-')}", type=int, default=getattr(Guest, name), metavar="N")
     parser.add_argument("--module", action="append", dest="modules", default=[], metavar="NAME")

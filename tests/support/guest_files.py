@@ -92,6 +92,26 @@ class Kernel:
         return [subprocess.check_output([readers[Path(path).suffix], path])
                 for path in dict.fromkeys(re.findall(r"^insmod (.+?\.ko\S*)", plan, re.M))]
 
+    def build_module(self, source: Path) -> Path:
+        """Builds a module of one C file against this kernel's headers, for a guest to load."""
+        require(shutil.which("make"), "needs the package make")
+        release = self.modules.name
+        headers = _cached(f"headers-{release}", self._fetch_headers) / f"usr/src/linux-headers-{release}"
+
+        def build(directory: Path) -> None:
+            shutil.copy(source, directory)
+            (directory / "Kbuild").write_text(f"obj-m := {source.stem}.o\n")
+            _run("make", "-C", headers, f"M={directory}", "modules")
+
+        digest = hashlib.sha256(source.read_bytes()).hexdigest()[:8]
+        return _cached(f"{source.stem}-{release}-{digest}", build) / f"{source.stem}.ko"
+
+    def _fetch_headers(self, root: Path) -> None:
+        unpack_packages(self.arch, [f"linux-headers-{self.modules.name}"], root, only=r"linux-(headers|kbuild)-")
+        # Debian's names the common headers by the path at which they would be installed.
+        makefile = root / f"usr/src/linux-headers-{self.modules.name}/Makefile"
+        makefile.write_text(makefile.read_text().replace(" /usr/src/", f" {root}/usr/src/"))
+
 
 def arm64_sysroot() -> Path:
     rows = [line.split() for line in (ROOT / "scripts/packages.txt").read_text().splitlines()]
