@@ -11,7 +11,7 @@ TEST(a_xeon_counts_the_usual_groups)
     add_group("system msr TSC APERF MPERF");
     add_group(INTEL_CORE);
     start();
-    assert_string_equal(opened(machine.all), "11:2 11:3 on 0-1; 9:0 9:1 9:2 on 0-7");
+    assert_string_equal(opened(machine.all), "11:2 on 0-1; 11:3 on 0-1; 9:0 9:1 9:2 on 0-7");
     assert_string_equal(opened(machine.cgroup), "4:13c 0:0 4:412e 0:1 on 0-7");
     assert_holds(record(), "{\"name\":\"LLC_MISSES\",\"resolved_by\":\"equivalent\",\"counted_as\":\"r412e\"");
     assert_int_equal(counters_traits(machine.counters)->descriptors_per_target, 32);
@@ -86,7 +86,7 @@ TEST(a_hybrid_cpu_gets_one_group_for_each_core_type)
     start();
     assert_string_equal(opened(machine.cgroup), "4:13c 0:400000000 4:412e 0:400000001 4:2cd 1:0 on 0-3; "
                                                 "8:13c 0:800000000 8:412e 0:800000001 8:6d0 1:0 on 4-7");
-    assert_string_equal(opened(machine.all), "11:2 11:1 11:4 11:5 on 0; 8:71 on 4");
+    assert_string_equal(opened(machine.all), "11:2 on 0; 11:1 on 0; 11:4 on 0; 8:71 on 4");
     stop_counting();
     add_group("container large cycles slots");
     start();
@@ -212,8 +212,9 @@ TEST(auto_fits_the_free_counters_and_leaves_room_for_attribution)
     assert_holds(columns(), "core(CPU_CLK_UNHALTED:THREAD_P INSTRUCTIONS_RETIRED LLC_MISSES) ");
     assert_string_equal(
         energy_inputs(),
-        "pkg by cycles: rapl.RAPL_ENERGY_PKG energy_activity.CPU_CLK_UNHALTED:THREAD_P core.CPU_CLK_UNHALTED:THREAD_P; "
-        "dram by cache_misses: rapl.RAPL_ENERGY_DRAM energy_activity.LLC_MISSES core.LLC_MISSES");
+        "pkg by cycles: energy_rapl.RAPL_ENERGY_PKG energy_activity.CPU_CLK_UNHALTED:THREAD_P "
+        "core.CPU_CLK_UNHALTED:THREAD_P; "
+        "dram by cache_misses: energy_rapl.RAPL_ENERGY_DRAM energy_activity.LLC_MISSES core.LLC_MISSES");
     assert_holds(record(), "\"multiplexed\":false");
 }
 
