@@ -28,8 +28,8 @@ enum {
 
 struct workload {
     uint64_t id;
-    struct metadata from_rules;
-    struct names_query query; /* points into the above */
+    struct metadata from_rules; /* the keys that a look-up goes by */
+    struct names_query query;   /* points into the above */
     int64_t asked_ns;
     int64_t due_ns; /* of the next look in the files; NEVER once they have told all */
     struct metadata from_files;
@@ -384,10 +384,21 @@ bool names_subject(const struct metadata *from_rules, char **subject)
                                                  query.pod_uid ? query.pod_uid : "", domain ? domain : "") >= 0;
 }
 
+static bool copy_question(struct metadata *question, const struct metadata *from_rules)
+{
+    static const char *const keys[] = {"container_id", "pod_uid", "libvirt_id", "vm_name", "container_name"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        const char *value = metadata_get(from_rules, keys[i]);
+        if (value && !metadata_set(question, keys[i], value))
+            return false;
+    }
+    return true;
+}
+
 void names_watch(struct names *names, uint64_t id, const struct metadata *from_rules)
 {
     struct workload *workload = calloc(1, sizeof *workload);
-    if (!workload || !metadata_merge(&workload->from_rules, from_rules)) {
+    if (!workload || !copy_question(&workload->from_rules, from_rules)) {
         log_error("cannot look up a target's names: out of memory");
         if (workload)
             workload_free((void **)&workload);
