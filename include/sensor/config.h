@@ -35,6 +35,11 @@ struct rotation_config {
     uint64_t keep_for_ms;     /* keep_for */
 };
 
+static inline bool rotation_is_set(const struct rotation_config *rotation)
+{
+    return rotation->every_ms || rotation->size_bytes || rotation->keep_size_bytes || rotation->keep_for_ms;
+}
+
 /* spool */
 struct spool_config {
     char *path;              /* path: the SQLite file; NULL for no spool */

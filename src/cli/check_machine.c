@@ -217,7 +217,7 @@ static bool check_host(struct check_report *report, const struct config *config)
     if (!host)
         return report_failure(report, "cpus", &err);
     report->host = host_describe(host);
-    bool permitted = check_permission(report, host, startup_has_targets(config)); /* powercap needs no perf events */
+    bool permitted = check_permission(report, host, config_has_targets(config)); /* powercap needs no perf events */
     check_pmu(report, host);
     check_rapl(report, host);
     host_close(host);

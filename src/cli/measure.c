@@ -86,7 +86,7 @@ static void die_of_interrupt(void)
 int measure_command(const struct invocation *invocation, const char *totals_file)
 {
     struct error err;
-    if (!startup_has_targets(invocation->config)) {
+    if (!config_has_targets(invocation->config)) {
         error_set(&err, STATUS_INVALID, "a command is counted by container groups, and the config has none");
         return log_failure(&err);
     }

@@ -3,14 +3,6 @@
 
 #include <sensor/own_limits.h>
 
-bool startup_has_targets(const struct config *config)
-{
-    for (size_t i = 0; i < config->group_count; i++)
-        if (!config->groups[i].system)
-            return true;
-    return config->energy == ENERGY_ON;
-}
-
 static bool plan_budget(struct startup *startup, const struct config *config, uint64_t descriptors, struct error *err)
 {
     const struct budget_limits limits = {
@@ -29,7 +21,7 @@ bool startup_open(struct startup *startup, struct sampler_setup setup, bool runs
     const struct config *config = setup.config;
     *startup = (struct startup){.step = STARTUP_HIERARCHY};
     uint64_t descriptors = own_raise_descriptor_limit();
-    if (startup_has_targets(config)) {
+    if (config_has_targets(config)) {
         if (!hierarchy_find(config->cgroup_basepath, &startup->found, err))
             return false;
         startup->hierarchy = &startup->found;

@@ -24,9 +24,6 @@ struct startup {
     struct sampler *sampler; /* not yet started */
 };
 
-/* Whether the config counts cgroups at all. */
-bool startup_has_targets(const struct config *config);
-
 /*
  * Drops privileges, opens the counters and makes a sampler of `setup`, whose counters, budget and CPUs it fills in.
  * `startup` must not move. It is closed by the caller, also after a failure.

@@ -215,7 +215,7 @@ int command_top(int argc, char **argv)
     struct error err;
     if (!choose_sort(&top.view, sort, &err))
         return log_failure(&err);
-    if (!startup_has_targets(invocation.config)) {
+    if (!config_has_targets(invocation.config)) {
         error_set(&err, STATUS_INVALID, "workloads are counted by container groups, and the config has none");
         return log_failure(&err);
     }

@@ -46,11 +46,7 @@ static bool read_rotation(json_object *value, void *destination, struct error *e
         {"keep_size", NULL, field_size, offsetof(struct rotation_config, keep_size_bytes)},
         {"keep_for", NULL, field_duration, offsetof(struct rotation_config, keep_for_ms)},
     };
-    struct rotation_config *rotation = destination;
-    if (!fields_read(value, fields, COUNT_OF(fields), rotation, err))
-        return false;
-    return rotation->every_ms || rotation->size_bytes || !(rotation->keep_size_bytes || rotation->keep_for_ms) ||
-           error_set(err, STATUS_INVALID, "expected \"every\" or \"size\": only files that were rotated are deleted");
+    return fields_read(value, fields, COUNT_OF(fields), destination, err);
 }
 
 static bool read_mongodb_uri(json_object *value, void *destination, struct error *err)
@@ -130,7 +126,7 @@ static bool finish_output(struct output_config *output, struct error *err)
     case OUTPUT_JSONL:
         if (!default_to(&output->path, "-", err))
             return false;
-        return !is_standard_output(output) || !(output->rotation.every_ms || output->rotation.size_bytes) ||
+        return !is_standard_output(output) || !rotation_is_set(&output->rotation) ||
                error_set(err, STATUS_INVALID, "rotate: standard output cannot be rotated; set \"path\" to a file");
     case OUTPUT_SOCKET:
         return socket_address_finish(output, err);

@@ -59,8 +59,7 @@ static bool start(struct jsonl_output *jsonl, const struct sink_setup *setup, st
         return error_no_memory(err);
     if (!jsonl_is_stream(output->path))
         return open_files(jsonl, output, err);
-    const struct rotation_config *rotation = &output->rotation;
-    if (rotation->every_ms || rotation->size_bytes || rotation->keep_size_bytes || rotation->keep_for_ms)
+    if (rotation_is_set(&output->rotation))
         return error_set(err, STATUS_INVALID, "cannot rotate %s, which is not a file; remove \"rotate\"", output->path);
     jsonl->stream = jsonl_stream_open(setup, err);
     return jsonl->stream != NULL;

@@ -150,3 +150,12 @@ def test_a_full_file_of_rows_does_not_keep_out_the_last_records(sensors, cgroup,
     assert assert_drops_equal_the_gap(listener.reports(), read_csv(out, complete=True), drops(out))
     [stop] = records_of(out, "stop")
     assert stop["ticks"] == len(ticks(listener.reports()))
+
+
+def test_a_cap_alone_rotates_and_deletes(sensors, cgroup):
+    make_containers(cgroup, 30)
+    sensor = sensors.start(extra_outputs=[{**CSV, "rotate": {"keep_size": "64k"}}], frequency=20)
+    sensor.wait_log("past the retention cap")
+    made = sensor.stop()
+    kept = read_parts(sensor.directory / "csv")
+    assert 0 < len(kept) < len(made) and kept == made[-len(kept):]

@@ -221,7 +221,7 @@ TEST(mistakes_are_named)
         {"{'outputs':[{'type':'csv','directory':'a'},{'type':'csv','directory':'./b/../a/'}]}", "", "twice"},
         {"{'outputs':[{'type':'csv','directory':'a'},{'type':'jsonl','path':'a/runs.jsonl'}]}", "", "twice"},
         {"{'outputs':[{'type':'jsonl'},{'type':'jsonl','path':'-'}]}", "", "standard output is written to twice"},
-        {"{'output':{'type':'csv','rotate':{'keep_for':'1d'}}}", "", "expected \"every\" or \"size\""},
+        {"{'output':{'type':'jsonl','path':'-','rotate':{'keep_for':'1d'}}}", "", "cannot be rotated"},
         {"{'system':{'a':{'events':'x'},'A':{'events':'x'}}}", "", "already a group \"a\""},
         {"{}", "-f x", "with the command line: frequency: expected"},
         {NULL, "-s Energy -e x", "reserved"},
