@@ -3,6 +3,7 @@
 
 #include <sensor/error.h>
 
+#include <stddef.h>
 #include <stdint.h>
 
 enum log_level {
@@ -24,12 +25,22 @@ void log_line(enum log_level level, const char *format, ...) PRINTF_LIKE(2);
 /* Logs the error and returns its status, for `return log_failure(&err)` in a command. */
 int log_failure(const struct error *err);
 
+/*
+ * For a command that samples, before its first thread. From then on lines wait in a queue of 1 MiB, whose oldest are
+ * dropped and counted. A forked child writes directly, and may call log_line() alone.
+ */
+void log_never_wait(void);
+/* Writes a command's closing text as it is, behind all that has been logged or withheld. */
+void log_result(const char *text, size_t size);
+/* Before the exit: says what limits have withheld, and waits for the queue; for 2 s at most, unless `patient`. */
+void log_flush(bool patient);
+
 /* Starts zeroed, and belongs to one thread. */
 struct log_limit {
     int64_t window_end_ns;
     unsigned written;
-    unsigned withheld;
+    struct log_withheld *withheld; /* the log's own */
 };
 
-/* Writes at most `burst` lines a minute through this limit; the next line written says how many were withheld. */
+/* Writes at most `burst` lines a minute through this limit. Its next line, or log_flush(), counts those withheld. */
 void log_limited(struct log_limit *limit, unsigned burst, enum log_level level, const char *format, ...) PRINTF_LIKE(4);

@@ -1,17 +1,36 @@
-/* Writes log lines to standard error. */
+/* Makes log lines, and limits their rate. */
 #include <sensor/log.h>
 
+#include "log_queue.h"
+
 #include <sensor/clock.h>
-#include <sensor/files.h>
 #include <sensor/text.h>
 
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <unistd.h>
+#include <stdlib.h>
+#include <string.h>
 
 #define LIMIT_WINDOW_NS (60 * NS_PER_S)
+#define FLUSH_TIME_NS (2 * NS_PER_S)
 
+enum {
+    MAX_MESSAGE_BYTES = 4096,
+    QUOTED_WORDS = 3,
+};
+
+/* Made when a limit first withholds a line, and never freed: the limit may be gone by the exit. */
+struct log_withheld {
+    struct log_withheld *next;
+    unsigned count;
+    enum log_level level;
+    char start[160]; /* of the last one; the whole would pass for news at the exit */
+};
+
+static pthread_mutex_t withheld_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct log_withheld *all_withheld;
 static atomic_int most_detailed = LOG_LEVEL_INFO;
 
 static const char *const prefixes[] = {
@@ -26,30 +45,27 @@ void log_set_level(enum log_level level)
     most_detailed = (int)level;
 }
 
-__attribute__((format(printf, 3, 0))) static void write_line(enum log_level level, unsigned withheld,
-                                                             const char *format, va_list arguments)
+static void write_line(enum log_level level, const char *message, unsigned withheld)
 {
-    if ((int)level > most_detailed)
-        return;
-    char message[4096];
-    vsnprintf(message, sizeof message, format, arguments);
-
     auto_buffer struct buffer line = {0};
     buffer_add_text(&line, prefixes[level]);
     text_add_printable(&line, message);
     if (withheld)
         buffer_printf(&line, " (and %u more like it)", withheld);
     buffer_add_char(&line, '\n');
-    /* One write keeps the lines of different threads apart. */
-    file_write_all(STDERR_FILENO, line.data, line.length);
+    log_queue_add(line.data, line.failed ? 0 : line.length);
 }
 
 void log_line(enum log_level level, const char *format, ...)
 {
+    if ((int)level > most_detailed)
+        return;
+    char message[MAX_MESSAGE_BYTES];
     va_list arguments;
     va_start(arguments, format);
-    write_line(level, 0, format, arguments);
+    vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
+    write_line(level, message, 0);
 }
 
 int log_failure(const struct error *err)
@@ -58,21 +74,68 @@ int log_failure(const struct error *err)
     return (int)err->status;
 }
 
+static void withhold(struct log_limit *limit, enum log_level level, const char *message)
+{
+    if (!limit->withheld) {
+        if (!(limit->withheld = calloc(1, sizeof *limit->withheld)))
+            return;
+        limit->withheld->next = all_withheld;
+        all_withheld = limit->withheld;
+    }
+    limit->withheld->count++;
+    limit->withheld->level = level;
+    const char *end = message;
+    for (int words = 0; *end && words < QUOTED_WORDS; words++)
+        end = strchrnul(end + 1, ' ');
+    snprintf(limit->withheld->start, sizeof limit->withheld->start, "%.*s ...", (int)(end - message), message);
+}
+
 void log_limited(struct log_limit *limit, unsigned burst, enum log_level level, const char *format, ...)
 {
+    if ((int)level > most_detailed)
+        return;
+    char message[MAX_MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+
     int64_t now_ns = clock_monotonic_ns();
     if (now_ns >= limit->window_end_ns) {
         limit->window_end_ns = now_ns + LIMIT_WINDOW_NS;
         limit->written = 0;
     }
+    pthread_mutex_lock(&withheld_lock);
     if (limit->written >= burst) {
-        limit->withheld++;
-        return;
+        withhold(limit, level, message);
+    } else {
+        limit->written++;
+        write_line(level, message, limit->withheld ? limit->withheld->count : 0);
+        if (limit->withheld)
+            limit->withheld->count = 0;
     }
-    va_list arguments;
-    va_start(arguments, format);
-    write_line(level, limit->withheld, format, arguments);
-    va_end(arguments);
-    limit->written++;
-    limit->withheld = 0;
+    pthread_mutex_unlock(&withheld_lock);
+}
+
+static void tell_of_withheld(void)
+{
+    pthread_mutex_lock(&withheld_lock);
+    for (struct log_withheld *each = all_withheld; each; each = each->next) {
+        if (each->count)
+            write_line(each->level, each->start, each->count);
+        each->count = 0;
+    }
+    pthread_mutex_unlock(&withheld_lock);
+}
+
+void log_result(const char *text, size_t size)
+{
+    tell_of_withheld();
+    log_queue_add(text, size);
+}
+
+void log_flush(bool patient)
+{
+    tell_of_withheld();
+    log_queue_drain(patient ? INT64_MAX : clock_monotonic_ns() + FLUSH_TIME_NS);
 }

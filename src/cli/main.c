@@ -14,10 +14,11 @@ enum {
 static const struct {
     const char *name;
     int (*run)(int argc, char **argv);
+    bool samples;
 } commands[] = {
-    {"check", command_check},         {"targets", command_targets}, {"explain", command_explain},
-    {"events", command_events},       {"top", command_top},         {"summary", command_summary},
-    {"calibrate", command_calibrate}, {"export", command_export},
+    {"check", command_check, false},        {"targets", command_targets, false}, {"explain", command_explain, false},
+    {"events", command_events, false},      {"top", command_top, true},          {"summary", command_summary, false},
+    {"calibrate", command_calibrate, true}, {"export", command_export, false},
 };
 
 static int refuse(const char *word)
@@ -32,13 +33,26 @@ static int refuse(const char *word)
     return STATUS_INVALID;
 }
 
-int main(int argc, char **argv)
+static int dispatch(int argc, char **argv)
 {
-    if (argc < 2 || argv[1][0] == '-')
+    if (argc < 2 || argv[1][0] == '-') {
+        log_never_wait();
         return command_run(argc, argv);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (strcmp(argv[1], commands[i].name) == 0)
-            return commands[i].run(argc - 1, argv + 1);
+    }
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(argv[1], commands[i].name) != 0)
+            continue;
+        if (commands[i].samples)
+            log_never_wait();
+        return commands[i].run(argc - 1, argv + 1);
+    }
     auto_free char *word = secrets_hide(argv[1]);
     return refuse(word ? word : "");
+}
+
+int main(int argc, char **argv)
+{
+    int status = dispatch(argc, argv);
+    log_flush(false);
+    return status;
 }

@@ -1,5 +1,5 @@
 /* Starts threads, and waits by the monotonic clock. */
-#include "threads.h"
+#include <sensor/threads.h>
 
 #include <sensor/clock.h>
 
