@@ -12,3 +12,9 @@ void json_set_u64(json_object *object, const char *key, uint64_t value);
 void json_append(json_object *array, json_object *value);
 /* A printable string, or NULL for NULL. */
 json_object *json_new_text(const char *text);
+
+/*
+ * At least the memory that json-c takes to parse the text. An empty object costs 250 times its text, so the size of
+ * the text is no bound.
+ */
+size_t json_tree_bytes(const char *text, size_t size);

@@ -1,8 +1,16 @@
-/* Adds to json-c containers without leaking on failure. */
+/* Adds to json-c containers without leaking on failure, and tells what parsing will cost. */
 #include <sensor/json.h>
 
 #include <sensor/cleanup.h>
 #include <sensor/text.h>
+
+/* About what json-c allocates. */
+enum {
+    OBJECT_BYTES = 800,
+    ARRAY_BYTES = 200,
+    VALUE_BYTES = 100,
+    KEY_BYTES = 150,
+};
 
 void json_set(json_object *object, const char *key, json_object *value)
 {
@@ -30,4 +38,26 @@ json_object *json_new_text(const char *text)
 {
     auto_free char *printable = text ? text_printable(text) : NULL;
     return printable ? json_object_new_string(printable) : NULL;
+}
+
+size_t json_tree_bytes(const char *text, size_t size)
+{
+    size_t bytes = 3 * size; /* a string, and the buffer that it grows in */
+    char quote = 0;
+    bool commented = false; /* a comment may hold a lone quote, so behind one the punctuation in strings counts too */
+    for (size_t i = 0; i < size; i++) {
+        char c = text[i];
+        if (!quote) {
+            commented |= c == '/';
+            if (!commented && (c == '"' || c == '\''))
+                quote = c;
+            bytes += (size_t)((c == '{') * OBJECT_BYTES + (c == '[') * ARRAY_BYTES + (c == ',') * VALUE_BYTES +
+                              (c == ':') * KEY_BYTES);
+        } else if (c == '\\') {
+            i++;
+        } else if (c == quote) {
+            quote = 0;
+        }
+    }
+    return bytes;
 }

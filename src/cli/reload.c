@@ -7,6 +7,7 @@
 #include <sensor/log.h>
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -80,7 +81,7 @@ void reloader_announce(const struct reloader *reloader, const struct config *con
     outputs_record(reloader->outputs, "reload", clock_wall_ns() / NS_PER_MS, fields);
 }
 
-void reloader_reload(struct reloader *reloader)
+static void reload(struct reloader *reloader)
 {
     /* Stamped before it is read, so that a change in between is not missed. */
     keep_stamps(reloader);
@@ -102,4 +103,10 @@ void reloader_reload(struct reloader *reloader)
     reloader->loaded = config;
     if (!same_directory)
         keep_stamps(reloader);
+}
+
+void reloader_reload(struct reloader *reloader)
+{
+    reload(reloader);
+    malloc_trim(0); /* or the daemon stays as large as the largest file that it has parsed */
 }

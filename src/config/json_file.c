@@ -3,6 +3,7 @@
 
 #include <sensor/cleanup.h>
 #include <sensor/files.h>
+#include <sensor/json.h>
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,7 +13,8 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum {
-    MAX_FILE_BYTES = 1024 * 1024
+    MAX_FILE_BYTES = 1024 * 1024,
+    MAX_TREE_BYTES = 24 * 1024 * 1024, /* a reload holds up to four trees */
 };
 
 static void name_position(const char *text, const char *position, struct error *err)
@@ -75,6 +77,10 @@ json_object *json_text_load(const char *text, size_t size, struct error *err)
     }
     if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
         text += strlen(BYTE_ORDER_MARK);
+    if (json_tree_bytes(text, strlen(text)) > MAX_TREE_BYTES) {
+        error_format(err, STATUS_INVALID, "too many values: the limit is 24 MiB of memory, or about 20,000 objects");
+        return NULL;
+    }
     json_tokener *tokener = json_tokener_new();
     if (!tokener) {
         error_no_memory(err);

@@ -10,7 +10,8 @@
 #include <string.h>
 
 enum {
-    MATCH_MAX_STEPS = 100000, /* a millisecond or two; the built-in rules need a few hundred */
+    MATCH_MAX_STEPS = 300000, /* a few milliseconds; the built-in rules need a few hundred */
+    BYTES_PER_STEP = 8,
     MATCH_MAX_HEAP_KIB = 1024,
     FAILURES_LOGGED_A_MINUTE = 5,
 };
@@ -18,11 +19,24 @@ enum {
 struct rule_matcher {
     pcre2_match_data *data;
     pcre2_match_context *limits;
+    size_t steps; /* of the match under way */
+    size_t position;
     struct log_limit failures;
     const char *matched; /* the text that `data` refers to */
     size_t place_length;
     char full_path[2 * PATH_MAX]; /* the place, then the path at hand */
 };
+
+/* PCRE2's own limit starts anew at each place where a match could begin, and leaves out the bytes that a repeat scans.
+ */
+static int count_step(pcre2_callout_block *block, void *context)
+{
+    struct rule_matcher *matcher = context;
+    size_t position = block->current_position;
+    matcher->steps += 1 + (position > matcher->position ? (position - matcher->position) / BYTES_PER_STEP : 0);
+    matcher->position = position;
+    return matcher->steps > MATCH_MAX_STEPS ? PCRE2_ERROR_MATCHLIMIT : 0;
+}
 
 struct rule_matcher *rule_matcher_new(const char *place)
 {
@@ -35,7 +49,7 @@ struct rule_matcher *rule_matcher_new(const char *place)
         rule_matcher_free(matcher);
         return NULL;
     }
-    pcre2_set_match_limit(matcher->limits, MATCH_MAX_STEPS);
+    pcre2_set_callout(matcher->limits, count_step, matcher);
     pcre2_set_heap_limit(matcher->limits, MATCH_MAX_HEAP_KIB);
     matcher->place_length = strnlen(place, PATH_MAX);
     memcpy(matcher->full_path, place, matcher->place_length);
@@ -54,12 +68,13 @@ void rule_matcher_free(struct rule_matcher *matcher)
 static bool matches_text(const struct rule *rule, struct rule_matcher *matcher, const char *text, size_t length)
 {
     matcher->matched = text;
+    matcher->steps = matcher->position = 0;
     int result = pcre2_match(rule->pattern->code, (PCRE2_SPTR)text, length, 0, 0, matcher->data, matcher->limits);
     if (result < 0 && result != PCRE2_ERROR_NOMATCH) {
         PCRE2_UCHAR reason[128];
         pcre2_get_error_message(result, reason, sizeof reason);
         log_limited(&matcher->failures, FAILURES_LOGGED_A_MINUTE, LOG_LEVEL_ERROR,
-                    "the pattern of rule \"%s\" backtracks too much on %s (%s), so it is taken not to match; "
+                    "the pattern of rule \"%s\" backtracks too much on %.300s (%s), so it is taken not to match; "
                     "avoid nested repeats like (a+)+, and write [^/]+ for one directory",
                     rule->name, text, reason);
     }

@@ -105,8 +105,9 @@ const char *rule_group_name(const pcre2_code *code, uint32_t index, uint32_t *gr
 
 static bool compile(const char *text, struct rule_pattern *pattern, struct error *err)
 {
-    /* A cgroup's name is any bytes, so patterns work on bytes. */
-    const uint32_t options = PCRE2_NEVER_UTF | PCRE2_DOTALL | PCRE2_DOLLAR_ENDONLY | PCRE2_DUPNAMES;
+    /* A cgroup's name is any bytes, so patterns work on bytes. The callouts count a match's steps. */
+    const uint32_t options =
+        PCRE2_NEVER_UTF | PCRE2_DOTALL | PCRE2_DOLLAR_ENDONLY | PCRE2_DUPNAMES | PCRE2_AUTO_CALLOUT;
     int problem = 0;
     PCRE2_SIZE offset = 0;
     pattern->code = pcre2_compile((PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED, options, &problem, &offset, NULL);

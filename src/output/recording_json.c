@@ -2,12 +2,18 @@
 #include "recording_source.h"
 
 #include <sensor/cleanup.h>
+#include <sensor/json.h>
+#include <sensor/own_limits.h>
 #include <sensor/parse.h>
 
 #include <json-c/json.h>
+#include <sys/mman.h>
 
 enum {
-    NEWEST_TARGETS_FORMAT = 1
+    NEWEST_TARGETS_FORMAT = 1,
+    MIB = 1024 * 1024,
+    HARMLESS_LINE_BYTES = 64 * 1024,
+    MAX_TREE_MIB = 1024,
 };
 
 /* What every line has. */
@@ -245,6 +251,21 @@ static bool read_object(struct source *source, json_object *json, struct error *
     return read_metadata(source, &line, err) && (!groups || read_report(source, &line, groups, err));
 }
 
+/* json-c does not notice every allocation that fails, and a cgroup's limit kills instead. */
+static bool check_memory(const char *text, size_t length, struct error *err)
+{
+    size_t bytes = json_tree_bytes(text, length);
+    if (bytes / MIB >= MAX_TREE_MIB)
+        return error_set(err, STATUS_FAILED, "its values would take %zu MiB of memory, and the limit is 1 GiB",
+                         bytes / MIB);
+    uint64_t limit = own_memory_limit_bytes();
+    void *trial = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (trial != MAP_FAILED && munmap(trial, bytes) == 0 && (!limit || bytes < limit))
+        return true;
+    return error_set(err, STATUS_FAILED, "out of memory: its values take about %zu MiB; raise the memory limit",
+                     bytes / MIB);
+}
+
 static bool read_line(struct source *source, char *text, struct error *err)
 {
     if (!text || !text[strspn(text, " \t")])
@@ -253,13 +274,19 @@ static bool read_line(struct source *source, char *text, struct error *err)
         return error_no_memory(err);
     json_tokener *tokener = source->state;
     json_tokener_reset(tokener);
-    /* Not JSON_TOKENER_STRICT: with it, json-c 0.18 refuses every character outside ASCII. */
     size_t length = strlen(text);
+    if (length > HARMLESS_LINE_BYTES && !check_memory(text, length, err))
+        return false;
+    errno = 0;
+    /* Not JSON_TOKENER_STRICT: with it, json-c 0.18 refuses every character outside ASCII. */
     auto_json json_object *json = json_tokener_parse_ex(tokener, text, (int)length + 1);
-    if (json && json_tokener_get_parse_end(tokener) < length)
-        return error_set(err, STATUS_FAILED, "not JSON: more text follows the object");
-    if (json)
+    bool parsed = json_tokener_get_error(tokener) == json_tokener_success;
+    if (parsed && json_tokener_get_parse_end(tokener) >= length)
         return read_object(source, json, err);
+    if (errno == ENOMEM)
+        return error_no_memory(err);
+    if (parsed)
+        return error_set(err, STATUS_FAILED, "not JSON: more text follows the object");
     if (!source->lines.unterminated)
         return error_set(err, STATUS_FAILED, "not JSON: %s", json_tokener_error_desc(json_tokener_get_error(tokener)));
     source_warn(source, "left out this last line, which is cut short");

@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import random
+import re
 import shutil
 import signal
 from decimal import Decimal
@@ -325,3 +326,16 @@ def test_ticks_that_were_read_late_cost_no_time(cli, tmp_path):
         for second, interval_ms in enumerate([1000, 1080, 920, 1050, 950]) for node in "mn"])
     assert workloads(cli("summary", "r.jsonl", "--csv", "--by", "node"), "node", "pkg_watts") == {"m": 2, "n": 2}
     assert workloads(cli("summary", "r.jsonl", "--csv", "--by", "kind"), "kind", "pkg_watts") == {"": 4}
+
+
+@pytest.mark.parametrize("end", ["\n", ""])
+@pytest.mark.parametrize("objects, message", [(1_000_000, "out of memory"), (5_000_000, "the limit is 1 GiB")])
+def test_a_line_that_memory_cannot_hold_is_not_taken_for_a_damaged_one(cli, tmp_path, objects, message, end):
+    def summarise(padding, **options):
+        lines = [json.dumps({"timestamp": T0 + 1000 * i, "sensor": "n", "target": "/a", "interval_ns": 10 ** 9,
+                             "groups": {"core": {"0": {"0": {"cycles": 7}}}}}) for i in range(2)]
+        (tmp_path / "r.jsonl").write_text(f'{lines[0]}\n{lines[1][:-1]},"padding":{padding}}}{end}')
+        return cli("summary", "--csv", "r.jsonl", prefix=["prlimit", f"--as={512 << 20}"], **options)
+
+    assert re.search(f"line 2: .*{message}", summarise(f"[{'{},' * objects}0]", expect=1).stderr)
+    assert workloads(summarise(f'"{"{}," * objects}"'), "target", "cycles") == {"/a": 14}
