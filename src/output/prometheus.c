@@ -1,4 +1,5 @@
 /* Serves /metrics, /healthz and /readyz. */
+#include "prometheus_clients.h"
 #include "prometheus_text.h"
 #include "sinks.h"
 
@@ -10,8 +11,6 @@
 #include <sys/param.h>
 
 enum {
-    MAX_CONNECTIONS = 48,
-    MAX_CONNECTIONS_PER_PEER = 16, /* so that one client cannot lock the probes out */
     IDLE_TIMEOUT_S = 10,
     CHUNK_BYTES = 32768,
     OWN_OUTPUT_SERIES = 7, /* this output is not yet among the others when it opens */
@@ -23,11 +22,13 @@ enum {
 struct exporter {
     struct sink_setup setup;
     struct MHD_Daemon *server;
+    struct clients clients; /* the server thread's own */
     struct metrics metrics;
     pthread_mutex_t lock; /* of the series; held for a tick or a chunk, never across a write to a client */
     struct series series;
     struct schema *schema; /* of the metrics and the series */
     struct log_limit omission_log;
+    struct log_limit eviction_log;
 };
 
 /* A scrape is made a chunk at a time, as its client reads, so a slow one holds neither the lock nor much memory. */
@@ -196,7 +197,7 @@ static bool start(struct exporter *exporter, struct error *err)
         return false;
     exporter->server = MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, answer, exporter,
                                         MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
-                                        MHD_OPTION_PER_IP_CONNECTION_LIMIT, MAX_CONNECTIONS_PER_PEER,
+                                        MHD_OPTION_NOTIFY_CONNECTION, clients_notice, &exporter->clients,
                                         MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S, MHD_OPTION_END);
     if (!exporter->server)
         return error_set(err, STATUS_FAILED, "cannot start the HTTP server");
@@ -238,6 +239,7 @@ static enum sink_result prometheus_write_tick(void *sink, const struct tick *tic
     if (ready)
         series_add(&exporter->series, tick, clock_monotonic_ns());
     size_t omitted = exporter->series.omitted_targets;
+    size_t evicted = exporter->series.evicted;
     pthread_mutex_unlock(&exporter->lock);
     if (!ready) {
         error_no_memory(err);
@@ -246,6 +248,10 @@ static enum sink_result prometheus_write_tick(void *sink, const struct tick *tic
     if (omitted)
         log_limited(&exporter->omission_log, 1, LOG_LEVEL_WARNING,
                     "/metrics leaves out %zu targets; raise http.max_series, or select fewer targets", omitted);
+    if (evicted)
+        log_limited(&exporter->eviction_log, 1, LOG_LEVEL_WARNING,
+                    "/metrics let %zu ended targets or namespaces go early, to make room; raise http.max_series",
+                    evicted);
     return SINK_DONE;
 }
 

@@ -78,12 +78,32 @@ static size_t column_count(const struct series *series)
     return series->first_column[series->schema->group_count];
 }
 
+/* Lets go of the tally that has been out of the ticks for longest. False if all are in this one. */
+static bool make_room(struct series *series, struct tallies *tallies, int64_t now_ns)
+{
+    size_t oldest = 0;
+    int64_t oldest_ns = now_ns;
+    for (size_t place = 0; tallies->all_live_ns != now_ns && place < tallies->place_count; place++) {
+        if (tallies->places[place]->seen_ns < oldest_ns) {
+            oldest_ns = tallies->places[place]->seen_ns;
+            oldest = place;
+        }
+    }
+    if (oldest_ns == now_ns) {
+        tallies->all_live_ns = now_ns;
+        return false;
+    }
+    series->evicted += oldest_ns >= now_ns - series->keep_ended_ns;
+    drop(tallies, oldest);
+    return true;
+}
+
 /* NULL when there is no room. */
-static struct tally *tally_of(struct series *series, enum scope scope, const char *key)
+static struct tally *tally_of(struct series *series, enum scope scope, const char *key, int64_t now_ns)
 {
     struct tallies *tallies = &series->scopes[scope];
     struct tally *tally = zhashx_lookup(tallies->by_key, key);
-    if (tally || zhashx_size(tallies->by_key) >= tallies->capacity)
+    if (tally || (zhashx_size(tallies->by_key) >= tallies->capacity && !make_room(series, tallies, now_ns)))
         return tally;
     tally = calloc(1, sizeof *tally + column_count(series) * sizeof tally->sums[0]);
     char *own_key = strdup(key);
@@ -122,7 +142,7 @@ static void label(struct tally *tally, enum scope scope, struct target *target)
 static struct tally *add_report(struct series *series, enum scope scope, const char *key, const struct report *report,
                                 int64_t now_ns)
 {
-    struct tally *tally = tally_of(series, scope, key);
+    struct tally *tally = tally_of(series, scope, key, now_ns);
     if (!tally)
         return NULL;
     if (!tally->labels || (scope == SCOPE_TARGET && tally->target != report->target))
@@ -139,7 +159,7 @@ static void add_target(struct series *series, const struct report *report, int64
     const char *name = report->target->spec.name;
     const char *namespace = metadata_get(&report->target->metadata, "namespace");
     struct tally *shared = namespace ? add_report(series, SCOPE_NAMESPACE, namespace, report, now_ns) : NULL;
-    struct tally *own = tally_of(series, SCOPE_TARGET, name);
+    struct tally *own = tally_of(series, SCOPE_TARGET, name, now_ns);
     if (!own) {
         series->omitted_targets++;
         return;
@@ -151,9 +171,21 @@ static void add_target(struct series *series, const struct report *report, int64
     add_report(series, SCOPE_TARGET, name, report, now_ns);
 }
 
+static void mark_seen(struct tallies *tallies, const char *key, int64_t now_ns)
+{
+    struct tally *tally = key ? zhashx_lookup(tallies->by_key, key) : NULL;
+    if (tally)
+        tally->seen_ns = now_ns;
+}
+
 void series_add(struct series *series, const struct tick *tick, int64_t now_ns)
 {
-    series->omitted_targets = 0;
+    series->omitted_targets = series->evicted = 0;
+    /* First, so that a newcomer does not take the place of one whose report comes later in the tick. */
+    for (const struct report *report = tick->reports; report < tick->reports + tick->report_count; report++) {
+        mark_seen(&series->scopes[SCOPE_TARGET], report->target->spec.name, now_ns);
+        mark_seen(&series->scopes[SCOPE_NAMESPACE], metadata_get(&report->target->metadata, "namespace"), now_ns);
+    }
     for (const struct report *report = tick->reports; report < tick->reports + tick->report_count; report++) {
         if (report->target->spec.kind == TARGET_MACHINE)
             add_report(series, SCOPE_MACHINE, TARGET_ALL, report, now_ns);
@@ -161,8 +193,4 @@ void series_add(struct series *series, const struct tick *tick, int64_t now_ns)
             add_target(series, report, now_ns);
     }
     drop_unseen(&series->scopes[SCOPE_TARGET], now_ns - series->keep_ended_ns);
-    /* Namespaces outlive their pods for as long as no other needs the room. */
-    struct tallies *namespaces = &series->scopes[SCOPE_NAMESPACE];
-    if (zhashx_size(namespaces->by_key) >= namespaces->capacity)
-        drop_unseen(namespaces, now_ns - series->keep_ended_ns);
 }

@@ -29,7 +29,8 @@ struct tallies {
     struct tally **places; /* NULL where free */
     size_t place_count;    /* that have ever been used */
     size_t capacity;
-    size_t first_free; /* no place before it is */
+    size_t first_free;   /* no place before it is */
+    int64_t all_live_ns; /* the last tick in which none was found that could give way */
 };
 
 struct series {
@@ -38,6 +39,7 @@ struct series {
     struct tallies scopes[SCOPE_COUNT];
     int64_t keep_ended_ns;
     size_t omitted_targets; /* of the last tick, for want of room */
+    size_t evicted;         /* in the last tick: tallies that gave way before their time */
 };
 
 /* Starts zeroed, and is cleared by the caller. It holds at most `most` targets and namespaces together. */

@@ -1,5 +1,6 @@
 """/metrics and the probes, judged by promtool and by a real Prometheus. RAPL is simulated."""
 
+import concurrent.futures
 import contextlib
 import os
 import re
@@ -173,6 +174,44 @@ def test_series_are_capped_and_the_namespace_still_counts_what_is_left_out(serve
     assert not values(port, "sensor_cpu_seconds_total", pod="pod-39")
     assert values(port, "sensor_namespace_cpu_seconds_total") == [pytest.approx(sensor.totals()[pods[-1].target] / 1e9)]
     sensor.wait_log("raise http.max_series")
+
+
+@pytest.mark.sanitize
+def test_ended_targets_and_namespaces_give_way_to_live_ones(serve, port, cgroup):
+    ended = [cgroup.make(f"old-{i:02}/pod/app") for i in range(40)]
+    steady = cgroup.make("a/pod/app")
+    sensor = serve(http={"max_series": 100, "keep_ended": "1h"})
+    steady.burn(30)
+    settle(sensor, port)
+    for pod in ended:
+        cgroup.child(pod.target.split("/")[1]).remove()
+    sensor.wait_for(lambda: values(port, "sensor_targets") == [1], "the removals")
+    cgroup.make("0-new/pod/app")
+    sensor.wait_targets("/0-new/pod/app")
+    settle(sensor, port)
+    assert 90 < len(scrape(port)) <= 100 and values(port, "sensor_omitted_targets") == [0]
+    for name in ("sensor_cpu_seconds_total", "sensor_namespace_cpu_seconds_total"):
+        assert values(port, name, namespace="0-new") == [0]
+        assert values(port, name, namespace="a") == [pytest.approx(sensor.totals()[steady.target] / 1e9)]
+    sensor.wait_log("ended targets or namespaces go early")
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("addresses", [1, 4, 100])
+def test_clients_that_never_finish_a_request_keep_no_probe_out(serve, port, addresses):
+    sensor = serve()
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(socket.create_connection(
+            ("127.0.0.1", port), source_address=(f"127.0.0.{1 + i % addresses}", 0))) for i in range(100)]
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            probe = pool.submit(fetch, port, "/healthz")
+            while concurrent.futures.wait([probe], 0.5).not_done:
+                for client in clients:
+                    with contextlib.suppress(OSError):
+                        client.send(b"G")
+        assert probe.result() == (200, "ok\n")
+        assert values(port, "sensor_info") == [1]
+    sensor.wait_log("HTTP connections are in use")
 
 
 @pytest.mark.sanitize
