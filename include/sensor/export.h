@@ -14,8 +14,8 @@ struct export_request {
     const struct config *config;
     const struct output_config *source; /* a mongodb output */
     const char *directory;
-    int64_t from_ms; /* included */
-    int64_t to_ms;   /* left out */
+    int64_t from_ms; /* left out: a tick is stamped with its end */
+    int64_t to_ms;   /* included */
     char **nodes;    /* sensor names; none for all of them */
     size_t node_count;
     void (*on_tick)(const struct export_progress *progress); /* or NULL */

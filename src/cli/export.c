@@ -16,8 +16,8 @@ static const char help[] = "Usage: sensor export [-c FILE] [--from TIME] [--to T
                            "Copies reports from the config's first mongodb output, or the one that -r, -U, -D and -C\n"
                            "describe, into a new or empty directory: a folder of CSV files for each node.\n"
                            "\n"
-                           "  --from TIME         the start of the window (the first report)\n"
-                           "  --to TIME           its end, which is left out (after the last report)\n"
+                           "  --from TIME         copy ticks that end after TIME (all)\n"
+                           "  --to TIME           copy ticks that end no later than TIME (all)\n"
                            "  --nodes NAME,...    the sensors to export (all)\n"
                            "\n"
                            "TIME is 2026-03-01T14:30:00Z, with an offset in place of Z or neither for local time;\n"
@@ -27,7 +27,7 @@ static const char help[] = "Usage: sensor export [-c FILE] [--from TIME] [--to T
 
 static bool choose_window(struct export_request *request, const char *from, const char *to, struct error *err)
 {
-    request->from_ms = 0;
+    request->from_ms = -1;
     request->to_ms = INT64_MAX;
     if (from && !timestamp_parse(from, &request->from_ms, err))
         return error_wrap(err, "--from");

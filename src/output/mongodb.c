@@ -7,6 +7,7 @@
 #include "sinks.h"
 
 #include <sensor/cleanup.h>
+#include <sensor/log.h>
 
 #include <fcntl.h>
 #include <string.h>
@@ -14,7 +15,7 @@
 enum {
     /* The driver copies a command once, so a wide tick takes several to keep memory small. */
     COMMAND_BYTES = 2 * 1024 * 1024,
-    /* A connection lost while logging in looks like a denial, but does not come this many times in a row. */
+    /* A server also says so when the directory that it looks users up in fails for a moment. */
     MAX_DENIALS = 3,
     /* The driver's own would hold a write for 5 minutes on a server that has gone silent. */
     SOCKET_TIMEOUT_MS = 15000,
@@ -37,6 +38,8 @@ struct mongodb_sink {
     mongoc_uri_t *uri;
     mongoc_client_t *client; /* NULL after a failure */
     unsigned denials;
+    bool has_written; /* so the config is right, and what fails now can be mended on the server */
+    struct log_limit denial_log;
     struct mongodb_insert insert;
 
     /* How far the batch being written has come. */
@@ -103,19 +106,45 @@ static enum outcome judge_reply(const bson_t *reply, struct error *err)
 static enum sink_result judge_failure(struct mongodb_sink *sink, const bson_error_t *error, struct error *err)
 {
     /* A client that has seen a server fail shuns it for 5 s, on top of our back-off. */
-    mongoc_client_destroy(sink->client);
-    sink->client = NULL;
+    mongoc_client_destroy(steal(sink->client));
     error_format(err, STATUS_FAILED, "%s", error->message);
     sink->denials = mongodb_is_denial(error) ? sink->denials + 1 : 0;
-    if (sink->denials >= MAX_DENIALS) {
-        error_prefix(err, "the server rejected the credentials");
-        error_suffix(err,
-                     "check the user, password and authSource in the uri, and that the user may insert into "
-                     "\"%s\" and \"%s\"",
-                     sink->output->collection, sink->runs_collection);
-        return SINK_FATAL;
+    if (!sink->denials)
+        return error->domain == MONGOC_ERROR_SERVER && error->code == CODE_IS_A_VIEW ? SINK_FATAL : SINK_RETRY;
+    error_prefix(err, "the server rejected the credentials");
+    error_suffix(err,
+                 "check the user, password and authSource in the uri, and that the user may insert into "
+                 "\"%s\" and \"%s\"",
+                 sink->output->collection, sink->runs_collection);
+    if (!sink->has_written && !sink->output->spool.path)
+        return sink->denials >= MAX_DENIALS ? SINK_FATAL : SINK_RETRY;
+    log_limited(&sink->denial_log, 1, LOG_LEVEL_ERROR, "output %s stores nothing, and its ticks wait in %s: %s",
+                sink->output->label, sink->output->spool.path ? "the spool" : "memory", err->message);
+    return SINK_RETRY;
+}
+
+static enum sink_result connect_client(struct mongodb_sink *sink, struct error *err)
+{
+    if (!(sink->client = mongodb_client_new(sink->uri, err)))
+        return SINK_RETRY;
+    bson_error_t error;
+    if (!mongodb_prepare_writes(sink->client, &error))
+        return judge_failure(sink, &error, err);
+    const char *collections[] = {sink->output->collection, sink->runs_collection};
+    for (size_t i = 0; i < COUNT_OF(collections); i++) {
+        bool time_series = false;
+        if (!mongodb_is_time_series(sink->client, sink->output->database, collections[i], &time_series, &error))
+            return judge_failure(sink, &error, err);
+        if (time_series) {
+            mongoc_client_destroy(steal(sink->client));
+            error_format(err, STATUS_FAILED,
+                         "\"%s\" is a time-series collection, which would store a retried write twice; "
+                         "use an ordinary collection",
+                         collections[i]);
+            return sink->has_written ? SINK_RETRY : SINK_FATAL;
+        }
     }
-    return error->domain == MONGOC_ERROR_SERVER && error->code == CODE_IS_A_VIEW ? SINK_FATAL : SINK_RETRY;
+    return SINK_DONE;
 }
 
 static enum sink_result send_command(struct mongodb_sink *sink, bool ordered, enum outcome *outcome, struct error *err)
@@ -126,18 +155,18 @@ static enum sink_result send_command(struct mongodb_sink *sink, bool ordered, en
         return SINK_RETRY;
     }
     bson_error_t error;
-    if (!sink->client) {
-        if (!(sink->client = mongodb_client_new(sink->uri, err)))
-            return SINK_RETRY;
-        if (!mongodb_prepare_writes(sink->client, &error))
-            return judge_failure(sink, &error, err);
-    }
+    enum sink_result connected = sink->client ? SINK_DONE : connect_client(sink, err);
+    if (connected != SINK_DONE)
+        return connected;
     auto_bson bson_t reply;
     if (!mongoc_client_write_command_with_opts(sink->client, sink->output->database, &command, NULL, &reply, &error))
         return judge_failure(sink, &error, err);
-    sink->denials = 0;
+    sink->has_written = true;
     *outcome = judge_reply(&reply, err);
-    return *outcome == SOME_FAILED ? SINK_RETRY : SINK_DONE;
+    if (*outcome != SOME_FAILED)
+        return SINK_DONE;
+    mongoc_client_destroy(steal(sink->client)); /* so that the collections are checked before anything is repeated */
+    return SINK_RETRY;
 }
 
 /* An ordered insert stops at the first document that it cannot store. An unordered one then takes the others. */

@@ -3,6 +3,7 @@
 
 #include "sinks.h"
 
+#include <sensor/cleanup.h>
 #include <sensor/log.h>
 
 #include <pthread.h>
@@ -157,9 +158,32 @@ bool mongodb_prepare_writes(mongoc_client_t *client, bson_error_t *error)
     return true;
 }
 
+bool mongodb_is_time_series(mongoc_client_t *client, const char *database, const char *collection, bool *is,
+                            bson_error_t *error)
+{
+    /* In this form it needs no right beyond that to insert. */
+    bson_t *command = BCON_NEW("listCollections", BCON_INT32(1), "filter", "{", "name", BCON_UTF8(collection), "}",
+                               "nameOnly", BCON_BOOL(true), "authorizedCollections", BCON_BOOL(true));
+    auto_bson bson_t reply;
+    bool answered = mongoc_client_command_simple(client, database, command, NULL, &reply, error);
+    bson_destroy(command);
+    bson_iter_t all;
+    bson_iter_t type;
+    *is = bson_iter_init(&all, &reply) && bson_iter_find_descendant(&all, "cursor.firstBatch.0.type", &type) &&
+          BSON_ITER_HOLDS_UTF8(&type) && strcmp(bson_iter_utf8(&type, NULL), "timeseries") == 0;
+    return answered || (error->domain == MONGOC_ERROR_SERVER && error->code == CODE_UNAUTHORIZED);
+}
+
 bool mongodb_is_denial(const bson_error_t *error)
 {
     if (error->domain == MONGOC_ERROR_SERVER)
         return error->code == CODE_UNAUTHORIZED || error->code == CODE_AUTHENTICATION_FAILED;
-    return error->domain == MONGOC_ERROR_CLIENT && error->code == MONGOC_ERROR_CLIENT_AUTHENTICATE;
+    if (error->domain != MONGOC_ERROR_CLIENT || error->code != MONGOC_ERROR_CLIENT_AUTHENTICATE)
+        return false;
+    /* The driver has this one code for all that ends a login, such as a lost connection or a server's shutdown. */
+    static const char *const verdicts[] = {"authentication failed", "auth failed", "could not find user", "mechanism"};
+    for (size_t i = 0; i < COUNT_OF(verdicts); i++)
+        if (strcasestr(error->message, verdicts[i]))
+            return true;
+    return false;
 }

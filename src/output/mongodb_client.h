@@ -16,5 +16,8 @@ mongoc_uri_t *mongodb_parse_uri(const struct output_config *output, int32_t sock
 mongoc_client_t *mongodb_client_new(const mongoc_uri_t *uri, struct error *err);
 /* Finds the server, and asks of it that what it acknowledges survives its crash. */
 bool mongodb_prepare_writes(mongoc_client_t *client, bson_error_t *error);
-/* Whether the server turned the credentials down. The driver says the same of a connection lost while logging in. */
+/* Sets `is`. False if the server could not be asked. */
+bool mongodb_is_time_series(mongoc_client_t *client, const char *database, const char *collection, bool *is,
+                            bson_error_t *error);
+/* Whether the server turned the credentials down. */
 bool mongodb_is_denial(const bson_error_t *error);

@@ -121,7 +121,7 @@ static void order_records(struct node *node, int64_t from_ms)
 {
     if (record_count(node))
         qsort(node->records.data, record_count(node), sizeof(struct timed_record), compare_records);
-    for (size_t i = 0; i < record_count(node) && record_at(node, i)->timestamp_ms < from_ms; i++)
+    for (size_t i = 0; i < record_count(node) && record_at(node, i)->timestamp_ms <= from_ms; i++)
         if (record_at(node, i)->starts)
             node->next_record = i;
 }
@@ -130,12 +130,12 @@ static void order_records(struct node *node, int64_t from_ms)
 static bson_t *records_filter(const struct export_request *request, const char *name)
 {
     bson_t *filter = BCON_NEW("sensor", BCON_UTF8(name));
-    bson_t *inside = BCON_NEW("timestamp", "{", "$gte", BCON_DATE_TIME(request->from_ms), "$lt",
+    bson_t *inside = BCON_NEW("timestamp", "{", "$gt", BCON_DATE_TIME(request->from_ms), "$lte",
                               BCON_DATE_TIME(request->to_ms), "}");
-    bson_t *earlier = BCON_NEW("timestamp", "{", "$lt", BCON_DATE_TIME(request->from_ms), "}", "type", "{", "$in", "[",
+    bson_t *earlier = BCON_NEW("timestamp", "{", "$lte", BCON_DATE_TIME(request->from_ms), "}", "type", "{", "$in", "[",
                                "start", "reload", "]", "}");
-    bson_t *later = BCON_NEW("timestamp", "{", "$gte", BCON_DATE_TIME(request->to_ms), "}", "first_timestamp", "{",
-                             "$lt", BCON_INT64(request->to_ms), "}");
+    bson_t *later = BCON_NEW("timestamp", "{", "$gt", BCON_DATE_TIME(request->to_ms), "}", "first_timestamp", "{",
+                             "$lte", BCON_INT64(request->to_ms), "}");
     BCON_APPEND(filter, "$or", "[", BCON_DOCUMENT(inside), BCON_DOCUMENT(earlier), BCON_DOCUMENT(later), "]");
     bson_destroy(inside);
     bson_destroy(earlier);
@@ -269,7 +269,7 @@ static bool take_document(struct exporter *exporter, const bson_t *document, str
 
 static bson_t *reports_filter(const struct export_request *request)
 {
-    bson_t *filter = BCON_NEW("timestamp", "{", "$gte", BCON_DATE_TIME(request->from_ms), "$lt",
+    bson_t *filter = BCON_NEW("timestamp", "{", "$gt", BCON_DATE_TIME(request->from_ms), "$lte",
                               BCON_DATE_TIME(request->to_ms), "}");
     auto_bson bson_t names = BSON_INITIALIZER;
     for (size_t i = 0; i < request->node_count; i++) {

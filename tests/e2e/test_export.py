@@ -63,9 +63,9 @@ def test_an_export_of_two_sensors_equals_what_each_wrote_directly(sensors, cgrou
 
 
 @pytest.mark.parametrize("start, end", [
-    ("2026-03-01T12:00:01Z", "2026-03-01t12:00:02.001z"),
-    ("2026-03-01 13:00:00.5+01:00", "2026-03-01T07:00:03"),
-    (NOON_MS + 1000, NOON_MS // 1000 + 3),
+    ("2026-03-01T12:00:00Z", "2026-03-01t12:00:02.001z"),
+    ("2026-03-01 13:00:00.5+01:00", "2026-03-01T07:00:02"),
+    (NOON_MS + 999, NOON_MS // 1000 + 2),
 ])
 def test_a_window_and_a_set_of_nodes(cli, server, tmp_path, start, end):
     cli(*flags(server, "window"), "--from", start, "--to", end, "--nodes", "c, a", "out", env={"TZ": "EST5"})
@@ -75,6 +75,14 @@ def test_a_window_and_a_set_of_nodes(cli, server, tmp_path, start, end):
         *(f"{NOON_MS + 1000 * second},a,/t,{place},{second},2,1"
           for second in (1, 2) for place in ("0,0", "1,9", "1,10"))]
     assert [record["n"] for record in read_records(tmp_path / "out/a/runs.jsonl")] == [-1, -0.5, 2, 5]
+
+
+def test_a_window_means_what_it_does_to_summary(cli, server):
+    window = ["--from", NOON_MS + 1000, "--to", NOON_MS + 3000]
+    cli(*flags(server, "window"), "--nodes", "b", "whole")
+    cli(*flags(server, "window"), "--nodes", "b", *window, "part")
+    expected = cli("summary", "--csv", *window, "whole").stdout
+    assert ",15" in expected and cli("summary", "--csv", *window, "part").stdout == expected
 
 
 @pytest.mark.sanitize

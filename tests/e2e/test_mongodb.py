@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import Report, free_port, read_csv, read_records, ticks, wait_until
+from support import Report, free_port, read_csv, read_mongodb, read_records, ticks, wait_until
 from support.delivery import add_to_spool, assert_drops_equal_the_gap, drops, make_containers
 from support.mongo import Mongod, Mongos
 
@@ -23,8 +23,8 @@ def server(tmp_path_factory):
         yield mongod
 
 
-def fail_next_insert(server, **how):
-    with server.client() as client:
+def fail_next_insert(server, login=(), **how):
+    with server.client(**dict(login)) as client:
         client.admin.command("configureFailPoint", "failCommand", mode={"times": 1},
                              data={"failCommands": ["insert"], "appName": "sensor", **how})
 
@@ -302,6 +302,66 @@ def test_tls_and_authentication(sensors, start_mongod, tmp_path):
     wary = sensors.start(output=output(authority=tmp_path / "stranger.crt"))
     wary.wait_log("is down.*certificate")
     wary.kill()
+
+
+@pytest.fixture(scope="module")
+def guarded(tmp_path_factory):
+    """A server that wants a login, and its owner's client."""
+    with Mongod(tmp_path_factory.mktemp("mongod"), "--auth", "--setParameter", "enableTestCommands=1") as mongod:
+        with mongod.client() as client:
+            client.admin.command("createUser", "owner", pwd="owner", roles=["root"])
+        with mongod.client(username="owner", password="owner") as owner:
+            owner.admin.command("createRole", "inserter", roles=[], privileges=[
+                {"resource": {"db": "", "collection": name}, "actions": ["insert"]}
+                for name in ("reports", "reports_runs")])
+            yield mongod, owner
+
+
+def writer(guarded, name, **keys):
+    """Makes a user that may only insert, and returns its output to the database of the same name."""
+    mongod, owner = guarded
+    owner.admin.command("createUser", name, pwd="s3cret", roles=["inserter"])
+    return mongod.output(name, uri=f"mongodb://{name}:s3cret@{mongod.address}", **keys)
+
+
+@pytest.mark.parametrize("name, how", [("cut", {"closeConnection": True}), ("stopping", {"errorCode": 91})])
+def test_a_login_that_is_cut_short_is_no_denial(sensors, guarded, name, how):
+    _, owner = guarded
+    output = writer(guarded, name)
+    owner.admin.command("configureFailPoint", "failCommand", mode={"times": 4},
+                        data={"failCommands": ["saslStart", "saslContinue"], "appName": "sensor", **how})
+    sensor = sensors.start(extra_outputs=[output])
+    sensor.wait_log("is back")
+    assert sensor.stop() == read_mongodb(owner[name].reports)
+    assert "credentials" not in sensor.log()
+
+
+@pytest.mark.parametrize("name", ["rotated", "revoked", "spooled"])
+def test_a_denial_is_an_outage_after_a_write_or_with_a_spool(sensors, guarded, tmp_path, name):
+    mongod, owner = guarded
+    output = writer(guarded, name, **({"spool": {"path": tmp_path / "spool.db"}} if name == "spooled" else {}))
+    if name == "spooled":
+        owner.admin.command("updateUser", name, pwd="other")
+    sensor = sensors.start(extra_outputs=[output])
+    if name != "spooled":
+        sensor.wait_ticks(1, lambda: read_mongodb(owner[name].reports))
+        owner.admin.command("updateUser", name, **({"pwd": "other"} if name == "rotated" else {"roles": []}))
+        fail_next_insert(mongod, {"username": "owner", "password": "owner"}, closeConnection=True)
+    sensor.wait_log("error: .*stores nothing.*rejected the credentials")
+    sensor.wait_ticks(15)
+    owner.admin.command("updateUser", name, pwd="s3cret", roles=["inserter"])
+    sensor.wait_ticks(1, lambda: read_mongodb(owner[name].reports))
+    assert sensor.stop() == read_mongodb(owner[name].reports)
+    assert "s3cret" not in sensor.log()
+
+
+@pytest.mark.parametrize("collection", ["reports", "reports_runs"])
+def test_a_time_series_collection_is_refused(sensors, guarded, collection):
+    database = guarded[1][f"series_{collection}"]
+    database.create_collection(collection, timeseries={"timeField": "timestamp"})
+    config = sensors.config(output=writer(guarded, database.name))
+    assert f'"{collection}" is a time-series' in sensors.run("--duration", "5s", config=config, expect=1).stderr
+    assert not database[collection].find_one()
 
 
 @pytest.mark.parametrize("keys", [
