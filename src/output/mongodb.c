@@ -44,6 +44,7 @@ struct mongodb_sink {
 
     /* How far the batch being written has come. */
     bool records_stored;
+    bool reports_sent; /* so some may be stored, whatever the answer was */
     struct place next;
     bool incomplete;
     struct error why_incomplete;
@@ -159,7 +160,11 @@ static enum sink_result send_command(struct mongodb_sink *sink, bool ordered, en
     if (connected != SINK_DONE)
         return connected;
     auto_bson bson_t reply;
-    if (!mongoc_client_write_command_with_opts(sink->client, sink->output->database, &command, NULL, &reply, &error))
+    bool answered =
+        mongoc_client_write_command_with_opts(sink->client, sink->output->database, &command, NULL, &reply, &error);
+    bool sent = answered || !(mongodb_is_denial(&error) || error.domain == MONGOC_ERROR_SERVER_SELECTION);
+    sink->reports_sent |= sent && sink->records_stored;
+    if (!answered)
         return judge_failure(sink, &error, err);
     sink->has_written = true;
     *outcome = judge_reply(&reply, err);
@@ -215,6 +220,12 @@ static void add_records(struct mongodb_sink *sink, const struct sink_batch *batc
             sink->incomplete = true;
 }
 
+static void forget_batch(struct mongodb_sink *sink)
+{
+    sink->records_stored = sink->reports_sent = sink->incomplete = false;
+    sink->next = (struct place){0};
+}
+
 enum sink_result mongodb_write_batch(void *state, const struct sink_batch *batch, struct error *err)
 {
     struct mongodb_sink *sink = state;
@@ -226,6 +237,8 @@ enum sink_result mongodb_write_batch(void *state, const struct sink_batch *batch
             add_records(sink, batch);
         bool empty = !sink->insert.document_count && !sink->insert.bytes.failed;
         enum sink_result result = empty ? SINK_DONE : send_insert(sink, err);
+        if (result == SINK_RETRY && sink->reports_sent)
+            return SINK_UNSURE;
         if (result == SINK_RETRY || result == SINK_FATAL)
             return result;
         if (result == SINK_DROP) {
@@ -235,11 +248,10 @@ enum sink_result mongodb_write_batch(void *state, const struct sink_batch *batch
         sink->records_stored = true;
         sink->next = next;
     }
-    sink->records_stored = false;
-    sink->next = (struct place){0};
-    if (!sink->incomplete)
+    bool incomplete = sink->incomplete;
+    forget_batch(sink);
+    if (!incomplete)
         return SINK_DONE;
-    sink->incomplete = false;
     *err = sink->why_incomplete;
     return SINK_DROP;
 }
@@ -251,6 +263,7 @@ static enum sink_result mongodb_write_tick(void *sink, const struct tick *tick, 
 
 static enum sink_result mongodb_write_record(void *sink, const char *json, struct error *err)
 {
+    forget_batch(sink); /* one that was given up at shutdown */
     return mongodb_write_batch(sink, &(struct sink_batch){.record_count = 1, .records = {json}}, err);
 }
 

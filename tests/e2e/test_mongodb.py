@@ -149,6 +149,20 @@ def test_a_server_away_past_the_queue_gets_all_but_the_ticks_of_the_drop_records
     assert assert_drops_equal_the_gap(everything, server.reports("gap"), records) >= 10
 
 
+def test_ticks_given_up_unacknowledged_are_an_uncertain_drop_and_the_run_still_ends(sensors, server):
+    sensor = sensors.start(extra_outputs=[server.output("unsure"), CSV])
+    sensor.wait_ticks(2, lambda: server.reports("unsure"))
+    with every_insert(server, namespace="unsure.reports",
+                      writeConcernError={"code": 64, "errmsg": "waiting for replication timed out"}):
+        sensor.wait_log("is down")
+        made = len(ticks(sensor.stop()))
+    with server.client() as client:
+        records = list(client.unsure.reports_runs.find())
+    lost, uncertain = (sum(r["count"] for r in records if r.get("uncertain") is flag) for flag in (False, True))
+    assert uncertain and 0 <= made - len(ticks(server.reports("unsure"))) - lost <= uncertain
+    assert "stop" in [record["type"] for record in records]
+
+
 def test_a_reader_that_deletes_sees_again_what_was_stored_but_not_acknowledged(sensors, server):
     """The limit of retrying: the server can only turn away a document that it still holds."""
     sensor = sensors.start(extra_outputs=[server.output("stream")])
