@@ -110,8 +110,9 @@ void job_release(struct job *job)
     job->released = true;
 }
 
-void job_pass_signal(const struct job *job, int number, bool from_terminal)
+void job_pass_signal(struct job *job, int number, bool from_terminal)
 {
+    job->signalled = true;
     /* A terminal signals a whole process group, and twice would look like impatience; but a hang-up only a leader. */
     bool has_it = from_terminal && getpgid(job->pid) == getpgrp() && !(number == SIGHUP && getsid(0) == getpid());
     if (!has_it)

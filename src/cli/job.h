@@ -12,6 +12,7 @@ struct job {
     pid_t pid;                /* 0 once it has been waited for */
     int gate_fd;
     bool released;
+    bool signalled;   /* it was passed a signal */
     bool interrupted; /* SIGINT ended it */
 };
 
@@ -23,7 +24,7 @@ bool job_prepare(struct job *job, char **command, const struct hierarchy *hierar
                  struct error *err);
 void job_release(struct job *job);
 /* Sends it a signal that this process got, unless it got it too. */
-void job_pass_signal(const struct job *job, int number, bool from_terminal);
+void job_pass_signal(struct job *job, int number, bool from_terminal);
 /* Whether it has ended; `status` is then what a shell would give. */
 bool job_reap(struct job *job, int *status);
 /* Ends a command that was never released, and removes the cgroup. Processes left in it move out, and go on. */

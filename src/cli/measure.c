@@ -40,7 +40,14 @@ static struct job_result supervise(struct session *session, struct job *job, con
 static bool report(const struct totals *totals, const struct job_result *result, FILE *file, struct error *err)
 {
     if (!file) {
-        totals_print(totals, result, stderr);
+        auto_free char *text = NULL;
+        size_t size = 0;
+        FILE *memory = open_memstream(&text, &size);
+        if (memory)
+            totals_print(totals, result, memory);
+        if (!memory || fclose(memory) != 0)
+            return error_no_memory(err);
+        log_result(text, size);
     } else {
         auto_json json_object *json = totals_describe(totals, result);
         const char *text =
@@ -109,7 +116,13 @@ int measure_command(const struct invocation *invocation, const char *totals_file
     int status = prepared ? measure(invocation, &job, &totals, file) : log_failure(&err);
     job_clear(&job);
     totals_clear(&totals);
-    if (job.interrupted)
+    if (job.interrupted) {
+        log_flush(false);
         die_of_interrupt();
+    } else if (!job.signalled && !file) {
+        /* The totals wait for a slow reader, such as a pager, but a signal ends the wait. */
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
+        log_flush(true);
+    }
     return status;
 }

@@ -5,11 +5,11 @@
 #include "backlog.h"
 
 #include "spool.h"
-#include "threads.h"
 
 #include <sensor/cleanup.h>
 #include <sensor/clock.h>
 #include <sensor/log.h>
+#include <sensor/threads.h>
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,11 +1,10 @@
 /* Writes parcels to a sink in order, backs off while it is down, and stops in a bounded time. */
 #include "courier.h"
 
-#include "threads.h"
-
 #include <sensor/cleanup.h>
 #include <sensor/clock.h>
 #include <sensor/log.h>
+#include <sensor/threads.h>
 
 #include <inttypes.h>
 #include <string.h>

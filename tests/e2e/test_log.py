@@ -77,3 +77,21 @@ def test_what_a_limit_withheld_is_counted_at_the_exit(sensors, cgroup):
     lines = [line for line in sensor.log().splitlines() if "refusing the unit" in line]
     assert len(lines) < 40
     assert len(lines) - 1 + int(re.search(r"\.\.\. \(and (\d+) more like it\)$", lines[-1])[1]) == 40
+
+
+def test_a_full_pipe_does_not_keep_a_signal_from_ending_a_measured_command(sensors, pipe):
+    sensor = sensors.launch("--", "sh", "-c", "grep flags /proc/self/fdinfo/2; exec sleep 600",
+                            config=sensors.config(), wait=False, stderr=pipe[1])
+    flags = sensor.wait_for(lambda: sensor.stdout_path.read_text().split(), "the command", timeout=20)[1]
+    assert not int(flags, 8) & os.O_NONBLOCK
+    sensor.signal(signal.SIGTERM)
+    sensor.wait(128 + signal.SIGTERM, timeout=20)
+
+
+def test_the_totals_of_a_command_wait_for_their_reader_and_come_last(sensors, pipe):
+    sensor = sensors.launch("--", "true", config=sensors.config(), wait=False, stderr=pipe[1])
+    sensor.wait_for(lambda: sensor.jsonl_path.exists() and sensor.reports(), "the last tick", timeout=20)
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        sensor.process.wait(2.5)
+    assert re.search("sampling every.*\nTotals of the command:.* cpu-clock\n$", read_all(pipe), re.DOTALL)
+    sensor.wait()

@@ -1,4 +1,0 @@
-/* Threads and waits for the outputs. */
-#pragma once
-
-#include <sensor/threads.h>
