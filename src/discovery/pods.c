@@ -1,4 +1,4 @@
-/* Lists this node's pods page by page, follows their changes, and starts over when it must. */
+/* Lists this node's pods, follows their changes, and starts over when it must. */
 #include "pods.h"
 
 #include "names_json.h"
@@ -20,11 +20,19 @@
 #define HEALTHY_WATCH_NS (10 * NS_PER_S)
 
 enum {
-    PAGE_PODS = 25,
-    MAX_TEXT_BYTES = 4 * 1024 * 1024, /* of a page or an event; etcd stores 1.5 MiB a pod */
+    POD_DEPTH = 3,                    /* in a list: {"items": [{ */
+    MAX_TEXT_BYTES = 4 * 1024 * 1024, /* of a pod or an event; etcd stores 1.5 MiB a pod */
     LIST_TIMEOUT_S = 90,
     WATCH_S = 300, /* up to twice this, so that nodes do not renew together */
     WATCH_MARGIN_S = 30,
+};
+
+/* How far the JSON of a list has come. */
+struct list_scan {
+    int64_t depth;
+    bool quoted;
+    bool escaped;
+    size_t pod_offset; /* in the text */
 };
 
 struct pods {
@@ -39,8 +47,9 @@ struct pods {
 
     /* The thread's own. */
     char *version;      /* where the watch resumes; NULL when a list is due */
-    struct buffer text; /* the page, or the event, that is arriving */
+    struct buffer text; /* the page less its whole pods, or the event, that is arriving */
     bool too_long;      /* some of it was left out */
+    struct list_scan scan;
     bool failing;
     bool heard; /* the current watch was accepted */
     struct log_limit failures;
@@ -75,11 +84,11 @@ static void drop_text(struct pods *pods)
 }
 
 /* Sets `too_long` also if the text is short enough but its tree is not. */
-static json_object *parse_text(struct pods *pods)
+static json_object *parse_text(struct pods *pods, size_t offset)
 {
     if (pods->too_long || !buffer_text(&pods->text))
         return NULL;
-    json_object *json = names_json_parse(pods->text.data, pods->text.length);
+    json_object *json = names_json_parse(pods->text.data + offset, pods->text.length - offset);
     pods->too_long = !json && errno == EFBIG;
     return json;
 }
@@ -98,40 +107,56 @@ static void note_contact(struct pods *pods)
     pods->failing = false;
 }
 
-/* A list's own metadata comes before its items, so one pod that is too big need not hide those after it. */
-static json_object *parse_page_without_items(struct pods *pods)
+/* Stores the pod that ends the text, and leaves a 0 in its place. */
+static void take_pod(struct pods *pods)
 {
-    static const char items[] = "\"items\":[";
-    const char *at = buffer_text(&pods->text) ? strstr(pods->text.data, items) : NULL;
-    if (!at)
-        return NULL;
-    note_skipped_pod(pods);
-    pods->text.length = (size_t)(at - pods->text.data) + strlen(items);
+    auto_json json_object *pod = parse_text(pods, pods->scan.pod_offset);
+    if (pods->too_long)
+        note_skipped_pod(pods);
+    pods_store_put(pods->store, pod);
+    pods->text.length = pods->scan.pod_offset;
     pods->too_long = false;
-    buffer_add_text(&pods->text, "]}");
-    return parse_text(pods);
+    add_text(pods, "0", 1);
 }
 
-/* Asks for fewer pods until the page fits. */
+/* A page may be of any size, so only one of its pods is held at a time. */
+static bool add_page(void *context, const char *bytes, size_t size)
+{
+    struct pods *pods = context;
+    struct list_scan *scan = &pods->scan;
+    for (size_t i = 0; i < size; i++) {
+        char byte = bytes[i];
+        if (!scan->quoted && (byte == '{' || byte == '[') && ++scan->depth == POD_DEPTH)
+            scan->pod_offset = pods->text.length;
+        if (!add_text(pods, &byte, 1) && scan->depth < POD_DEPTH)
+            return false;
+        if (!scan->quoted && (byte == '}' || byte == ']') && scan->depth-- == POD_DEPTH)
+            take_pod(pods);
+        scan->quoted ^= byte == '"' && !scan->escaped;
+        scan->escaped = byte == '\\' && !scan->escaped;
+    }
+    return true;
+}
+
+/*
+ * Stores the page's pods and returns the rest of it. Version 0 is served from the API server's cache, which has an
+ * index by node and ignores the limit. Any other may make etcd read every pod of the cluster.
+ */
 static json_object *get_page(struct pods *pods, const char *cursor, struct error *err)
 {
-    for (int limit = PAGE_PODS;; limit = MAX(limit / 4, 1)) {
-        char parameters[32];
-        snprintf(parameters, sizeof parameters, "limit=%d", limit);
-        drop_text(pods);
-        struct pods_request request = {parameters, "continue", cursor, LIST_TIMEOUT_S, add_text, pods};
-        if (!pods_api_get(pods->api, &request, err))
-            return NULL;
-        json_object *page = parse_text(pods);
-        if (pods->too_long && limit > 1)
-            continue;
-        page = pods->too_long ? parse_page_without_items(pods) : page;
-        if (names_json_text(names_json_member(page, "metadata"), "resourceVersion"))
-            return page;
-        json_object_put(page);
-        error_set(err, STATUS_FAILED, "the answer is not a list of pods; check kubernetes.api_server");
+    drop_text(pods);
+    pods->scan = (struct list_scan){0};
+    struct pods_request request = {
+        cursor ? "limit=500" : "limit=500&resourceVersion=0", "continue", cursor, LIST_TIMEOUT_S, add_page, pods,
+    };
+    if (!pods_api_get(pods->api, &request, err))
         return NULL;
-    }
+    json_object *page = parse_text(pods, 0);
+    if (names_json_text(names_json_member(page, "metadata"), "resourceVersion"))
+        return page;
+    json_object_put(page);
+    error_set(err, STATUS_FAILED, "the answer is not a list of pods; check kubernetes.api_server");
+    return NULL;
 }
 
 static bool list(struct pods *pods, struct error *err)
@@ -142,9 +167,6 @@ static bool list(struct pods *pods, struct error *err)
         auto_json json_object *page = get_page(pods, cursor, err);
         if (!page)
             return false;
-        json_object *items = names_json_member(page, "items");
-        for (size_t i = 0; i < names_json_length(items); i++)
-            pods_store_put(pods->store, json_object_array_get_idx(items, i));
         json_object *metadata = names_json_member(page, "metadata");
         const char *next = names_json_text(metadata, "continue");
         replace_text(&cursor, next);
@@ -165,7 +187,7 @@ static bool list(struct pods *pods, struct error *err)
 /* False if the watch cannot go on from here. */
 static bool apply_event(struct pods *pods)
 {
-    auto_json json_object *event = parse_text(pods);
+    auto_json json_object *event = parse_text(pods, 0);
     if (pods->too_long) {
         note_skipped_pod(pods);
         return true;

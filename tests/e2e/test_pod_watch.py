@@ -1,6 +1,7 @@
 """Selection by pods' labels and annotations: against a real API server, and a scripted one for faults."""
 
 import json
+import re
 import socket
 
 import pytest
@@ -47,7 +48,8 @@ def grant_pod_watch(api):
 
 @pytest.mark.lasts(30)
 def test_annotating_a_pod_starts_and_stops_its_monitoring_across_a_restart(start, cgroup, tmp_path):
-    with ApiServer(tmp_path / "api") as api:
+    # As before Kubernetes 1.34, where pages come from etcd.
+    with ApiServer(tmp_path / "api", "--feature-gates=ListFromCacheSnapshot=false") as api:
         accounts = "/api/v1/namespaces/default/serviceaccounts"
         api.request("POST", accounts, {"metadata": {"name": "default"}})
         token = api.request("POST", f"{accounts}/default/token", {"spec": {}})["status"]["token"]
@@ -74,6 +76,7 @@ def test_annotating_a_pod_starts_and_stops_its_monitoring_across_a_restart(start
         sensor.wait_log("status 403; grant the service account")
         grant_pod_watch(api)
         sensor.wait_log('watching the 58 pods of node "test"')
+        assert re.search(r'^apiserver_cache_list_total{.*index="f:spec.nodeName"', api.request("GET", "/metrics"), re.M)
         tick = wait_monitored(sensor, web, static)
         assert tick[static.target]["pod_name"] == "static"
         assert tick[web.target].items() >= {"pod_name": "web", "namespace": "default", "container_name": "app",
@@ -122,6 +125,7 @@ def test_the_watch_resumes_with_a_rotated_token_and_lists_again_when_it_must(sta
         scripted.add_pod(f"filler-{number}")
     pod = scripted.add_pod("web")
     web = make_container(cgroup, pod["metadata"]["uid"])
+    scripted.cached = False
     scripted.refusals = [None, 410]  # the second page has expired
     sensor = start(scripted.config(), select=OPT_IN)
     sensor.wait_log("watching the 31 pods")
@@ -169,6 +173,21 @@ def test_a_huge_pod_hides_no_other(start, cgroup, scripted):
     scripted.events.put(modified(pod, "12", annotations=MONITORED))
     wait_monitored(sensor, web)
     assert sum("watch" in request for request in scripted.requests) == 1
+
+
+@pytest.mark.sanitize
+def test_a_full_node_is_listed_in_one_request_to_the_cache(start, cgroup, scripted):
+    """The cache sends all at once: here more than the sensor would parse whole, with JSON's punctuation in strings."""
+    texts = ['}]}', '{"items":[{', '\\', '\\"}', '"']
+    for number in range(250):
+        scripted.add_pod(f"filler-{number}", managedFields=[{}] * 200,
+                         annotations={"bulk": "x" * 20_000, "odd": texts[number % len(texts)]})
+    scripted.add_pod("long", annotations={"x": "{" * 5_000_000})
+    web = make_container(cgroup, scripted.add_pod("web", annotations=MONITORED)["metadata"]["uid"])
+    sensor = start(scripted.config(), select=OPT_IN)
+    sensor.wait_log("watching the 251 pods")
+    wait_monitored(sensor, web)
+    assert [request.get("resourceVersion") for request in scripted.requests if "watch" not in request] == ["0"]
 
 
 def test_a_server_of_another_authority_never_sees_the_token(start, cgroup, scripted, tmp_path):

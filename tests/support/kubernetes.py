@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import os
 import secrets
 import ssl
 import subprocess
@@ -10,11 +11,22 @@ from pathlib import Path
 from typing import Any, Optional
 
 from .conda import conda_program
+from .paths import ROOT
 from .ports import free_port
 from .waiting import wait_until
 
 # The cluster's first service address, from a range for documentation. Only a guest, which has no network, uses it.
 SERVICE_ADDRESS = "192.0.2.1"
+MANIFESTS = ROOT / "docker/kubernetes"
+
+
+def with_component(name: str, directory: Path) -> Path:
+    """Makes `directory` a user's kustomization of the shipped manifests and one component."""
+    directory.mkdir(exist_ok=True)
+    shipped = os.path.relpath(MANIFESTS, directory)
+    (directory / "kustomization.yaml").write_text(json.dumps({
+        "namespace": "sensor", "resources": [shipped], "components": [f"{shipped}/components/{name}"]}))
+    return directory
 
 
 def make_certificate(directory: Path, name: str) -> tuple[Path, Path]:
@@ -29,9 +41,10 @@ def make_certificate(directory: Path, name: str) -> tuple[Path, Path]:
 class ApiServer:
     """Authorises by RBAC. It has no controllers, so a pod is only a record. Use it in a `with`."""
 
-    def __init__(self, directory: Path):
+    def __init__(self, directory: Path, *arguments: str):
         directory.mkdir(parents=True, exist_ok=True)
         self.directory = directory
+        self._arguments = arguments
         self.port, self._etcd_port, self._peer_port = free_port(), free_port(), free_port()
         self.url = f"https://127.0.0.1:{self.port}"
         self.ca_file, self._key = make_certificate(directory, "server")
@@ -59,7 +72,8 @@ class ApiServer:
                 f"--token-auth-file={self.directory}/tokens.csv", "--authorization-mode=RBAC",
                 f"--service-account-issuer={self.url}", f"--service-account-key-file={self.ca_file}",
                 f"--service-account-signing-key-file={self._key}", "--service-cluster-ip-range=192.0.2.0/24",
-                "--kubelet-preferred-address-types=InternalIP", "--enable-priority-and-fairness=false"]
+                "--kubelet-preferred-address-types=InternalIP", "--enable-priority-and-fairness=false",
+                *self._arguments]
 
     def _spawn(self, name: str, command: list[str]) -> None:
         with open(self.directory / f"{name}.log", "ab") as log:

@@ -30,7 +30,7 @@ def make_container(cgroup: Cgroup, pod_uid: str) -> Cgroup:
 
 
 class ScriptedApiServer(http.server.ThreadingHTTPServer):
-    """Serves `pods` in pages, and to a watch whatever is put in `events`: an object, bytes, or None to end it."""
+    """Serves a list of `pods`, and to a watch whatever is put in `events`: an object, bytes, or None to end it."""
 
     def __init__(self, directory: Path):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -42,6 +42,7 @@ class ScriptedApiServer(http.server.ThreadingHTTPServer):
         self.token_file = directory / "token"
         self.token_file.write_text(self.token + "\r\n")
         self.pods: list[dict[str, Any]] = []
+        self.cached = True  # then a list of version 0 comes whole; any other comes in pages of 25
         self.events: queue.Queue[Any] = queue.Queue()
         self.refusals: list[Optional[int]] = []  # statuses for the next requests; None serves one
         self.requests: list[dict[str, str]] = []
@@ -75,6 +76,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         query = dict(urllib.parse.parse_qsl(urllib.parse.urlsplit(self.path).query))
         refusal = server.refusals.pop(0) if server.refusals else None
         status = refusal or (200 if self.headers["Authorization"] == f"Bearer {server.token}" else 401)
+        if "continue" in query and "resourceVersion" in query:
+            status = 400
         server.requests.append({**query, "status": str(status)})
         with contextlib.suppress(OSError):
             self.send_response(status)
@@ -87,7 +90,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
                     self._send(event)
             else:
                 start = int(query.get("continue", "a+/=0").removeprefix("a+/="))
-                end = start + int(query["limit"])
+                whole = server.cached and query.get("resourceVersion") == "0"
+                end = len(server.pods) if whole else start + min(int(query["limit"]), 25)
                 more = {"continue": f"a+/={end}"} if end < len(server.pods) else {}
                 self._send({"metadata": {"resourceVersion": "10", **more}, "items": server.pods[start:end]})
             self.wfile.write(b"0\r\n\r\n")
