@@ -6,7 +6,7 @@
 /* Raises the limit on descriptors as far as it is allowed to, and returns it. */
 uint64_t own_raise_descriptor_limit(void);
 uint64_t own_descriptor_count(void);
-/* The tightest memory limit of its cgroup and those above; 0 for none. */
+/* The tightest memory limit of its cgroup and those above, also from inside a cgroup namespace; 0 for none. */
 uint64_t own_memory_limit_bytes(void);
 uint64_t own_resident_bytes(void);
 /* The path of its cgroup, to free, in the v1 hierarchy of `controller`, or in v2 for "". NULL if there is none. */

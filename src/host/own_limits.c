@@ -6,6 +6,7 @@
 #include <sensor/parse.h>
 
 #include <fcntl.h>
+#include <fts.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -41,10 +42,10 @@ uint64_t own_descriptor_count(void)
     return count;
 }
 
-static bool lists(char *controllers, const char *controller)
+static bool lists(char *list, const char *separator, const char *item)
 {
-    while (controllers)
-        if (strcmp(strsep(&controllers, ","), controller) == 0)
+    while (list)
+        if (strcmp(strsep(&list, separator), item) == 0)
             return true;
     return false;
 }
@@ -56,17 +57,49 @@ char *own_cgroup(const char *controller)
         char *line = strsep(&rest, "\n");
         strsep(&line, ":");
         char *controllers = strsep(&line, ":");
-        if (line && lists(controllers, controller))
+        if (line && lists(controllers, ",", controller))
             return strdup(line);
     }
     return NULL;
 }
 
-/* A container may have its own cgroup mounted at the top, so a directory that is missing on the way up is no error. */
+static bool holds_this_process(const char *mount, const char *cgroup)
+{
+    char path[PATH_MAX];
+    char pid[16];
+    snprintf(path, sizeof path, "%s%s/cgroup.procs", mount, cgroup);
+    snprintf(pid, sizeof pid, "%d", (int)getpid());
+    auto_free char *pids = read_small_file(path);
+    return lists(pids, "\n", pid);
+}
+
+/*
+ * Its path below `mount`, to free. The kernel spells the path from the root of the cgroup namespace, while a container
+ * may have the host's whole tree mounted, or only its own cgroup. Then the tree is searched.
+ */
+static char *locate_cgroup(const char *mount, const char *controller)
+{
+    char *cgroup = own_cgroup(controller);
+    if (!cgroup || holds_this_process(mount, cgroup))
+        return cgroup;
+    FTS *tree = fts_open((char *[]){(char *)mount, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT | FTS_XDEV, NULL);
+    if (!tree)
+        return cgroup;
+    for (const FTSENT *entry = NULL; (entry = fts_read(tree));) {
+        if (entry->fts_info == FTS_D && holds_this_process(entry->fts_path, "")) {
+            free(cgroup);
+            cgroup = strdup(entry->fts_path + strlen(mount));
+            break;
+        }
+    }
+    fts_close(tree);
+    return cgroup;
+}
+
 static uint64_t tightest_limit(const char *mount, const char *controller, const char *file)
 {
     uint64_t tightest = NO_LIMIT_BYTES;
-    auto_free char *cgroup = own_cgroup(controller);
+    auto_free char *cgroup = locate_cgroup(mount, controller);
     for (char *end = cgroup ? strchr(cgroup, '\0') : NULL; end; end = strrchr(cgroup, '/')) {
         *end = '\0';
         char path[PATH_MAX];

@@ -1,4 +1,4 @@
-"""Under memory.max, with more targets than fit and an output that is down."""
+"""Under a memory limit: finding it, and having more targets than fit and an output that is down."""
 
 import json
 
@@ -42,3 +42,41 @@ def test_it_refuses_targets_and_drops_ticks_instead_of_being_killed(guest, tmp_p
     reports = read_jsonl(directory / "reports.jsonl", complete=True)
     with_container = min(report.timestamp for report in reports if report.target.startswith("/docker/"))
     assert 30 < sum(report.timestamp == with_container for report in reports) < 200
+
+
+NAMESPACES = """
+cd $MOUNT
+mkdir -p pod/container free/inner inner
+[ $LIMIT != memory.max ] || echo +memory > cgroup.subtree_control
+echo 48M | tee pod/$LIMIT > inner/$LIMIT
+cd -
+# A name, the cgroup to start in, and the words before the sensor.
+try() (
+    name=$1
+    echo 0 > $MOUNT/$2/cgroup.procs
+    shift 2
+    "$@" sensor -c config.json --duration 100ms 2> $name.log || true
+)
+try host pod/container
+try own pod/container unshare --cgroup
+try pids pod/container unshare --cgroup --pid --fork --mount-proc
+try mounted pod unshare --cgroup --mount sh -c 'mount --bind $MOUNT/pod $MOUNT; exec "$@"' sh
+try namesake free unshare --cgroup sh -c 'echo 0 > $MOUNT/free/inner/cgroup.procs; exec "$@"' sh
+"""
+
+
+@pytest.mark.lasts(15)
+@pytest.mark.parametrize("version, mount, limit", [("v2", "/sys/fs/cgroup", "memory.max"),
+                                                   ("v1", "/sys/fs/cgroup/memory", "memory.limit_in_bytes")])
+def test_it_finds_its_own_limit_from_inside_a_cgroup_namespace(guest, tmp_path, version, mount, limit):
+    """The queue alone is over the limit. The namesake has none, but in its namespace a limited cgroup's path."""
+    (tmp_path / "config.json").write_text(json.dumps({
+        "container": {"core": {"events": ["cpu-clock"]}}, "output": {"type": "csv", "queue_size": "64M"}}))
+    result = guest(cgroup=version, env={"MOUNT": mount, "LIMIT": limit}).shell(
+        "[ -d $MOUNT ] || exit 77" + NAMESPACES, expect=None)
+    if result.status == 77:
+        pytest.skip("this kernel has no v1 memory controller")
+    assert result.status == 0, result.output
+    for name in ("host", "own", "pids", "mounted"):
+        assert "the memory limit" in (tmp_path / f"{name}.log").read_text(), name
+    assert "sampling every" in (tmp_path / "namesake.log").read_text()
