@@ -82,6 +82,7 @@ def test_an_installed_sensor_runs_as_a_plain_user_and_its_config_is_kept(cgroup,
     prefix = home / "prefix"
     run("cmake", "--install", build_directory(), "--prefix", prefix)
     check_installation(prefix, cgroup, home)
+    assert {"README.md", "CHANGELOG.md"} <= set(os.listdir(prefix / "share/doc/sensor"))
     (prefix / "etc/sensor/config.json").write_text("{}")
     run("cmake", "--install", build_directory(), "--prefix", prefix)
     assert (prefix / "etc/sensor/config.json").read_text() == "{}"
