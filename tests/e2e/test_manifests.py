@@ -1,14 +1,24 @@
-"""The manifests and the capture script, against a real API server with no node behind it."""
+"""The manifests and the capture script: under a seccomp filter, and against a real API server with no node."""
 
 import json
 import os
+import re
 import subprocess
 
 import pytest
-from support import ROOT, conda_program
-from support.kubernetes import ApiServer
+from support import ROOT, conda_program, tool, totals
+from support.kubernetes import MANIFESTS, ApiServer, with_component
+from support.users import counting_capability, permitted
 
-MANIFESTS = ROOT / "docker/kubernetes"
+OVERLAYS = sorted(f"overlays/{path.name}" for path in (MANIFESTS / "overlays").iterdir())
+# Kubernetes' own way to do what GKE does: the critical classes need a quota in the pod's namespace.
+ADMISSION = {
+    "apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration",
+    "plugins": [{"name": "ResourceQuota", "configuration": {
+        "apiVersion": "apiserver.config.k8s.io/v1", "kind": "ResourceQuotaConfiguration",
+        "limitedResources": [{"resource": "pods", "matchScopes": [
+            {"scopeName": "PriorityClass", "operator": "In",
+             "values": ["system-node-critical", "system-cluster-critical"]}]}]}}]}
 # The Prometheus Operator's own definition is not at hand, so the PodMonitor's fields go unchecked.
 POD_MONITORS = {
     "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
@@ -19,9 +29,31 @@ POD_MONITORS = {
                  "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}}]}}
 
 
+def under_crio(*capabilities):
+    """A prefix for a command: user 0 with these capabilities alone, under the filter that CRI-O would give it."""
+    listed = "".join(f",+{name.lower()}" for name in capabilities)
+    return ["setpriv", "--inh-caps=-all", f"--bounding-set=-all{listed}", tool("crio_seccomp")]
+
+
+@pytest.mark.parametrize("directory", [".", *OVERLAYS])
+def test_the_pods_capabilities_count_under_crios_profile_and_sys_admin_is_given_up(sensors, cgroup, directory):
+    rendered = subprocess.check_output([conda_program("kubernetes-client", "kubectl"), "kustomize",
+                                        MANIFESTS / directory], text=True)
+    added, = re.findall(r"^ +add:\n((?: +- \w+\n)+)", rendered, re.M)
+    backend = "bpf" if "SENSOR_BACKEND\n" in rendered else "perf"
+    container = cgroup.make("docker/" + "a" * 64)
+    sensor = sensors.start(prefix=under_crio(*re.findall(r"\w+", added)), backend=backend)
+    with open(f"/proc/{sensor.pid}/status") as status:
+        assert permitted(status.read()) == {"perfmon", counting_capability(), *{backend} & {"bpf"}}
+    container.burn(200)
+    assert totals(sensor.stop())[container.target] == container.as_used(0.1)
+
+
 @pytest.fixture(scope="module")
 def api(tmp_path_factory):
-    with ApiServer(tmp_path_factory.mktemp("api")) as server:
+    directory = tmp_path_factory.mktemp("api")
+    (directory / "admission.json").write_text(json.dumps(ADMISSION))
+    with ApiServer(directory, f"--admission-control-config-file={directory}/admission.json") as server:
         server.kubectl("create", "-f", "-", input=json.dumps(POD_MONITORS))
         server.kubectl("wait", "--for=condition=established", "crd", "--all")
         server.kubectl("apply", "-k", MANIFESTS)
@@ -31,15 +63,40 @@ def api(tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("directory, capabilities", [
-    (".", ["PERFMON"]), ("overlays/bpf", ["PERFMON", "BPF"]), ("overlays/podmonitor", ["PERFMON"]),
-    ("overlays/sys-admin", ["SYS_ADMIN"])])
-def test_the_api_server_accepts_the_manifests_and_their_pod(api, directory, capabilities):
-    api.kubectl("apply", "--validate=strict", "-k", MANIFESTS / directory)
+    (".", ["PERFMON", "SYS_ADMIN"]), ("overlays/bpf", ["PERFMON", "SYS_ADMIN", "BPF"]),
+    ("overlays/podmonitor", ["PERFMON", "SYS_ADMIN"]), ("overlays/sys-admin", ["PERFMON", "SYS_ADMIN"]),
+    ("no-sys-admin", ["PERFMON"])])
+def test_the_api_server_accepts_the_manifests_and_their_pod(api, tmp_path, directory, capabilities):
+    path = MANIFESTS / directory
+    api.kubectl("apply", "--validate=strict", "-k", path if path.exists() else with_component(directory, tmp_path))
     spec = api.request("GET", "/apis/apps/v1/namespaces/sensor/daemonsets/sensor")["spec"]["template"]["spec"]
     api.request("POST", "/api/v1/namespaces/sensor/pods?dryRun=All", {"metadata": {"name": "one"}, "spec": spec})
     container, = spec["containers"]
     assert container["securityContext"]["capabilities"] == {"drop": ["ALL"], "add": capabilities}
     assert [mount["name"] for mount in container["volumeMounts"] if not mount.get("readOnly")] == ["spool"]
+    assert container["securityContext"]["seLinuxOptions"] == {"type": "spc_t"}
+
+
+@pytest.mark.slow
+def test_a_namespace_without_the_quota_admits_no_pod_of_that_priority(api):
+    spec = api.request("GET", "/apis/apps/v1/namespaces/sensor/daemonsets/sensor")["spec"]["template"]["spec"]
+    api.kubectl("-n", "default", "create", "serviceaccount", "sensor")
+    with pytest.raises(AssertionError, match="insufficient quota"):
+        api.request("POST", "/api/v1/namespaces/default/pods?dryRun=All", {"metadata": {"name": "one"}, "spec": spec})
+
+
+@pytest.mark.slow
+def test_the_network_policy_covers_the_pod_and_opens_its_port_to_one_namespaces_scraper(api):
+    template = api.request("GET", "/apis/apps/v1/namespaces/sensor/daemonsets/sensor")["spec"]["template"]
+    policy = api.request("GET", "/apis/networking.k8s.io/v1/namespaces/sensor/networkpolicies/sensor")["spec"]
+    assert policy["podSelector"] == {"matchLabels": template["metadata"]["labels"]}
+    assert policy["policyTypes"] == ["Ingress"]
+    rule, = policy["ingress"]
+    assert [port["port"] for port in rule["ports"]] == [
+        port["containerPort"] for port in template["spec"]["containers"][0]["ports"]]
+    # As two peers, the selectors would each let pods in.
+    scraper, = rule["from"]
+    assert scraper["namespaceSelector"]["matchLabels"] and scraper["podSelector"]
 
 
 @pytest.mark.slow

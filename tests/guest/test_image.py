@@ -4,17 +4,21 @@ import json
 import re
 import shlex
 import shutil
+import ssl
+import subprocess
 
 import pytest
 from support import ROOT, conda_program, read_csv, read_records, totals
 from support.guest_files import Kernel
-from support.images import IMAGE, idle_image, sensor_image
-from support.kubernetes import SERVICE_ADDRESS, ApiServer
+from support.images import IMAGE, idle_image, sensor_image, unpack_image
+from support.kubernetes import MANIFESTS, SERVICE_ADDRESS, ApiServer, make_certificate, with_component
 from support.runtimes import runtimes_prelude
+from support.users import permitted
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
 IDLE = "localhost/idle:1"
+SOFTWARE_EVENTS = ["cpu-clock", "task-clock", "page-faults", "minor-faults", "major-faults", "context-switches"]
 BUSY_LOOP = "i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done"
 
 
@@ -59,6 +63,29 @@ def test_the_compose_file_runs_the_sensor(guest, tmp_path):
     assert 'container="sensor-sensor-1"' in (tmp_path / "metrics").read_text()
 
 
+def test_the_image_trusts_its_own_authorities_and_no_other(start_mongod, tmp_path):
+    """In a chroot on the host, as mongod needs a newer CPU than the guest's."""
+    certificate, key = make_certificate(tmp_path, "mongod")
+    (tmp_path / "mongod.pem").write_text(key.read_text() + certificate.read_text())
+    mongod = start_mongod("--tlsMode", "requireTLS", "--tlsCertificateKeyFile", tmp_path / "mongod.pem",
+                          "--tlsCAFile", certificate, "--tlsAllowConnectionsWithoutCertificates")
+    root = unpack_image(sensor_image(), tmp_path / "root")
+    bundle = root / "etc/ssl/certs/ca-certificates.crt"
+    assert len(ssl.create_default_context(cafile=bundle).get_ca_certs()) > 50
+
+    def run():
+        script = 'mkdir -p proc sys; mount -t proc proc proc; mount -o bind,ro /sys sys; exec env -i "$@"'
+        return subprocess.run(["unshare", "--mount", "sh", "-ec", script, "sh", shutil.which("chroot"), ".",
+                               "/usr/bin/sensor", "--duration", "2s", "-f", "200", "-s", "machine", "-e", "cpu-clock",
+                               "-r", "mongodb", "-U", f"{mongod.uri}/?tls=true", "-D", "db", "-C", "reports"],
+                              cwd=root, capture_output=True, text=True, timeout=120).stderr
+
+    assert "certificate verify failed" in run()
+    bundle.write_text(bundle.read_text() + certificate.read_text())
+    log = run()
+    assert mongod.reports(tls=True, tlsCAFile=str(certificate)), log
+
+
 NODE_FILES = {
     "containerd.toml": f"""
         version = 2
@@ -86,7 +113,7 @@ def idle_pod(name, **metadata):
 
 def daemon_pod(api, name, directory):
     """What the DaemonSet controller would create, but for the image's tag."""
-    api.kubectl("apply", "-k", ROOT / "docker/kubernetes" / directory)
+    api.kubectl("apply", "-k", MANIFESTS / directory)
     template = api.request("GET", "/apis/apps/v1/namespaces/sensor/daemonsets/sensor")["spec"]["template"]
     template["spec"]["nodeName"] = "guest"
     template["spec"]["containers"][0]["image"] = IMAGE
@@ -94,9 +121,20 @@ def daemon_pod(api, name, directory):
             "spec": template["spec"]}
 
 
+def small_pod(api, directory):
+    """With no CAP_SYS_ADMIN, little memory, and so many events that 250 targets do not fit."""
+    pod = daemon_pod(api, "small", with_component("no-sys-admin", directory / "small"))
+    container, = pod["spec"]["containers"]
+    container["resources"] = {"limits": {"memory": "48Mi"}}
+    events = [word for event in SOFTWARE_EVENTS for word in ("-e", event)]
+    container["args"] += ["-f", "5000", *(word for group in "abcdef" for word in ("-c", group, *events))]
+    return pod
+
+
 def prepare_cluster(api, directory):
     """Fills etcd outside the guest, where it is quick, with what controllers and an operator would put there."""
     (directory / "bpf.json").write_text(json.dumps(daemon_pod(api, "bpf", "overlays/bpf")))
+    (directory / "small.json").write_text(json.dumps(small_pod(api, directory)))
     sensor = daemon_pod(api, "sensor", ".")
     api.kubectl("create", "namespace", "shop")
     for namespace in ("sensor", "shop"):
@@ -159,6 +197,7 @@ def test_a_kubelet_runs_the_daemonsets_pod_and_a_capture(guest, tmp_path):
         await sh -c 'grep -r reloaded /var/log/pods/sensor_sensor_*'
         kubectl -n sensor exec sensor -- sensor check -c /etc/sensor/config.json > check.log
         kubectl -n sensor logs sensor > sensor.log
+        kubectl -n sensor exec sensor -- cat /proc/1/status > sensor.status
         kubectl -n sensor delete pod sensor
         cp -r /var/lib/sensor spool
 
@@ -167,8 +206,19 @@ def test_a_kubelet_runs_the_daemonsets_pod_and_a_capture(guest, tmp_path):
         kubectl -n sensor logs bpf > bpf.log
         kubectl -n sensor delete pod bpf
 
+        kubectl create -f small.json
+        await_pod small
+        kubectl -n sensor exec small -- cat /proc/1/cgroup > small.cgroup
+        seq -f /sys/fs/cgroup/%g.service 250 | xargs mkdir
+        await sh -c 'grep -r "refusing the unit .* fit the memory limit" /var/log/pods/sensor_small_*'
+        await sh -c "curl -sf $address:9779/metrics | grep 'target=./[0-9]*.service'"
+        kubectl -n sensor get pod small -o 'jsonpath={{.status.containerStatuses[0].restartCount}}' > small.restarts
+        cat $(find /sys/fs/cgroup/kubepods -name memory.events) > memory.events
+        kubectl -n sensor delete pod small
+        rmdir /sys/fs/cgroup/*.service
+
         echo 3 > /proc/sys/kernel/perf_event_paranoid
-        {ROOT}/scripts/capture --image {IMAGE} -d 5 -p 500 --timeout 10m -o refused guest && exit 1
+        {ROOT}/scripts/capture --image {IMAGE} -d 5 -p 500 --timeout 10m -o refused --capability PERFMON guest && exit 1
         {ROOT}/scripts/capture --image {IMAGE} -d 5 -p 500 --timeout 10m -o capture --all --capability SYS_ADMIN
     """)
     for backend in ("sensor", "bpf"):
@@ -176,6 +226,11 @@ def test_a_kubelet_runs_the_daemonsets_pod_and_a_capture(guest, tmp_path):
         assert any(all(label in line for label in ('namespace="shop"', 'pod="web"', 'container="app"'))
                    for line in series)
     assert (tmp_path / "spool/spool.db").stat().st_size
+    assert permitted((tmp_path / "sensor.status").read_text()) == {"perfmon"}
+
+    assert (tmp_path / "small.cgroup").read_text() == "0::/\n"
+    assert (tmp_path / "small.restarts").read_text() == "0"
+    assert set(re.findall(r"^oom_kill (\d+)", (tmp_path / "memory.events").read_text(), re.M)) == {"0"}
 
     assert re.match(r"guest\t.*CAP_SYS_ADMIN", (tmp_path / "refused/failed.txt").read_text())
     assert not (tmp_path / "capture/failed.txt").read_text()

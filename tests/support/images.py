@@ -1,5 +1,6 @@
 """Builds docker/Dockerfile with buildah, over a base that mmdebstrap makes, so that no registry is needed."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -40,6 +41,14 @@ def sensor_image() -> Path:
         archive.unlink(missing_ok=True)
         _buildah("push", IMAGE, f"docker-archive:{archive}:{IMAGE}")
     return archive
+
+
+def unpack_image(archive: Path, root: Path) -> Path:
+    """Makes `root` the file system of an image that has one layer."""
+    root.mkdir()
+    layer, = json.loads(_run("tar", "-xOf", archive, "manifest.json"))[0]["Layers"]
+    _run("sh", "-c", 'tar -xOf "$0" "$1" | tar -xC "$2"', archive, layer, root)
+    return root
 
 
 def idle_image(name: str, busybox: Path, archive: Path) -> None:

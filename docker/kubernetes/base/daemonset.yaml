@@ -65,8 +65,12 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [PERFMON]
+              # The seccomp profile of CRI-O 1.31 to 1.35.0 allows perf_event_open only to a container with both. The
+              # sensor gives up SYS_ADMIN as it starts, unless the kernel refuses to count without it.
+              add: [PERFMON, SYS_ADMIN]
             seccompProfile: {type: RuntimeDefault}
+            # SELinux's usual type for containers may neither open counters nor use the host's directories.
+            seLinuxOptions: {type: spc_t}
           volumeMounts:
             - {name: config, mountPath: /etc/sensor, readOnly: true}
             - {name: cgroup, mountPath: /sys/fs/cgroup, readOnly: true, recursiveReadOnly: IfPossible}

@@ -4,6 +4,8 @@ namespace: sensor
 resources:
   - namespace.yaml
   - rbac.yaml
+  - quota.yaml
+  - networkpolicy.yaml
   - daemonset.yaml
 configMapGenerator:
   - name: sensor
