@@ -4,9 +4,11 @@
 #include "kernel.h"
 
 #include <sensor/cleanup.h>
+#include <sensor/files.h>
 #include <sensor/privileges.h>
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
 
 const struct perf_event_attr perf_dummy = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY};
@@ -19,11 +21,20 @@ int perf_member_open(const struct perf_event_attr *what, bool disabled, unsigned
     return kernel_event_open(&attr, cpu, cgroup_fd, leader_fd);
 }
 
+static bool confined_by_selinux(void)
+{
+    struct error ignored;
+    auto_free char *label = file_read(AT_FDCWD, "/proc/self/attr/current", PATH_MAX, NULL, &ignored);
+    return label && strstr(label, ":container_t:");
+}
+
 bool perf_advise(struct error *err)
 {
     int paranoia = 0;
     switch (err->cause) {
     case EACCES:
+        if (confined_by_selinux())
+            error_advise(err, "SELinux lets no container_t count, so give the container the type spc_t");
         error_advise(err, "%s",
                      privileges_remedy("run as root, or grant CAP_PERFMON (CAP_SYS_ADMIN before Linux 5.8)"));
         if (host_perf_paranoia(&paranoia) && paranoia > 0)
@@ -31,11 +42,15 @@ bool perf_advise(struct error *err)
         if (paranoia > 2 && !privileges_are_confined())
             error_advise(err, "above 2, Debian's and Ubuntu's kernels may ask for CAP_SYS_ADMIN");
         return false;
-    case EPERM:
-        return error_advise(err, "%s, and let the container's or unit's seccomp filter allow perf_event_open",
-                            privileges_remedy("grant CAP_PERFMON (CAP_SYS_ADMIN before Linux 5.8)"));
     case ENOSYS:
-        return error_advise(err, "use a kernel with CONFIG_PERF_EVENTS, outside a sandbox such as gVisor");
+        /* A kernel with perf events has that sysctl, and then the answer was a filter's. */
+        if (!host_perf_paranoia(&paranoia))
+            return error_advise(err, "use a kernel with CONFIG_PERF_EVENTS, outside a sandbox such as gVisor");
+        __attribute__((fallthrough));
+    case EPERM:
+        return error_advise(err, "let the container's or unit's seccomp filter allow perf_event_open; %s",
+                            privileges_remedy("a runtime's default one may need CAP_PERFMON, CAP_SYS_ADMIN or, as "
+                                              "with CRI-O 1.31 to 1.35.0 and Podman, both: grant them"));
     case EMFILE:
         return error_advise(err, "raise the limit on open files (ulimit -n, LimitNOFILE)");
     case EBUSY:

@@ -4,9 +4,10 @@ import json
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
-from support import ROOT, conda_program, tool, totals
+from support import ROOT, conda_program, require, tool, totals
 from support.kubernetes import MANIFESTS, ApiServer, with_component
 from support.users import counting_capability, permitted
 
@@ -47,6 +48,26 @@ def test_the_pods_capabilities_count_under_crios_profile_and_sys_admin_is_given_
         assert permitted(status.read()) == {"perfmon", counting_capability(), *{backend} & {"bpf"}}
     container.burn(200)
     assert totals(sensor.stop())[container.target] == container.as_used(0.1)
+
+
+@pytest.mark.parametrize("command", [["--duration", "1s"], ["check"], ["events"]], ids=["run", "check", "events"])
+@pytest.mark.parametrize("capability", ["PERFMON", "SYS_ADMIN"])
+def test_with_one_capability_the_advice_names_the_filter_and_not_the_kernel(sensors, capability, command):
+    result = sensors.run(*command, config=sensors.config(), prefix=under_crio(capability), expect=3)
+    refusal = result.stdout + result.stderr
+    assert re.search("seccomp.*CAP_PERFMON.*CAP_SYS_ADMIN.*CRI-O.*both", refusal) and "CONFIG_PERF" not in refusal
+
+
+@pytest.mark.parametrize("kind", ["container_t", "spc_t"])
+def test_a_denial_under_selinuxs_container_type_names_the_type_to_use(sensors, tmp_path, kind):
+    """Only the label is SELinux's. The denial is for want of a capability."""
+    require(int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 0, "needs perf_event_paranoid above 0")
+    (tmp_path / "label").write_text(f"system_u:system_r:{kind}:s0:c1,c2\0")
+    labelled = ["unshare", "--mount", "sh", "-ec",
+                'mount -t tmpfs attr /proc/$$/attr; cp label /proc/$$/attr/current; exec "$@"', "sh"]
+    refusal = sensors.run("--duration", "1s", config=sensors.config(), expect=3,
+                          prefix=[*labelled, "setpriv", "--inh-caps=-all", "--bounding-set=-all"]).stderr
+    assert ("the type spc_t" in refusal) == (kind == "container_t")
 
 
 @pytest.fixture(scope="module")

@@ -74,7 +74,7 @@ def test_it_finds_its_own_limit_from_inside_a_cgroup_namespace(guest, tmp_path, 
         "container": {"core": {"events": ["cpu-clock"]}}, "output": {"type": "csv", "queue_size": "64M"}}))
     result = guest(cgroup=version, env={"MOUNT": mount, "LIMIT": limit}).shell(
         "[ -d $MOUNT ] || exit 77" + NAMESPACES, expect=None)
-    if result.status == 77:
+    if result.status == 77:  # no package mends this, so it is no failure under CI either
         pytest.skip("this kernel has no v1 memory controller")
     assert result.status == 0, result.output
     for name in ("host", "own", "pids", "mounted"):
