@@ -102,6 +102,13 @@ json_object *counters_describe(const struct counters *counters);
  */
 void counters_begin_tick(struct counters *counters);
 
+/* Where counts are collected, does so now, for a last read that cannot wait for a tick. */
+void counters_collect(struct counters *counters);
+/* Takes a change about a directory that is no target: where counts are collected, it says if they are to wait. */
+void counters_note(struct counters *counters, const struct target_change *change);
+/* Whether a cgroup is known to have used more than this much CPU time. One that is gone, or on v1, is not. */
+bool counters_has_run(const struct counters *counters, const struct target *target, uint64_t time_ns);
+
 /*
  * After a tick's last read of the machine's set. Returns how many meters were at fault in it; `faults` lives until the
  * next call. A meter's fault never fails a read.
@@ -120,6 +127,8 @@ struct counter_set *counter_set_open(struct counters *counters, const struct tar
  * that entry again.
  */
 bool counter_set_read(struct counter_set *set, struct reading *reading, struct error *err);
+/* No cgroup inside it will become a target any more, so the next tick gives it the counts that were waiting. */
+void counter_set_end(struct counter_set *set);
 /* A hint that it is read next. Accepts NULL. */
 void counter_set_prefetch(const struct counter_set *set);
 /* Accepts NULL. */

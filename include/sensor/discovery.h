@@ -8,8 +8,8 @@
 /*
  * Takes changes in the order in which they apply, and must not block. Targets are borrowed. Within one call, a removal
  * takes effect before any later addition, so an outer target that gives way is closed before its children open. Targets
- * nest only inside one that `encloses`. Each addition is followed, in time, by one removal or exclusion, except for
- * the targets that remain when discovery stops.
+ * nest only inside one that `encloses`. Each addition is followed, in time, by one removal, dismissal or exclusion,
+ * except for the targets that remain when discovery stops.
  */
 typedef void discovery_listener(void *context, const struct target_change *changes, size_t count);
 

@@ -8,6 +8,10 @@
 
 #define TARGET_ALL "all"
 
+enum {
+    TARGET_MAX_DEPTH = 100 /* directories below the base path */
+};
+
 /* In the order in which a budget admits them. */
 enum target_kind {
     TARGET_MACHINE,
@@ -20,7 +24,7 @@ enum target_kind {
 
 /* What discovery knows of a target. */
 struct target_spec {
-    uint64_t id;        /* one stay of one cgroup among the targets: never 0, never reused; updates keep it */
+    uint64_t id;        /* one stay of one cgroup among the targets: never reused; updates keep it; 0 for no target */
     uint64_t cgroup_id; /* the directory's inode number; 0 if it was gone before it could be looked at */
     const char *path;   /* the raw bytes below the base path, with a leading slash; "/" is the rest of the machine */
     const char *name;   /* what reports call it; NULL for the path */
@@ -53,9 +57,14 @@ const char *target_kind_name(enum target_kind kind);
 
 enum target_change_kind {
     TARGET_ADDED,
-    TARGET_UPDATED,  /* same id, and the counters stay open */
-    TARGET_REMOVED,  /* read a last time and reported */
-    TARGET_EXCLUDED, /* closed, and what it counted since its last report is not reported */
+    TARGET_UPDATED,   /* same id, and the counters stay open */
+    TARGET_REMOVED,   /* its cgroup is gone: read a last time and reported */
+    TARGET_DISMISSED, /* the same, but its cgroup lives on */
+    TARGET_EXCLUDED,  /* closed, and what it counted since its last report is not reported */
+    /* The others are about a directory that is no target, and of which only the path and the cgroup id are given. */
+    TARGET_COVERED, /* it is part of a target above it */
+    TARGET_SEALED,  /* likewise, and so is whatever is made inside it, which will not be announced */
+    TARGET_VACANT,  /* it gives way and has no process; with one, it is likely to become a target */
 };
 
 struct target_change {

@@ -54,6 +54,11 @@ bool accounts_charge(struct accounts *accounts, uint64_t cgroup_id, size_t cpu, 
     struct cgroup_node *node = cgroup_tree_find(&accounts->tree, cgroup_id);
     if (!node)
         return true;
+    /* Its first process: discovery is about to hear of that, as of a new cgroup. */
+    if (node->vacant && !node->account) {
+        node->vacant = node->claimed = false;
+        cgroup_tree_renew(&accounts->tree, node);
+    }
     size_t offset = cpu * accounts->column_count;
     if (node->young && !node->claimed) {
         if (!node->held && !(node->held = calloc(sum_count(accounts), sizeof *node->held)))
@@ -79,20 +84,26 @@ static void release(const struct accounts *accounts, uint64_t **counts, struct a
     free(steal(*counts));
 }
 
-/*
- * A container's or a unit's sub-cgroups are not kept waiting, as that would shift their counts to a later tick. Nor are
- * those of a removed target, whose last read follows.
- */
-static bool may_get_nearer_account(const struct account *nearest)
+/* Whether discovery may yet make a target of the cgroup, or of one between it and its nearest account. */
+static bool may_get_nearer_account(const struct cgroup_node *node, const struct account *nearest)
 {
-    return !nearest || (nearest->expects_inner && !nearest->node->removed_ns);
+    if (!nearest)
+        return true;
+    bool undecided = false;
+    for (; !nearest->ending && node && node != nearest->node; node = node->parent) {
+        /* A seal outlives the target that it was for, but then only the rest of the machine can be around it. */
+        if (node->sealed && nearest->node->parent)
+            undecided = false;
+        undecided |= node->young && !node->claimed && !node->covered;
+    }
+    return undecided;
 }
 
 static void settle(const struct accounts *accounts, const struct cgroup_node *node, uint64_t **counts, uint64_t serial,
                    int64_t now_ns)
 {
     struct account *nearest = nearest_account(accounts, node, serial);
-    if (heir_of(accounts, node) || grace_is_over(node->made_ns, now_ns) || !may_get_nearer_account(nearest))
+    if (heir_of(accounts, node) || grace_is_over(node->made_ns, now_ns) || !may_get_nearer_account(node, nearest))
         release(accounts, counts, nearest);
 }
 
@@ -101,6 +112,8 @@ void accounts_settle(struct accounts *accounts, int64_t now_ns)
     struct cgroup_node *node = NULL;
     STAILQ_FOREACH(node, &accounts->tree.young, young_link)
     {
+        if (!node->made_ns)
+            node->made_ns = now_ns;
         if (node->held)
             settle(accounts, node, &node->held, ANY_SERIAL, now_ns);
         if (node->past)
@@ -119,16 +132,21 @@ struct cgroup_node *accounts_find(const struct accounts *accounts, const struct 
     {
         if (!node->removed_ns || !node->path || !streq(node->path, spec->path))
             continue;
-        if (!node->claimed)
+        if (!node->claimed && !node->covered)
             return node;
         found = node;
     }
     return found;
 }
 
-bool accounts_start_at_birth(const struct cgroup_node *node, const struct target_spec *spec)
+void accounts_note(struct accounts *accounts, const struct target_spec *spec, enum target_change_kind kind)
 {
-    return node->young && !node->claimed && !spec->existed;
+    struct cgroup_node *node = accounts_find(accounts, spec);
+    if (!node)
+        return;
+    node->sealed = kind == TARGET_SEALED;
+    node->covered = kind == TARGET_COVERED || node->sealed;
+    node->vacant = kind == TARGET_VACANT;
 }
 
 static bool is_within(const struct cgroup_node *node, const struct cgroup_node *outer)
@@ -165,9 +183,10 @@ struct account *account_open(struct accounts *accounts, struct cgroup_node *node
     }
     account->node = node;
     account->older = node->account;
-    account->expects_inner = spec->encloses || spec->fallback;
     node->account = account;
     node->claimed = true;
+    node->sealed = false;
+    node->vacant &= !spec->encloses;
     node->references++;
     zhashx_update(accounts->by_path, account->path, account);
     if (spec->existed) {

@@ -12,10 +12,10 @@ struct account {
     struct cgroup_node *node;
     struct account *older; /* of the same cgroup; it waits for its last read, and gets nothing more */
     char *path;
-    uint64_t serial;    /* its rank among those that were opened late, or 0 */
-    bool expects_inner; /* a cgroup that is made inside it is likely to become a target */
-    bool charged;       /* the reader clears it, with the sums */
-    uint64_t sums[];    /* by CPU number, then by column */
+    uint64_t serial; /* its rank among those that were opened late, or 0 */
+    bool ending;     /* set by the reader: nothing inside it will become a target any more */
+    bool charged;    /* the reader clears it, with the sums */
+    uint64_t sums[]; /* by CPU number, then by column */
 };
 
 struct accounts {
@@ -37,8 +37,8 @@ void accounts_settle(struct accounts *accounts, int64_t now_ns);
 
 /* The target's cgroup, found by its path if it vanished before its id was known; or NULL. */
 struct cgroup_node *accounts_find(const struct accounts *accounts, const struct target_spec *spec);
-/* Whether the target gets all that its cgroup ever counted. If not, charge what has been counted before opening it. */
-bool accounts_start_at_birth(const struct cgroup_node *node, const struct target_spec *spec);
-/* NULL when memory ran out. */
+/* The counts of a covered or sealed cgroup need not wait for a target, and the first of a vacant one do. */
+void accounts_note(struct accounts *accounts, const struct target_spec *spec, enum target_change_kind kind);
+/* For a target that `existed`, charge what has been counted before opening it. NULL when memory ran out. */
 struct account *account_open(struct accounts *accounts, struct cgroup_node *node, const struct target_spec *spec);
 void account_close(struct accounts *accounts, struct account *account);

@@ -5,6 +5,7 @@
 #include "source.h"
 
 #include <sensor/cleanup.h>
+#include <sensor/descriptors.h>
 #include <sensor/log.h>
 
 #include <errno.h>
@@ -16,10 +17,11 @@ enum {
     LEDGER_ROWS_PER_CPU = 512,
     MAX_LEDGER_ROWS = 1 << 20,
     NODE_BYTES = 512, /* a cgroup's node, account, names and table entries */
+    DESCRIPTORS = 26, /* programs, maps, links and a scan */
     WARNINGS_PER_MINUTE = 3,
 };
 
-/* Sets that open in a burst share one collection, at the price of this much of their past. */
+/* Sets that open or close in a burst share one collection, at the price of this much of their past. */
 #define COLLECTION_REUSE_NS NS_PER_MS
 
 struct source {
@@ -96,6 +98,12 @@ static void collect(struct source *source)
     source->collected_ns = clock_monotonic_ns();
 }
 
+static void collect_unless_fresh(struct source *source)
+{
+    if (clock_monotonic_ns() - source->collected_ns > COLLECTION_REUSE_NS)
+        collect(source);
+}
+
 static void log_lost_charges(struct source *source)
 {
     uint64_t lost = source->cpus.lost_charges;
@@ -126,6 +134,24 @@ static void begin_tick(void *state, bool cpus_changed)
     pthread_mutex_unlock(&source->lock);
 }
 
+static void collect_between_ticks(void *state)
+{
+    struct source *source = state;
+    pthread_mutex_lock(&source->lock);
+    collect_unless_fresh(source);
+    accounts_settle(&source->accounts, source->collected_ns);
+    pthread_mutex_unlock(&source->lock);
+}
+
+static void note(void *state, const struct target_change *change)
+{
+    struct source *source = state;
+    pthread_mutex_lock(&source->lock);
+    program_read_notices(source->program);
+    accounts_note(&source->accounts, &change->target->spec, change->kind);
+    pthread_mutex_unlock(&source->lock);
+}
+
 static void close_source(void *state)
 {
     struct source *source = state;
@@ -151,7 +177,7 @@ static uint32_t size_ledger(const struct plan *plan)
 static bool start(struct source *source, struct error *err)
 {
     struct cpus *cpus = &source->cpus;
-    if (!cpus_init(cpus, source->plan, err))
+    if (!descriptors_require(DESCRIPTORS, err) || !cpus_init(cpus, source->plan, err))
         return false;
     cpus->settings.pinned = !program_can_read_times();
     accounts_init(&source->accounts, cpus->limit, cpus->settings.column_count);
@@ -225,9 +251,8 @@ static struct account *open_account(struct source *source, const struct target *
     struct cgroup_node *node = find_cgroup(source, target, err);
     if (!node)
         return NULL;
-    if (!accounts_start_at_birth(node, &target->spec) &&
-        clock_monotonic_ns() - source->collected_ns > COLLECTION_REUSE_NS)
-        collect(source);
+    if (target->spec.existed)
+        collect_unless_fresh(source);
     struct account *account = account_open(&source->accounts, node, &target->spec);
     if (!account) {
         errno = ENOMEM;
@@ -281,6 +306,14 @@ static bool read_set(void *state, struct reading *reading, struct error *err)
     return true;
 }
 
+static void end_set(void *state)
+{
+    struct set *set = state;
+    pthread_mutex_lock(&set->source->lock);
+    set->account->ending = true;
+    pthread_mutex_unlock(&set->source->lock);
+}
+
 static void close_set(void *state)
 {
     struct set *set = state;
@@ -295,7 +328,10 @@ const struct source_ops bpf_source = {
     .open = open_source,
     .close = close_source,
     .begin_tick = begin_tick,
+    .collect = collect_between_ticks,
+    .note = note,
     .set_open = open_set,
     .set_read = read_set,
+    .set_end = end_set,
     .set_close = close_set,
 };

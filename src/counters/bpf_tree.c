@@ -99,6 +99,13 @@ static void start_youth(struct cgroup_tree *tree, struct cgroup_node *node, int6
     STAILQ_INSERT_TAIL(&tree->young, node, young_link);
 }
 
+void cgroup_tree_renew(struct cgroup_tree *tree, struct cgroup_node *node)
+{
+    if (!node->young)
+        start_youth(tree, node, 0);
+    node->made_ns = 0;
+}
+
 bool cgroup_tree_note_made(struct cgroup_tree *tree, uint64_t id, uint64_t parent_id, const char *name, int64_t now_ns)
 {
     struct cgroup_node *parent = cgroup_tree_find(tree, parent_id);

@@ -29,6 +29,9 @@ struct cgroup_node {
     /* Kept by bpf_accounts.c. */
     struct account *account; /* the newest that is open */
     bool claimed;            /* it has had one */
+    bool covered;            /* discovery has said that it needs none */
+    bool sealed;             /* nor does any cgroup inside it */
+    bool vacant;             /* discovery has said that it will need one if anything runs in it */
     uint64_t *held;          /* counts that wait for one; freed with the node */
     uint64_t *past;          /* likewise, but from before an account around it was opened late */
     uint64_t past_serial;    /* of the first such account */
@@ -53,6 +56,8 @@ bool cgroup_tree_scan(struct cgroup_tree *tree, const char *base, int64_t now_ns
 /* Ignores a cgroup that is known, or whose parent is not. False when memory ran out. */
 bool cgroup_tree_note_made(struct cgroup_tree *tree, uint64_t id, uint64_t parent_id, const char *name, int64_t now_ns);
 void cgroup_tree_note_removed(struct cgroup_tree *tree, uint64_t id, int64_t now_ns);
+/* Makes it young again, with a `made_ns` of 0 for the caller to set before the tree next ages. */
+void cgroup_tree_renew(struct cgroup_tree *tree, struct cgroup_node *node);
 /* Ends the grace of those that were made or removed long enough ago. */
 void cgroup_tree_age(struct cgroup_tree *tree, int64_t now_ns);
 

@@ -1,20 +1,26 @@
 /* Plans a run's counting, chooses the back end, and hands each call on to the sources. */
 #include "describe.h"
+#include "perf_group.h"
 #include "placement.h"
 #include "planner.h"
 #include "rapl_watch.h"
 #include "source.h"
 
 #include <sensor/cleanup.h>
+#include <sensor/descriptors.h>
+#include <sensor/files.h>
 #include <sensor/json.h>
 #include <sensor/prefetch.h>
 
 #include <errno.h>
+#include <string.h>
 
 enum {
     MAX_NESTING = 8,
     METER_TRIALS = 60,
     METER_TRIAL_US = 5000,
+    MAX_STAT_BYTES = 4096,
+    DESCRIPTORS_TO_PLAN = 16,
 };
 
 /* In the order of reading: energy first, so that it is read closest to the tick. */
@@ -175,7 +181,7 @@ struct counters *counters_open(const struct config *config, struct host *host, c
     counters->plan.config = config;
     counters->plan.host = host;
     counters->plan.hierarchy = hierarchy;
-    if (prepare(counters, err))
+    if (descriptors_require(DESCRIPTORS_TO_PLAN, err) && prepare(counters, err))
         return counters;
     counters_close(counters);
     return NULL;
@@ -281,6 +287,30 @@ bool counters_rapl_appeared(struct counters *counters)
     return rapl_watch_look(&counters->rapl_watch, &counters->plan);
 }
 
+void counters_collect(struct counters *counters)
+{
+    for (size_t s = 0; s < COUNT_OF(sources); s++)
+        if (counters->runs[s] && sources[s].ops->collect)
+            sources[s].ops->collect(counters->runs[s]);
+}
+
+void counters_note(struct counters *counters, const struct target_change *change)
+{
+    for (size_t s = 0; s < COUNT_OF(sources); s++)
+        if (counters->runs[s] && sources[s].ops->note)
+            sources[s].ops->note(counters->runs[s], change);
+}
+
+bool counters_has_run(const struct counters *counters, const struct target *target, uint64_t time_ns)
+{
+    static const char key[] = "usage_usec ";
+    struct error err;
+    auto_close int directory = cgroup_directory_open(counters->plan.hierarchy, target, &err);
+    auto_free char *text = directory < 0 ? NULL : file_read(directory, "cpu.stat", MAX_STAT_BYTES, NULL, &err);
+    const char *usage = text ? strstr(text, key) : NULL;
+    return usage && strtoull(usage + strlen(key), NULL, 10) * 1000 > time_ns;
+}
+
 struct counter_set *counter_set_open(struct counters *counters, const struct target *target, struct error *err)
 {
     struct counter_set *set = calloc(1, sizeof *set);
@@ -306,6 +336,13 @@ bool counter_set_read(struct counter_set *set, struct reading *reading, struct e
         if (set->sets[s] && !sources[s].ops->set_read(set->sets[s], reading, err))
             whole = false;
     return whole;
+}
+
+void counter_set_end(struct counter_set *set)
+{
+    for (size_t s = 0; s < COUNT_OF(sources); s++)
+        if (set->sets[s] && sources[s].ops->set_end)
+            sources[s].ops->set_end(set->sets[s]);
 }
 
 void counter_set_prefetch(const struct counter_set *set)

@@ -26,6 +26,10 @@ struct source_ops {
     void (*end_tick)(void *source, const struct tick_bounds *tick, struct buffer *faults);
     /* Reads them, and says whether all have advanced since they opened. */
     bool (*try_meters)(void *source);
+    /* As counters_collect(), counters_note() and counter_set_end(); NULL unless it collects at ticks. */
+    void (*collect)(void *source);
+    void (*note)(void *source, const struct target_change *change);
+    void (*set_end)(void *set);
 };
 
 extern const struct source_ops perf_source;

@@ -41,7 +41,6 @@ struct census {
     struct buffer arrivals;
     size_t counted; /* without the rest of the machine */
     size_t provisional;
-    bool reloading; /* until the next commit */
     bool emptiness_checked;
     bool incomplete;
     struct log_limit notes;
@@ -105,7 +104,7 @@ static void set_target(struct census *census, struct candidate *candidate, struc
 }
 
 /* One that ends before its look-up does is judged by what is known, as after an empty answer. */
-static void retire(struct census *census, struct candidate *candidate)
+static void retire(struct census *census, struct candidate *candidate, enum target_change_kind why)
 {
     struct target *target = candidate->target;
     if (target && target->spec.provisional && candidate->selected) {
@@ -123,7 +122,7 @@ static void retire(struct census *census, struct candidate *candidate)
                     "metadata to keep such short work",
                     target->spec.path);
     if (target)
-        queue_departure(census, target->spec.provisional ? TARGET_EXCLUDED : TARGET_REMOVED, target);
+        queue_departure(census, target->spec.provisional ? TARGET_EXCLUDED : why, target);
     set_target(census, candidate, NULL);
     titles_release(&census->titles, steal(candidate->title));
 }
@@ -240,7 +239,7 @@ static bool announce(struct census *census, struct candidate *candidate)
     const struct directory *directory = candidate->directory;
     /* Only the base path outlives its cgroup. */
     if (candidate->target && candidate->target->spec.cgroup_id != directory->inode)
-        retire(census, candidate);
+        retire(census, candidate, TARGET_REMOVED);
     auto_metadata struct metadata metadata = {0};
     if (!describe_metadata(&census->tree, directory, &metadata) ||
         !describe_found(candidate->directory, &candidate->found, census->config, &metadata) ||
@@ -256,7 +255,7 @@ static bool announce(struct census *census, struct candidate *candidate)
         .fallback = !directory_is_monitored(directory),
         .encloses = directory->role == ROLE_OUTER,
         .provisional = is_provisional(census, candidate),
-        .existed = old ? old->spec.existed : directory->decided || census->reloading,
+        .existed = old ? old->spec.existed : directory->decided && !directory->joined,
     };
     if (old && is_unchanged(old, &spec, &metadata))
         return true;
@@ -287,14 +286,31 @@ static void log_outcome(struct census *census, const struct directory *directory
                     "cgroup %s: %s", directory_path(directory), why.data);
 }
 
-static void on_leaving(void *context, struct directory *directory)
+static void drop_candidate(struct census *census, struct directory *directory, enum target_change_kind why)
 {
     struct candidate *candidate = steal(directory->candidate);
     if (!candidate)
         return;
-    retire(context, candidate);
-    withdraw_question(context, candidate);
+    retire(census, candidate, why);
+    withdraw_question(census, candidate);
     free(candidate);
+}
+
+/* What a reload has come to ignore leaves the tree, too. */
+static void on_leaving(void *context, struct directory *directory)
+{
+    struct census *census = context;
+    drop_candidate(census, directory, tree_is_sealed(&census->tree, directory) ? TARGET_DISMISSED : TARGET_REMOVED);
+}
+
+void census_note(struct census *census, const struct directory *directory, enum target_change_kind kind)
+{
+    /* If memory has run out, its counts only wait longer, or not at all. */
+    struct target *about =
+        target_new(&(struct target_spec){.cgroup_id = directory->inode, .path = directory->path}, NULL);
+    if (about)
+        queue(&census->arrivals, kind, about);
+    target_unref(about);
 }
 
 static void on_decided(void *context, struct directory *directory, enum outcome before)
@@ -302,15 +318,19 @@ static void on_decided(void *context, struct directory *directory, enum outcome 
     struct census *census = context;
     if (directory->outcome != before)
         log_outcome(census, directory);
+    if (directory_is_covered(directory))
+        census_note(census, directory, directory->role == ROLE_IGNORED ? TARGET_SEALED : TARGET_COVERED);
+    else if (directory->parent && directory_is_vacant(directory))
+        census_note(census, directory, TARGET_VACANT);
     if (!directory_is_candidate(directory)) {
-        on_leaving(census, directory);
+        drop_candidate(census, directory, TARGET_DISMISSED);
         return;
     }
     /* A target that cannot be brought up to date goes, lest it count what those inside it count. */
     bool counted =
         directory_is_counted(directory) && (announce(census, directory->candidate) || run_out_of_memory(census));
     if (!counted && directory->candidate)
-        retire(census, directory->candidate);
+        retire(census, directory->candidate, TARGET_DISMISSED);
 }
 
 /* Once after the start and after each reload, when selection has had its say. */
@@ -336,7 +356,6 @@ void census_commit(struct census *census)
 {
     take_answers(census);
     tree_decide(&census->tree);
-    census->reloading = false;
     flush(census);
     warn_if_empty(census);
 }
@@ -366,7 +385,6 @@ void census_set_config(struct census *census, struct config *config)
     census->config = config_ref(config);
     tree_set_rules(&census->tree, config->rules, config->rest_of_machine);
     config_unref(old);
-    census->reloading = true;
     census->emptiness_checked = false;
 }
 

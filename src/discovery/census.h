@@ -22,6 +22,8 @@ void census_set_config(struct census *census, struct config *config);
 void census_commit(struct census *census);
 /* Commits, waits this long at most for look-ups, and judges those that are still unanswered by what is known. */
 void census_settle(struct census *census, int timeout_ms);
+/* Has the next commit tell the listener about a directory that is no target. */
+void census_note(struct census *census, const struct directory *directory, enum target_change_kind kind);
 /* Has the next commit try again what failed for lack of memory. */
 void census_retry(struct census *census);
 

@@ -165,6 +165,11 @@ struct directory *tree_add(struct tree *tree, struct directory *parent, const ch
     if (parent) {
         directory->depth = (uint8_t)(parent->depth + 1);
         link_child_first(directory);
+        /* What a reload finds below a directory that was ignored has been there, and ignored, for some time. */
+        if (parent->role == ROLE_IGNORED && !is_ignored(parent)) {
+            directory->role = ROLE_IGNORED;
+            directory->decided = true;
+        }
     }
     judge(tree, directory);
     tree_refresh(directory);
@@ -216,12 +221,25 @@ static bool probe(const struct tree *tree, const struct directory *directory)
     return tree->probe && tree->probe(tree->probe_context, directory);
 }
 
-void tree_probe_again(struct tree *tree, struct directory *directory)
+bool directory_is_vacant(const struct directory *directory)
 {
-    if (directory->role == ROLE_PASSAGE && !directory->occupied && probe(tree, directory)) {
-        directory->occupied = true;
-        mark(directory);
-    }
+    return directory->role == ROLE_PASSAGE && !directory->occupied;
+}
+
+void tree_note_joined(struct directory *directory)
+{
+    if (!directory_is_vacant(directory))
+        return;
+    directory->occupied = directory->joined = true;
+    mark(directory);
+}
+
+bool tree_probe_again(struct tree *tree, struct directory *directory)
+{
+    bool found = directory_is_vacant(directory) && probe(tree, directory);
+    if (found)
+        tree_note_joined(directory);
+    return found;
 }
 
 static bool gives_way(const struct directory *directory)
@@ -241,11 +259,16 @@ static bool covers_children(enum role role)
     return role == ROLE_WHOLE || role == ROLE_COVERED;
 }
 
+bool directory_is_covered(const struct directory *directory)
+{
+    return directory->parent && covers_children(directory->parent->role);
+}
+
 static enum role choose_role(const struct tree *tree, struct directory *directory)
 {
     if (is_ignored(directory))
         return ROLE_IGNORED;
-    if (directory->parent && covers_children(directory->parent->role))
+    if (directory_is_covered(directory))
         return ROLE_COVERED;
     if (!gives_way(directory))
         return directory_rule(directory) ? ROLE_WHOLE : ROLE_UNKNOWN;
@@ -259,7 +282,7 @@ static void assign_roles(struct tree *tree, struct directory *directory)
     enum role role = choose_role(tree, directory);
     if (covers_children(role) != covers_children(directory->role))
         mark_children(directory);
-    directory->stale = directory->stale || role != directory->role;
+    directory->stale = directory->stale || role != directory->role || role == ROLE_IGNORED;
     directory->role = role;
     bool candidate = directory_is_candidate(directory);
     if (candidate && directory->stale)
@@ -294,7 +317,7 @@ static void assign_outcomes(struct tree *tree, struct directory *directory)
     directory->nesting = (uint8_t)nesting;
     if (directory->stale || directory->outcome != before)
         tree->hooks.decided(tree->hooks.context, directory, before);
-    directory->marked = directory->stale = false;
+    directory->marked = directory->stale = directory->joined = false;
     directory->decided = true;
     for (struct directory *child = directory->first_child; child && child->marked; child = child->next)
         assign_outcomes(tree, child);

@@ -4,7 +4,7 @@
 #include <sensor/rules.h>
 
 enum {
-    TREE_MAX_DEPTH = 100
+    TREE_MAX_DEPTH = TARGET_MAX_DEPTH
 };
 
 /* What the rules and the shape of the tree make of a directory. */
@@ -46,6 +46,7 @@ struct directory {
     bool stale : 1;   /* its metadata must be made again */
     bool decided : 1; /* at least once before */
     bool occupied : 1;
+    bool joined : 1; /* a passage has got its first process since the last decision */
     bool admitted : 1;
     bool hole : 1; /* ignored or excluded */
 
@@ -99,8 +100,10 @@ struct directory *tree_find(const struct tree *tree, const char *path);
 struct directory *tree_add(struct tree *tree, struct directory *parent, const char *path);
 /* With all that is below it. */
 void tree_remove(struct tree *tree, struct directory *directory);
-/* Probes a passage again. One that has had processes is taken to have them for as long as it gives way. */
-void tree_probe_again(struct tree *tree, struct directory *directory);
+/* A process has entered it. A passage that has had one is taken to have it for as long as it gives way. */
+void tree_note_joined(struct directory *directory);
+/* Probes a passage that has had no process, and says whether it now has one. */
+bool tree_probe_again(struct tree *tree, struct directory *directory);
 /* What is known of it has changed. */
 void tree_refresh(struct directory *directory);
 /* Judges and refreshes every directory. */
@@ -115,6 +118,10 @@ bool tree_is_sealed(const struct tree *tree, const struct directory *directory);
 bool directory_is_monitored(const struct directory *directory);
 bool directory_is_candidate(const struct directory *directory);
 bool directory_is_counted(const struct directory *directory);
+/* Whether it is inside a whole, ignored or not. */
+bool directory_is_covered(const struct directory *directory);
+/* Whether it is a passage that has had no process. */
+bool directory_is_vacant(const struct directory *directory);
 /* The rule that makes it a candidate, or would if it had processes; or NULL. */
 const struct rule *directory_rule(const struct directory *directory);
 /* Whether it is a target whatever rules and selection say. */

@@ -76,20 +76,6 @@ static void log_trouble(struct watcher *watcher, struct directory *directory, in
                                 : "they stay part of it, and each rescan tries again");
 }
 
-static bool has_processes(void *context, const struct directory *directory)
-{
-    struct watcher *watcher = context;
-    if (!directory->inode)
-        return false;
-    if (watcher->blind && directory_is_monitored(directory))
-        return true;
-    /* cgroup.procs would not do: it fails in a threaded cgroup, and lists the threads' processes in its parent. */
-    const char *list = watcher->hierarchy->version == 1 ? "tasks" : "cgroup.threads";
-    auto_close int fd = open(locate(watcher, directory, list), O_RDONLY | O_CLOEXEC);
-    char first = 0;
-    return fd >= 0 && read(fd, &first, 1) == 1;
-}
-
 static int compare_watches(const void *a, const void *b)
 {
     return *(const int *)a - *(const int *)b;
@@ -99,6 +85,33 @@ static struct directory *watched_by(const struct watcher *watcher, int watch)
 {
     char **found = tfind(&watch, &watcher->watches, compare_watches);
     return found ? (struct directory *)(*found - offsetof(struct directory, watch)) : NULL;
+}
+
+/* Only a directory that gives way needs to hear of writes to its files, and a container has dozens as it starts. */
+static void watch_writes(struct watcher *watcher, const struct directory *directory)
+{
+    if (directory->watch < 0)
+        return;
+    int id =
+        inotify_add_watch(watcher->inotify, locate(watcher, directory, NULL), IN_MODIFY | IN_MASK_ADD | IN_ONLYDIR);
+    if (id >= 0 && !watched_by(watcher, id)) /* the path was made again */
+        inotify_rm_watch(watcher->inotify, id);
+}
+
+/* The watch comes first, so that no process joins between the two. */
+static bool has_processes(void *context, const struct directory *directory)
+{
+    struct watcher *watcher = context;
+    if (!directory->inode)
+        return false;
+    watch_writes(watcher, directory);
+    if (watcher->blind && directory_is_monitored(directory))
+        return true;
+    /* cgroup.procs would not do: it fails in a threaded cgroup, and lists the threads' processes in its parent. */
+    const char *list = watcher->hierarchy->version == 1 ? "tasks" : "cgroup.threads";
+    auto_close int fd = open(locate(watcher, directory, list), O_RDONLY | O_CLOEXEC);
+    char first = 0;
+    return fd >= 0 && read(fd, &first, 1) == 1;
 }
 
 static void forget_watch(struct watcher *watcher, struct directory *directory)
@@ -277,7 +290,11 @@ static void scan(struct watcher *watcher, struct directory *directory)
         if (child->needs_scan)
             scan(watcher, child);
     }
-    tree_probe_again(watcher->tree, directory);
+    if (tree_probe_again(watcher->tree, directory) && watcher->routine && directory->parent)
+        log_limited(&watcher->troubles, TROUBLES_A_MINUTE, LOG_LEVEL_WARNING,
+                    "cgroup %s: only a rescan found the processes beside its sub-directories, so their work until now "
+                    "is not its own in the reports; lower cgroup-discovery-interval to find them sooner",
+                    directory->path);
 }
 
 /* The base path has no watched parent, and may come and go, as a runtime's slice does. */
@@ -329,6 +346,9 @@ static void announce_departed(struct watcher *watcher, struct directory *parent,
         return;
     if (directory_is_monitored(directory))
         census_commit(watcher->census);
+    else if (directory_is_covered(directory))
+        census_note(watcher->census, directory,
+                    tree_is_sealed(watcher->tree, directory) ? TARGET_SEALED : TARGET_COVERED);
     drop(watcher, directory);
 }
 
@@ -370,6 +390,15 @@ static void on_went(struct watcher *watcher, struct directory *parent, const cha
         drop(watcher, directory);
 }
 
+/* The write is proof enough: the process may have left again, and the BPF back end still has its work. */
+static void on_written(struct watcher *watcher, struct directory *directory, const char *name)
+{
+    if (strcmp(name, "cgroup.procs") == 0 || strcmp(name, "cgroup.threads") == 0 || strcmp(name, "tasks") == 0)
+        tree_note_joined(directory);
+    else if (strcmp(name, "cgroup.events") == 0) /* the only sign, if any, of a process that was started there */
+        tree_probe_again(watcher->tree, directory);
+}
+
 static void apply(struct watcher *watcher, const struct inotify_event *event, const struct inotify_event *end)
 {
     if (event->mask & IN_Q_OVERFLOW) {
@@ -382,6 +411,8 @@ static void apply(struct watcher *watcher, const struct inotify_event *event, co
     struct directory *directory = watched_by(watcher, event->wd);
     if (directory && event->mask & IN_IGNORED)
         forget_watch(watcher, directory);
+    if (directory && event->mask & IN_MODIFY && event->len)
+        on_written(watcher, directory, event->name);
     if (!directory || !(event->mask & IN_ISDIR))
         return;
     if (event->mask & CAME)

@@ -21,7 +21,10 @@ struct member {
     enum member_state state;
     unsigned rank;     /* lower is admitted sooner */
     bool removed;      /* discovery has let go of it */
-    bool excluded;     /* and its reading is not wanted */
+    bool gone;         /* because its cgroup was removed */
+    bool excluded;     /* its reading is not wanted */
+    bool in_last_tick; /* where counts are collected: it ends with the tick under way */
+    bool overdue;      /* likewise: it has stayed past a tick, for a member that takes over from it */
     bool counted;      /* it has been started at least once */
     bool refused;      /* the log has said that there is no room for it */
     bool reported;     /* it, or a predecessor of the same name, has been in a tick */
@@ -33,8 +36,10 @@ struct member {
     LIST_ENTRY(member) among_outers;
     bool placed; /* `outer` has been looked for */
     bool is_outer;
+    bool suspended; /* what it counts now cannot be told from the work of the targets inside it */
     size_t inner_count;
     int64_t *debt; /* what its reading holds, or will, of the targets inside it */
+    int64_t *own;  /* while it is suspended: its own part of what it had counted before; freed with `debt` */
 };
 
 static inline struct member *member_of(struct actor *actor)

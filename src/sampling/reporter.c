@@ -74,7 +74,7 @@ static bool has_report(const struct member *member, const struct layout *layout)
     const struct actor *actor = &member->actor;
     if (!actor->reading.values || member->excluded || member_is_held(member))
         return false;
-    bool known = !actor->target->spec.fallback || member->reported;
+    bool known = (!actor->target->spec.fallback || member->reported) && !member->suspended && !member->overdue;
     return (known && (actor->set || memchr(actor->reading.present, true, layout->slot_count))) ||
            !reading_is_zero(&actor->reading, layout);
 }
@@ -100,13 +100,13 @@ static void gather(struct reporter *reporter, const struct roster *roster)
     }
 }
 
-static void clear_readings(struct reporter *reporter, struct supervisor *supervisor)
+static void clear_readings(struct reporter *reporter, struct supervisor *supervisor, bool held_too)
 {
     if (supervisor->machine.set)
         reading_clear(&supervisor->machine.reading, reporter->packer.system_layout);
     for (size_t i = 0; i < supervisor->roster.count; i++) {
         struct member *member = supervisor->roster.members[i];
-        if (!member->actor.reading.values || member_is_held(member))
+        if (!member->actor.reading.values || (member_is_held(member) && !held_too))
             continue;
         if (member->actor.set)
             reading_clear(&member->actor.reading, reporter->packer.cgroup_layout);
@@ -134,12 +134,13 @@ struct tick *reporter_report(struct reporter *reporter, struct supervisor *super
         reporter->harvest.interval_ns = interval_ns;
         tick = packer_pack(&reporter->packer, &reporter->harvest);
     }
-    clear_readings(reporter, supervisor);
+    clear_readings(reporter, supervisor, false);
     return tick;
 }
 
 void reporter_discard(struct reporter *reporter, struct supervisor *supervisor)
 {
-    nesting_settle(&supervisor->nesting, supervisor->roster.members, supervisor->roster.count);
-    clear_readings(reporter, supervisor);
+    clear_readings(reporter, supervisor, true);
+    for (size_t i = 0; i < supervisor->roster.count; i++)
+        nesting_restart(&supervisor->nesting, supervisor->roster.members[i]);
 }

@@ -19,5 +19,5 @@ void reporter_clear(struct reporter *reporter);
 
 /* Takes the readings out of the actors. NULL when memory ran out: they are then lost. */
 struct tick *reporter_report(struct reporter *reporter, struct supervisor *supervisor, uint64_t interval_ns);
-/* Throws the readings away, at the first boundary. */
+/* Throws the readings away, at the first boundary. Outer members count again after the supervisor's next steps. */
 void reporter_discard(struct reporter *reporter, struct supervisor *supervisor);

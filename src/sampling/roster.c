@@ -12,14 +12,19 @@ static int compare_ids(const void *a, const void *b)
 }
 
 /*
- * An enclosing target goes last, so that it counts only while no target inside it is refused and would be charged to
- * it. The rest of the machine is there to take just that work.
+ * An enclosing target goes after all that are inside it, so that it counts only while none of them is refused and would
+ * be charged to it. The rest of the machine is there to take just that work.
  */
 static unsigned rank_of(const struct target_spec *spec)
 {
     if (strcmp(spec->path, "/") == 0)
         return TARGET_MACHINE;
-    return spec->encloses ? RANK_COUNT - 1 : spec->kind;
+    if (!spec->encloses)
+        return spec->kind;
+    unsigned rank = RANK_COUNT;
+    for (const char *slash = spec->path; slash && rank > FIRST_OUTER_RANK; slash = strchr(slash + 1, '/'))
+        rank--;
+    return rank;
 }
 
 static void enqueue(struct roster *roster, struct member *member, enum member_state state)
@@ -122,9 +127,9 @@ void roster_move(struct roster *roster, struct member *member, enum member_state
     enqueue(roster, member, state);
 }
 
-struct member *roster_first(const struct roster *roster, enum member_state state)
+struct member *roster_first(const struct roster *roster, enum member_state state, size_t from_rank)
 {
-    for (size_t rank = 0; rank < RANK_COUNT; rank++)
+    for (size_t rank = from_rank; rank < RANK_COUNT; rank++)
         if (!TAILQ_EMPTY(&roster->queues[state][rank]))
             return TAILQ_FIRST(&roster->queues[state][rank]);
     return NULL;

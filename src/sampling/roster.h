@@ -5,9 +5,10 @@
 
 #include <czmq.h>
 
-/* One for each kind of target, and a last one for targets that enclose others. */
+/* One for each kind of target, and then for the targets that enclose others, one for each depth, deepest first. */
 enum {
-    RANK_COUNT = TARGET_CGROUP + 2
+    FIRST_OUTER_RANK = TARGET_CGROUP + 1,
+    RANK_COUNT = FIRST_OUTER_RANK + TARGET_MAX_DEPTH,
 };
 
 TAILQ_HEAD(member_queue, member);
@@ -36,8 +37,8 @@ void roster_update(struct roster *roster, struct member *member, struct target *
 void roster_forget(struct roster *roster, struct member *member);
 void roster_move(struct roster *roster, struct member *member, enum member_state state);
 
-/* The oldest of the best rank, and the newest of the worst; or NULL. */
-struct member *roster_first(const struct roster *roster, enum member_state state);
+/* The oldest of the best rank from `from_rank` on, and the newest of the worst; or NULL. */
+struct member *roster_first(const struct roster *roster, enum member_state state, size_t from_rank);
 struct member *roster_last(const struct roster *roster, enum member_state state);
 
 /* By name; among namesakes, removed members come before their successor. */

@@ -15,6 +15,9 @@
 
 /* How long new targets may hold up the reads of one tick. */
 #define MAX_PAUSES_NS NS_PER_MS
+/* How long the tick after a hold-up waits for discovery: this part of the period, and at most this. */
+#define RECOVERY_DIVISOR 20
+#define MAX_RECOVERY_NS (5 * NS_PER_MS)
 
 struct sampler {
     struct sampler_setup setup;
@@ -146,9 +149,10 @@ static void read_with_pauses(struct sampler *sampler)
 }
 
 /* Adds what every counter has counted to the readings, which keep it until a tick takes them. */
-static struct reads read_counters(struct sampler *sampler)
+static struct reads read_counters(struct sampler *sampler, bool last)
 {
     struct reads reads = {.begin_ns = clock_monotonic_ns()};
+    supervisor_begin_tick(&sampler->supervisor, last);
     counters_begin_tick(sampler->setup.counters);
     int64_t collected_ns = clock_monotonic_ns();
     read_with_pauses(sampler);
@@ -285,7 +289,7 @@ static void begin(struct sampler *sampler, const struct beat *beat, const struct
 /* False if the reads came too late for this boundary. What they found then goes out with the next. */
 static bool take_beat(struct sampler *sampler, const struct beat *beat)
 {
-    struct reads reads = read_counters(sampler);
+    struct reads reads = read_counters(sampler, beat->due_ns >= sampler->end_ns);
     if (!ticker_keep(&sampler->ticker, beat, reads.begin_ns, reads.counted_ns))
         return false;
     if (sampler->phase == SAMPLER_STARTING)
@@ -295,6 +299,17 @@ static bool take_beat(struct sampler *sampler, const struct beat *beat)
     return true;
 }
 
+/* Discovery was likely held up as well, and a tick ahead of its news would give a new target's work to an outer one. */
+static void recover(struct sampler *sampler)
+{
+    int64_t now_ns = clock_monotonic_ns();
+    if (now_ns - sampler->ticker.due_ns < sampler->ticker.period_ns)
+        return;
+    int64_t until_ns = now_ns + MIN(MAX_RECOVERY_NS, sampler->ticker.period_ns / RECOVERY_DIVISOR);
+    while (clock_monotonic_ns() < until_ns && hear(sampler, supervisor_step(&sampler->supervisor) ? 0 : until_ns))
+        ;
+}
+
 /* Returns true if it ended on a boundary, with its last tick sent. */
 static bool sample(struct sampler *sampler)
 {
@@ -302,6 +317,7 @@ static bool sample(struct sampler *sampler)
         int64_t deadline_ns = MIN(MIN(sampler->ticker.due_ns, sampler->end_ns), sampler->supervisor.retry_ns);
         if (!hear(sampler, busy ? 0 : deadline_ns))
             return false;
+        recover(sampler);
         busy = supervisor_step(&sampler->supervisor);
 
         struct instant instant = now();
@@ -330,7 +346,7 @@ static void *run(void *argument)
     if (!sample(sampler)) {
         catch_up(sampler);
         struct beat beat = ticker_finish(&sampler->ticker, now());
-        struct reads reads = read_counters(sampler);
+        struct reads reads = read_counters(sampler, true);
         send_tick(sampler, &beat, &reads, true);
     }
     record_stop(sampler);

@@ -8,6 +8,10 @@
 #include <sensor/log.h>
 #include <sensor/sampler.h>
 
+enum {
+    SUPERVISOR_LOG_BURST = 20
+};
+
 /* Starts zeroed. */
 struct supervisor {
     const struct sampler_setup *setup;
@@ -29,11 +33,16 @@ bool supervisor_init(struct supervisor *supervisor, const struct sampler_setup *
                      struct error *err);
 void supervisor_clear(struct supervisor *supervisor);
 
+/* Logs the failure of the actor's last message, and says whether there was one. */
+bool supervisor_log_failure(struct supervisor *supervisor, struct actor *actor);
+
 /* Takes note of a change. The work that it calls for is done by supervisor_step(). */
 void supervisor_apply(struct supervisor *supervisor, const struct target_change *change);
 /* Stops or starts a few actors, so that no tick is held up for long. False when there was nothing to do. */
 bool supervisor_step(struct supervisor *supervisor);
 
+/* Before counters_begin_tick(). `last` says that no tick may follow. */
+void supervisor_begin_tick(struct supervisor *supervisor, bool last);
 /*
  * Has every counting actor add to its reading. False if `pause`, which may be NULL, cut that short: changes and steps
  * may then follow, and a call with `resume` reads the rest, and those that have started since.

@@ -46,6 +46,12 @@ static void work(zsock_t *pipe, void *argument)
     }
 }
 
+size_t workers_descriptors(size_t count)
+{
+    /* libzmq's context has three mailboxes and two pollers, and each end of a pipe has a mailbox. */
+    return 5 + 2 * count;
+}
+
 struct workers *workers_start(size_t count, struct counters *counters, struct error *err)
 {
     struct workers *workers = calloc(1, sizeof *workers + count * sizeof workers->each[0]);

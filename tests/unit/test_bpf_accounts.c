@@ -54,6 +54,11 @@ static void run(uint64_t id, uint64_t count)
     assert_true(accounts_charge(&accounts, id, 1, &count));
 }
 
+static void note(uint64_t id, enum target_change_kind kind)
+{
+    accounts_note(&accounts, &(struct target_spec){.cgroup_id = id}, kind);
+}
+
 static void tick_after(int64_t delay_ns)
 {
     now_ns += delay_ns;
@@ -109,9 +114,50 @@ TEST(a_containers_sub_cgroup_is_charged_in_the_same_tick)
     make(OUTER, base_id, "a");
     struct account *outer = OPEN(OUTER, "/a");
     make(INNER, OUTER, "b");
+    note(INNER, TARGET_COVERED);
     run(INNER, 10);
     tick_after(1);
     assert_int_equal(close_with_total(outer), 10);
+}
+
+TEST(a_whole_target_gets_nothing_of_a_cgroup_that_discovery_is_yet_to_judge)
+{
+    make(OUTER, base_id, "a");
+    struct account *outer = OPEN(OUTER, "/a");
+    make(INNER, OUTER, "b");
+    make(AGAIN, INNER, "c");
+    note(AGAIN, TARGET_COVERED);
+    run(INNER, 1);
+    run(AGAIN, 10);
+    unmake(OUTER);
+    tick_after(1);
+    struct account *inner = OPEN(INNER, "/a/b");
+    tick_after(1);
+    assert_int_equal(close_with_total(inner), 11);
+    assert_int_equal(close_with_total(outer), 0);
+}
+
+TEST(a_target_that_ends_gets_the_counts_that_were_waiting)
+{
+    struct account *rest = OPEN(base_id, "/", .encloses = true);
+    make(OUTER, base_id, "a");
+    run(OUTER, 1);
+    rest->ending = true;
+    tick_after(1);
+    assert_int_equal(close_with_total(rest), 1);
+}
+
+TEST(the_first_process_of_a_parent_waits_for_its_target)
+{
+    struct account *rest = OPEN(base_id, "/", .encloses = true);
+    make(OUTER, base_id, "a");
+    close_with_total(OPEN(OUTER, "/a"));
+    note(OUTER, TARGET_VACANT);
+    tick_after(TREE_GRACE_NS);
+    run(OUTER, 1);
+    tick_after(TREE_GRACE_NS);
+    assert_int_equal(close_with_total(OPEN(OUTER, "/a", .encloses = true)), 1);
+    assert_int_equal(close_with_total(rest), 0);
 }
 
 TEST(a_target_that_a_reload_adds_is_not_charged_its_past)
@@ -122,6 +168,7 @@ TEST(a_target_that_a_reload_adds_is_not_charged_its_past)
     run(INNER, 10);
     tick_after(1);
     struct account *outer = OPEN(OUTER, "/a", .existed = true);
+    note(INNER, TARGET_COVERED);
     run(INNER, 100);
     tick_after(1);
     assert_int_equal(close_with_total(outer), 100);
@@ -228,7 +275,7 @@ TEST(a_scan_finds_cgroups_deeper_than_a_path_can_name)
     assert_true(cgroup_tree_scan(&accounts.tree, base, now_ns, &err));
     struct account *all = OPEN(base_id, "/");
     run(deepest.st_ino, 7);
-    tick_after(1);
+    tick_after(TREE_GRACE_NS);
     assert_int_equal(close_with_total(all), 7);
 
     for (size_t i = DEPTH; i-- > 0;) {
@@ -265,11 +312,14 @@ TEST(every_count_is_charged_exactly_once_whatever_happens)
             charged += close_with_total(steal(*slot));
         } else if (action == 3) {
             *slot = OPEN(id, node->path ? node->path : "/a", .encloses = heads, .existed = turn % 3 == 0);
+        } else if (action == 4 && heads) {
+            note(id, turn % 2 ? TARGET_COVERED : TARGET_VACANT);
         } else {
             run(id, 1);
             counted++;
         }
     }
+    tick_after(1);
     tick_after(TREE_GRACE_NS);
     for (size_t i = 0; i < COUNT_OF(opened); i++)
         charged += opened[i] ? close_with_total(opened[i]) : 0;
@@ -285,6 +335,9 @@ int main(void)
         CASE(a_new_cgroup_waits_for_its_target_even_inside_an_enclosing_one),
         CASE(a_new_cgroup_that_gets_no_target_goes_to_the_enclosing_one),
         CASE(a_containers_sub_cgroup_is_charged_in_the_same_tick),
+        CASE(a_whole_target_gets_nothing_of_a_cgroup_that_discovery_is_yet_to_judge),
+        CASE(a_target_that_ends_gets_the_counts_that_were_waiting),
+        CASE(the_first_process_of_a_parent_waits_for_its_target),
         CASE(a_target_that_a_reload_adds_is_not_charged_its_past),
         CASE(a_parent_that_opens_late_takes_nothing_from_a_container_that_is_yet_to_open),
         CASE(a_target_that_opens_late_inherits_nothing_from_an_earlier_life),

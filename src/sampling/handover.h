@@ -1,0 +1,25 @@
+/*
+ * Keeps inner targets' work out of outer ones where the kernel counts a cgroup with its descendants.
+ *
+ * No two counters open, close or are read at the same moment. So what is subtracted always covers a longer span than
+ * what it is subtracted from, and an outer target is suspended while a target inside it is not counted. It can thus
+ * fall short, but is never over. These calls do nothing on a back end that gives each count to one target.
+ */
+#pragma once
+
+#include "supervisor.h"
+
+/* For a new member: if it has been running, the target around it has counted that. */
+void handover_after_arrival(struct supervisor *supervisor, const struct member *member);
+/* For a member that has started, or has come to enclose others. False when memory ran out. */
+bool handover_after_start(struct supervisor *supervisor, struct member *member);
+/* For each member of a batch, while it is still stopping and all of them count. Overwrites the roster's scratch. */
+void handover_before_stop(struct supervisor *supervisor, struct member *member);
+void handover_after_stop(struct supervisor *supervisor, struct member *member);
+/* For a member that could not be opened or read: the target around it must not get its work. */
+void handover_after_failure(struct supervisor *supervisor, const struct member *member);
+/* Once nothing is left to start or stop: resumes the outer members whose inner targets are all counted. */
+void handover_finish(struct supervisor *supervisor);
+
+/* Whether a member is about to start inside this one or around it, and so take over work; with NULL, anywhere. */
+bool handover_is_pending(const struct roster *roster, const struct member *member);
