@@ -157,12 +157,12 @@ static bool is_within(const struct cgroup_node *node, const struct cgroup_node *
 }
 
 /* The counts are not handed out yet: a cgroup inside may be a target of its own that discovery is about to announce. */
-static void set_past_aside(struct accounts *accounts, const struct account *late)
+static void set_past_aside(struct accounts *accounts, const struct account *late, bool earlier_lives_too)
 {
     struct cgroup_node *node = NULL;
     STAILQ_FOREACH(node, &accounts->tree.young, young_link)
     {
-        if (!node->held || !(is_within(node, late->node) || heir_of(accounts, node) == late))
+        if (!node->held || !(is_within(node, late->node) || (earlier_lives_too && heir_of(accounts, node) == late)))
             continue;
         if (node->past) {
             add(node->past, node->held, sum_count(accounts));
@@ -189,11 +189,15 @@ struct account *account_open(struct accounts *accounts, struct cgroup_node *node
     node->vacant &= !spec->encloses;
     node->references++;
     zhashx_update(accounts->by_path, account->path, account);
-    if (spec->existed) {
-        account->serial = ++accounts->last_serial;
-        set_past_aside(accounts, account);
+    if (!spec->existed) {
+        release(accounts, &node->held, account);
+        release(accounts, &node->past, account);
     }
-    release(accounts, &node->held, account);
+    /* What waits inside an enclosing target was never its own. */
+    if (spec->existed || spec->encloses) {
+        account->serial = ++accounts->last_serial;
+        set_past_aside(accounts, account, spec->existed);
+    }
     release(accounts, &node->past, nearest_account(accounts, node, node->past_serial));
     return account;
 }

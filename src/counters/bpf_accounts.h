@@ -12,7 +12,7 @@ struct account {
     struct cgroup_node *node;
     struct account *older; /* of the same cgroup; it waits for its last read, and gets nothing more */
     char *path;
-    uint64_t serial; /* its rank among those that were opened late, or 0 */
+    uint64_t serial; /* its rank among those that were opened late or enclose others, or 0 */
     bool ending;     /* set by the reader: nothing inside it will become a target any more */
     bool charged;    /* the reader clears it, with the sums */
     uint64_t sums[]; /* by CPU number, then by column */

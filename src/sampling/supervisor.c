@@ -333,7 +333,8 @@ void supervisor_begin_tick(struct supervisor *supervisor, bool last)
     for (size_t i = 0; supervisor->traits->collects_at_tick && i < roster->count; i++) {
         struct member *member = roster->members[i];
         member->in_last_tick = member->removed && !handover_is_pending(roster, member->gone ? member : NULL);
-        if (member->actor.set && (last || (member->in_last_tick && member->gone)))
+        /* What waits inside a dismissed member may be the very work that it gives way to, unless it takes any. */
+        if (member->actor.set && (last || (member->in_last_tick && (member->gone || member->rank == TARGET_MACHINE))))
             counter_set_end(member->actor.set);
     }
 }

@@ -130,12 +130,15 @@ def test_a_container_that_starts_while_the_sensor_is_held_up_is_not_its_services
 
 
 @pytest.mark.parametrize("backend", ["bpf"])
-@pytest.mark.parametrize("arguments", [[], ["--duration", "1500ms"]])
-def test_counts_that_wait_for_a_target_go_out_with_the_last_tick(sensors, cgroup, resident, arguments):
+@pytest.mark.parametrize("end", ["signal", "duration", "reload"])
+def test_counts_that_wait_for_a_target_go_out_with_the_last_tick(sensors, cgroup, resident, end):
+    arguments = ["--duration", "1500ms"] if end == "duration" else []
     sensor = sensors.start(*arguments, rest_of_machine=True, rules=[{"pattern": "^/new$", "action": "ignore"}], **KEYS)
     taken = resident(cgroup.make("new")).take(1000)
-    if arguments:
+    if end == "duration":
         sensor.wait()
+    elif end == "reload":
+        reload(sensor, cgroup, "no-rest", rest_of_machine=False, rules=sensor.config["rules"])
     assert charged(sensor) == {"/": taken}
 
 

@@ -160,6 +160,20 @@ TEST(the_first_process_of_a_parent_waits_for_its_target)
     assert_int_equal(close_with_total(rest), 0);
 }
 
+TEST(a_parent_that_gets_a_process_inherits_nothing_from_an_excluded_child)
+{
+    struct account *rest = OPEN(base_id, "/", .encloses = true);
+    make(OUTER, base_id, "a");
+    make(INNER, OUTER, "b");
+    run(INNER, 10);
+    unmake(INNER);
+    run(OUTER, 1);
+    struct account *outer = OPEN(OUTER, "/a", .encloses = true);
+    tick_after(TREE_GRACE_NS);
+    assert_int_equal(close_with_total(outer), 1);
+    assert_int_equal(close_with_total(rest), 10);
+}
+
 TEST(a_target_that_a_reload_adds_is_not_charged_its_past)
 {
     make(OUTER, base_id, "a");
@@ -338,6 +352,7 @@ int main(void)
         CASE(a_whole_target_gets_nothing_of_a_cgroup_that_discovery_is_yet_to_judge),
         CASE(a_target_that_ends_gets_the_counts_that_were_waiting),
         CASE(the_first_process_of_a_parent_waits_for_its_target),
+        CASE(a_parent_that_gets_a_process_inherits_nothing_from_an_excluded_child),
         CASE(a_target_that_a_reload_adds_is_not_charged_its_past),
         CASE(a_parent_that_opens_late_takes_nothing_from_a_container_that_is_yet_to_open),
         CASE(a_target_that_opens_late_inherits_nothing_from_an_earlier_life),
