@@ -5,6 +5,7 @@
 #include <sensor/files.h>
 #include <sensor/log.h>
 #include <sensor/own_limits.h>
+#include <sensor/privileges.h>
 
 #include <errno.h>
 #include <fcntl.h>
@@ -47,7 +48,8 @@ static bool make_cgroup(struct job *job, const struct hierarchy *hierarchy, stru
     if ((watched && make_below(job, hierarchy, own + length)) || make_below(job, hierarchy, ""))
         return true;
     error_set_errno(err, STATUS_UNSUPPORTED, "cannot make a cgroup for the command in %s", hierarchy->base);
-    return error_advise(err, "run as root, or inside `systemd-run --user --scope -p Delegate=yes`");
+    return error_advise(err, "%s, or inside `systemd-run --user --scope -p Delegate=yes`",
+                        privileges_remedy("run as root"));
 }
 
 static bool move_process(const char *directory, const char *pid)

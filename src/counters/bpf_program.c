@@ -3,6 +3,7 @@
 
 #include <sensor/cleanup.h>
 #include <sensor/log.h>
+#include <sensor/privileges.h>
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -80,6 +81,8 @@ static const char *missing_capabilities(void)
 /* Asked before loading, which is slow and whose error numbers say little. */
 static bool check_prerequisites(struct error *err)
 {
+    if (privileges_are_confined())
+        return error_set(err, STATUS_UNSUPPORTED, "permission denied; %s", privileges_remedy(""));
     const char *missing = missing_capabilities();
     if (missing)
         return error_set(err, STATUS_UNSUPPORTED, "permission denied; grant %s" OR_PERF, missing);
@@ -91,8 +94,8 @@ static bool check_prerequisites(struct error *err)
                          "against it" OR_PERF);
     if (map < 0 && (errno == EPERM || errno == EACCES))
         return error_set(err, STATUS_UNSUPPORTED,
-                         "the bpf system call is denied despite the capabilities; run outside a user namespace, and "
-                         "allow it in the seccomp, SELinux or AppArmor profile" OR_PERF);
+                         "the bpf system call is denied despite the capabilities; allow it in the seccomp, SELinux or "
+                         "AppArmor profile" OR_PERF);
     if (libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL) == 0)
         return error_set(err, STATUS_UNSUPPORTED,
                          "the kernel runs no BPF at tracepoints; use one with CONFIG_BPF_EVENTS" OR_PERF);

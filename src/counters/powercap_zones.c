@@ -2,6 +2,7 @@
 #include "rapl.h"
 
 #include <sensor/cleanup.h>
+#include <sensor/privileges.h>
 
 #include <errno.h>
 #include <fcntl.h>
@@ -35,7 +36,8 @@ static void note_obstacle(const struct zone_search *search, const char *zone, co
     error_set_errno(obstacle, STATUS_UNSUPPORTED, "cannot read the powercap zone%s%s%s %s/" POWERCAP_DIRECTORY "/%s",
                     zone ? " \"" : "", zone ? zone : "", zone ? "\"," : "", search->host->root, path);
     if (obstacle->cause == EACCES || obstacle->cause == EPERM)
-        error_advise(obstacle, "access is denied: run as root, grant CAP_DAC_READ_SEARCH, or make it readable");
+        error_advise(obstacle, "access is denied: %s, or make it readable",
+                     privileges_remedy("run as root, grant CAP_DAC_READ_SEARCH"));
     else
         error_advise(obstacle, "it is hidden, as container runtimes mask /sys/devices/virtual/powercap; mount the "
                                "host's /sys elsewhere in the container, and set \"sysfs_root\" to that");

@@ -144,13 +144,11 @@ static void withdraw_question(struct census *census, struct candidate *candidate
     candidate->waiting = false;
 }
 
-/* Asks once about each container or pod: a reload can make a directory another, but mostly does not. */
+/* Asks once about each container, pod or domain: a reload can make a directory another, but mostly does not. */
 static bool ask(struct census *census, struct candidate *candidate, const struct metadata *from_rules)
 {
-    const char *container = metadata_get(from_rules, "container_id");
-    const char *pod = metadata_get(from_rules, "pod_uid");
     char *subject = NULL;
-    if ((container || pod) && asprintf(&subject, "%s/%s", container ? container : "", pod ? pod : "") < 0)
+    if (!names_subject(from_rules, &subject))
         return false;
     if (subject && candidate->subject && strcmp(subject, candidate->subject) == 0) {
         free(subject);

@@ -51,6 +51,28 @@ def test_short_containers_are_selected_by_their_labels(sensors, cgroup, host):
     assert names == {"job-0", "job-2", "job-4"}
 
 
+@pytest.mark.sanitize
+def test_libvirts_domains_are_named_and_selected_by_their_real_names(sensors, cgroup, host):
+    domains = {
+        r"machine.slice/machine-qemu\x2d3\x2ddbprod.scope": ("qemu", 3, "db_prod"),
+        r"machine.slice/machine-qemu\x2d4\x2ddbprod.scope": ("qemu", 4, "db prod"),
+        r"machine.slice/machine-qemu\x2d5.scope": ("qemu", 5, "база"),
+        r"machine.slice/machine-lxc\x2d3\x2dweb1.scope": ("lxc", 3, "web_1"),
+        "machine/qemu-6-ci2.libvirt-qemu": ("qemu", 6, "ci_2"),
+        "machine/lxc-7-web2.libvirt-lxc": ("lxc", 7, "web_2"),
+    }
+    for path, (driver, number, name) in domains.items():
+        status = host / "run/libvirt" / driver / f"{name}.xml"
+        status.parent.mkdir(parents=True, exist_ok=True)
+        status.write_text(f"<domstatus state='running'>\n  <domain type='kvm' id='{number}'>\n")
+        cgroup.make(f"{path}/emulator")
+    cgroup.make(r"machine.slice/machine-qemu\x2d8\x2dnofile.scope")
+    sensor = sensors.start(names={"root": host}, select={"deny": {"vm_name": "db prod"}})
+    sensor.wait_ticks(2)
+    names = {r.metadata.get("vm_name") or r.metadata["container_name"] for r in sensor.stop() if r.target != "all"}
+    assert names == {"db_prod", "база", "web_1", "ci_2", "web_2", "nofile"}
+
+
 def test_a_reload_changes_the_selection(sensors, cgroup, host):
     web, db = run_container(host, cgroup, "web"), run_container(host, cgroup, "db")
     sensor = sensors.start(names={"root": host}, select={"allow": {"name": "web"}})

@@ -53,6 +53,7 @@ def test_a_missing_capability_is_named(user_sensors):
         assert "CAP_BPF" in refusal("perfmon", backend="bpf")
 
 
+@pytest.mark.backends
 @pytest.mark.parametrize("command", [["--duration", "1s"], ["check"], ["events"]], ids=["run", "check", "events"])
 def test_root_of_a_user_namespace_is_told_of_it_and_not_to_become_root(sensors, command):
     require(int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 0, "needs perf_event_paranoid above 0")
