@@ -228,6 +228,18 @@ static void account_for_meters(struct sampler *sampler, const struct beat *beat,
     sampler->reporter.harvest.gap_count = gaps->length / sizeof(struct energy_gap);
 }
 
+static void record_lost_tick(struct sampler *sampler, int64_t timestamp_ms)
+{
+    log_error("lost the tick at %" PRId64 ": out of memory", timestamp_ms);
+    json_object *fields = json_object_new_object();
+    json_set_text(fields, "reason", "out_of_memory");
+    json_set(fields, "first_timestamp", json_object_new_int64(timestamp_ms));
+    json_set(fields, "last_timestamp", json_object_new_int64(timestamp_ms));
+    json_set_u64(fields, "count", 1);
+    json_set(fields, "uncertain", json_object_new_boolean(false));
+    record(sampler, "drop", fields);
+}
+
 static void record_stop(struct sampler *sampler)
 {
     const struct health *health = sampler->setup.health;
@@ -258,6 +270,9 @@ static void send_tick(struct sampler *sampler, const struct beat *beat, const st
         record_clock_step(sampler);
     if (overrun)
         record_overrun(sampler, read_ns);
+    json_object *uncounted = uncounted_take(&sampler->supervisor.uncounted);
+    if (uncounted)
+        record(sampler, "uncounted", uncounted);
 
     struct tick *tick = reporter_report(&sampler->reporter, &sampler->supervisor, sampler->last_interval_ns);
     if (tick) {
@@ -266,7 +281,7 @@ static void send_tick(struct sampler *sampler, const struct beat *beat, const st
         sampler->setup.on_tick(sampler->setup.context, tick);
         tick_unref(tick);
     } else {
-        log_error("lost the tick at %" PRId64 ": out of memory", beat->timestamp_ms);
+        record_lost_tick(sampler, beat->timestamp_ms);
     }
     supervisor_end_tick(&sampler->supervisor);
     sampler->setup.health->ticks++;

@@ -72,6 +72,7 @@ void supervisor_clear(struct supervisor *supervisor)
     workers_stop(supervisor->workers);
     roster_clear(&supervisor->roster);
     actor_clear(&supervisor->machine);
+    json_object_put(supervisor->uncounted.targets);
 }
 
 bool supervisor_log_failure(struct supervisor *supervisor, struct actor *actor)
@@ -105,6 +106,7 @@ static void end(struct supervisor *supervisor, struct member *member)
         return;
     }
     supervisor->setup->health->missed_targets++;
+    uncounted_add(&supervisor->uncounted, member->actor.target, "gone");
     log_limited(
         &supervisor->missed_log, SUPERVISOR_LOG_BURST, LOG_LEVEL_WARNING,
         "%s was gone before its counters could open, and is not reported, unless as part of a target around it; "
@@ -220,6 +222,8 @@ static void stop_some(struct supervisor *supervisor)
             end(supervisor, member);
         else if (member->failures)
             rest(supervisor, member);
+        if (member->state == MEMBER_RESTING)
+            uncounted_add(&supervisor->uncounted, member->actor.target, "failed");
     }
 }
 
@@ -246,6 +250,8 @@ static void start_some(struct supervisor *supervisor, size_t room)
                             "%s is not counted, and will be tried again: %s", name_of(member), err.message);
             if (err.cause != ENOENT)
                 handover_after_failure(supervisor, member);
+            if (member->failures == (err.cause == ENOENT ? MAX_FAILED_READS : 0))
+                uncounted_add(&supervisor->uncounted, member->actor.target, "failed");
             member->failures++;
             if (member->removed)
                 end(supervisor, member);
@@ -285,6 +291,7 @@ static void log_refusals(struct supervisor *supervisor, uint64_t capacity, const
         struct member *member = TAILQ_LAST(&supervisor->roster.queues[MEMBER_WAITING][rank], member_queue);
         for (; member && !member->refused; member = TAILQ_PREV(member, member_queue, in_state)) {
             member->refused = member->actor.late = true;
+            uncounted_add(&supervisor->uncounted, member->actor.target, "refused");
             log_limited(&supervisor->refusal_log, SUPERVISOR_LOG_BURST, LOG_LEVEL_WARNING,
                         "refusing the %s %s until there is room: %" PRIu64 " targets fit %s",
                         target_kind_name(member->actor.target->spec.kind), name_of(member), capacity, bound);

@@ -3,6 +3,7 @@
 
 #include "nesting.h"
 #include "roster.h"
+#include "uncounted.h"
 #include "workers.h"
 
 #include <sensor/log.h>
@@ -21,6 +22,7 @@ struct supervisor {
     struct actor machine;
     struct roster roster;
     struct nesting nesting;
+    struct uncounted uncounted;
     int64_t retry_ns; /* no resting member is due before it */
     struct log_limit failure_log;
     struct log_limit missed_log;

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from support import ticks, totals
+from support import read_records, ticks, totals
 
 
 def counted_now(sensor):
@@ -63,3 +63,19 @@ def test_a_target_that_is_never_let_in_is_not_reported_as_zero(sensors, cgroup):
     sensor = sensors.start(limits={"targets": 1})
     sensor.wait_ticks(2)
     assert refused.target not in totals(sensor.stop())
+
+
+@pytest.mark.backends
+def test_a_target_that_is_refused_for_its_whole_life_is_in_the_records(sensors, cgroup):
+    cgroup.make("docker/" + "a" * 64)
+    early = cgroup.make("early.service")
+    sensor = sensors.start(limits={"targets": 1})
+    brief = cgroup.make("brief.service")
+    sensor.wait_log("refusing the unit /brief.service")
+    brief.remove()
+    sensor.wait_ticks(3)
+    sensor.stop()
+    records = [r for r in read_records(sensor.directory / "reports.runs.jsonl") if r["type"] == "uncounted"]
+    assert [entry for record in records for entry in record["targets"]] == [
+        {"target": target, "cause": "refused"} for target in (early.target, brief.target)]
+    assert sum(record["count"] for record in records) == 2
