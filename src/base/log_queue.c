@@ -32,7 +32,9 @@ static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static STAILQ_HEAD(, line) lines = STAILQ_HEAD_INITIALIZER(lines);
 static size_t queued_bytes; /* with the line that is being written */
 static size_t dropped_lines;
+static pthread_t writer;
 static bool has_writer;
+static bool ending; /* the writer returns once it has nothing to write */
 
 static bool has_room(int timeout_ms)
 {
@@ -74,8 +76,10 @@ static void *write_lines(void *unused)
 {
     pthread_mutex_lock(&lock);
     for (;;) {
-        while (STAILQ_EMPTY(&lines))
+        while (STAILQ_EMPTY(&lines) && !ending)
             pthread_cond_wait(&changed, &lock);
+        if (STAILQ_EMPTY(&lines))
+            break;
         auto_free struct line *line = take_oldest();
         size_t untold = dropped_lines;
         dropped_lines = 0;
@@ -88,16 +92,16 @@ static void *write_lines(void *unused)
         queued_bytes -= line->size;
         pthread_cond_broadcast(&changed);
     }
+    has_writer = ending = false;
+    pthread_mutex_unlock(&lock);
     return unused;
 }
 
 /* If the thread cannot start, the lines wait for the next attempt. */
 static void wake_writer(void)
 {
-    pthread_t thread;
     struct error ignored;
-    if (!has_writer && (has_writer = thread_start(&thread, "sensor-log", write_lines, NULL, &ignored)))
-        pthread_detach(thread);
+    has_writer = has_writer || thread_start(&writer, "sensor-log", write_lines, NULL, &ignored);
     pthread_cond_broadcast(&changed);
 }
 
@@ -151,5 +155,10 @@ void log_queue_drain(int64_t deadline_ns)
         write_whole(line->text, line->size);
         queued_bytes -= line->size;
     }
+    bool joins = ending = has_writer && !queued_bytes;
+    pthread_t ended = writer;
+    pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&lock);
+    if (joins)
+        pthread_join(ended, NULL);
 }

@@ -1,7 +1,12 @@
 /* Opens everything that counts, from the cgroup mount to the sampler. */
 #include "startup.h"
 
+#include <sensor/descriptors.h>
 #include <sensor/own_limits.h>
+
+enum {
+    DESCRIPTORS_TO_PLAN = 16
+};
 
 static bool plan_budget(struct startup *startup, const struct config *config, uint64_t descriptors, struct error *err)
 {
@@ -21,6 +26,8 @@ bool startup_open(struct startup *startup, struct sampler_setup setup, bool runs
     const struct config *config = setup.config;
     *startup = (struct startup){.step = STARTUP_HIERARCHY};
     uint64_t descriptors = own_raise_descriptor_limit();
+    if (!descriptors_require(DESCRIPTORS_TO_PLAN, err))
+        return false;
     if (config_has_targets(config)) {
         if (!hierarchy_find(config->cgroup_basepath, &startup->found, err))
             return false;

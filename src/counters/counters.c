@@ -7,7 +7,6 @@
 #include "source.h"
 
 #include <sensor/cleanup.h>
-#include <sensor/descriptors.h>
 #include <sensor/files.h>
 #include <sensor/json.h>
 #include <sensor/prefetch.h>
@@ -20,7 +19,6 @@ enum {
     METER_TRIALS = 60,
     METER_TRIAL_US = 5000,
     MAX_STAT_BYTES = 4096,
-    DESCRIPTORS_TO_PLAN = 16,
 };
 
 /* In the order of reading: energy first, so that it is read closest to the tick. */
@@ -181,7 +179,7 @@ struct counters *counters_open(const struct config *config, struct host *host, c
     counters->plan.config = config;
     counters->plan.host = host;
     counters->plan.hierarchy = hierarchy;
-    if (descriptors_require(DESCRIPTORS_TO_PLAN, err) && prepare(counters, err))
+    if (prepare(counters, err))
         return counters;
     counters_close(counters);
     return NULL;

@@ -8,7 +8,7 @@
 /* The most that Linux lets a socket's receive buffer grow to by default. */
 #define MAX_BUFFERED_BYTES (UINT64_C(32) << 20U)
 
-static void add(struct sent_ticks window[2], bool full, int64_t timestamp_ms, size_t bytes, int64_t now_ns)
+static void add(struct sent_ticks *window, bool full, int64_t timestamp_ms, size_t bytes, int64_t now_ns)
 {
     struct sent_ticks *newer = &window[1];
     if (!newer->ticks.count || newer->ticks.last_ms != timestamp_ms) {
@@ -38,7 +38,7 @@ void in_flight_confirm(struct in_flight *flight, bool all_read, int64_t now_ns)
     }
 }
 
-static struct loss ticks_of(const struct sent_ticks window[2])
+static struct loss ticks_of(const struct sent_ticks *window)
 {
     struct loss ticks = window[0].ticks;
     loss_merge(&ticks, &window[1].ticks);
