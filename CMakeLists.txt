@@ -4,6 +4,7 @@ project(sensor VERSION 0.1.0 LANGUAGES C
 
 option(SENSOR_WITH_MONGODB "The mongodb output and `sensor export` (mongo-c-driver)" ON)
 option(SENSOR_WITH_SPOOL "The disk spool (SQLite)" ON)
+option(SENSOR_WITH_PODMAN_LABELS "Labels from Podman's SQLite database" ${SENSOR_WITH_SPOOL})
 option(SENSOR_WITH_HTTP "Prometheus metrics and probes (libmicrohttpd)" ON)
 option(SENSOR_WITH_KUBERNETES "The watch of this node's pods (libcurl)" ON)
 option(SENSOR_WITH_BPF "The BPF back end (libbpf and clang)" ON)
@@ -21,26 +22,30 @@ include(Flags)
 include(BpfTools)
 
 # Everything but the command line, for the binary, the tests and the benchmarks.
-file(GLOB core_sources CONFIGURE_DEPENDS
-  src/base/*.c src/host/*.c src/config/*.c src/discovery/*.c src/counters/*.c src/sampling/*.c src/output/*.c)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.c)
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
-list(FILTER core_sources EXCLUDE REGEX "\\.bpf\\.c$")
+list(FILTER core_sources EXCLUDE REGEX "^src/cli/|\\.bpf\\.c$")
 
-# A file whose name starts with an optional feature's prefix is built only with that feature.
-foreach(feature MONGODB:output/mongodb SPOOL:output/spool HTTP:output/prometheus KUBERNETES:discovery/pods
-    BPF:counters/bpf)
-  string(REPLACE ":" ";" feature ${feature})
-  list(GET feature 0 name)
-  list(GET feature 1 prefix)
+# Builds the sources whose paths below src/ start with one of the prefixes only if the feature is on.
+function(sensor_feature name)
   if(SENSOR_WITH_${name})
     add_compile_definitions(SENSOR_WITH_${name})
   else()
-    list(FILTER core_sources EXCLUDE REGEX "/src/${prefix}[^/]*$")
+    list(JOIN ARGN "|" prefixes)
+    list(FILTER core_sources EXCLUDE REGEX "^src/(${prefixes})")
+    set(core_sources ${core_sources} PARENT_SCOPE)
   endif()
-endforeach()
+endfunction()
+
+sensor_feature(MONGODB formats/bson output/mongodb/ recording/mongodb)
+sensor_feature(SPOOL formats/spool output/delivery/spool)
+sensor_feature(PODMAN_LABELS discovery/names/podman_sqlite)
+sensor_feature(HTTP output/prometheus/)
+sensor_feature(KUBERNETES discovery/kubernetes/)
+sensor_feature(BPF sources/bpf/)
 
 add_library(sensor_core STATIC ${core_sources})
-target_include_directories(sensor_core PUBLIC include)
+target_include_directories(sensor_core PUBLIC include PRIVATE src)
 target_compile_definitions(sensor_core PUBLIC SENSOR_VERSION="${PROJECT_VERSION}")
 
 include(Dependencies)

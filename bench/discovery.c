@@ -1,9 +1,9 @@
 /* What discovery costs on a tree of containers, beside the kernel calls that it cannot do without. */
-#include "../src/discovery/watcher.h"
+#include "discovery/watcher.h"
 
-#include <sensor/cleanup.h>
-#include <sensor/clock.h>
-#include <sensor/log.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/clock.h>
+#include <sensor/base/log.h>
 
 #include <err.h>
 #include <fts.h>

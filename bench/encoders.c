@@ -1,8 +1,8 @@
 /* Sends synthetic ticks as wide as a large node's through a config's outputs, and prints the CPU time of each, in ns.
  */
-#include <sensor/clock.h>
-#include <sensor/log.h>
-#include <sensor/outputs.h>
+#include <sensor/base/clock.h>
+#include <sensor/base/log.h>
+#include <sensor/output/outputs.h>
 
 #include <err.h>
 #include <stdlib.h>

@@ -4,6 +4,7 @@ foreach(name floor pingpong encoders discovery)
   set_target_properties(bench_${name} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY bench)
 endforeach()
 target_link_libraries(bench_encoders PRIVATE sensor_core)
+target_include_directories(bench_discovery PRIVATE src)
 target_link_libraries(bench_discovery PRIVATE sensor_core)
 
 add_library(bench_probe MODULE bench/probe.c)

@@ -1,5 +1,5 @@
-# Compiles the BPF program, which bpf_program.c embeds. It is the same on every architecture of one byte order.
-set(bpf_source ${PROJECT_SOURCE_DIR}/src/counters/bpf_charge.bpf.c)
+# Compiles the BPF program, which program.c embeds. It is the same on every architecture of one byte order.
+set(bpf_source ${PROJECT_SOURCE_DIR}/src/sources/bpf/charge.bpf.c)
 set(bpf_object ${PROJECT_BINARY_DIR}/bpf_charge.bpf.o)
 
 if(CMAKE_C_BYTE_ORDER STREQUAL "BIG_ENDIAN")
@@ -17,10 +17,10 @@ add_custom_command(OUTPUT ${bpf_object}
   COMMAND ${BPF_CLANG} -target ${bpf_target} -mcpu=v2 -std=gnu17 -O2 -g -fno-stack-protector
     -Wall -Wextra $<$<BOOL:${SENSOR_WERROR}>:-Werror> ${bpf_includes}
     -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -fdebug-compilation-dir=. -c ${bpf_source} -o ${bpf_object}
-  DEPENDS ${bpf_source} ${PROJECT_SOURCE_DIR}/src/counters/bpf_shared.h
+  DEPENDS ${bpf_source} ${PROJECT_SOURCE_DIR}/src/sources/bpf/shared.h
   COMMENT "Building the BPF program"
   COMMAND_EXPAND_LISTS VERBATIM)
 
-set_source_files_properties(src/counters/bpf_program.c PROPERTIES
+set_source_files_properties(src/sources/bpf/program.c PROPERTIES
   OBJECT_DEPENDS ${bpf_object}
   COMPILE_DEFINITIONS BPF_OBJECT_PATH="${bpf_object}")

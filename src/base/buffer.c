@@ -1,5 +1,5 @@
 /* Grows and fills buffers. */
-#include <sensor/buffer.h>
+#include <sensor/base/buffer.h>
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Reads the clocks. */
-#include <sensor/clock.h>
+#include <sensor/base/clock.h>
 
 #include <limits.h>
 #include <time.h>

@@ -1,5 +1,5 @@
 /* Builds error messages. */
-#include <sensor/error.h>
+#include <sensor/base/error.h>
 
 #include <ctype.h>
 #include <errno.h>

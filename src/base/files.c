@@ -1,8 +1,8 @@
 /* Reads and writes whole files. */
-#include <sensor/files.h>
+#include <sensor/base/files.h>
 
-#include <sensor/buffer.h>
-#include <sensor/cleanup.h>
+#include <sensor/base/buffer.h>
+#include <sensor/base/cleanup.h>
 
 #include <errno.h>
 #include <fcntl.h>

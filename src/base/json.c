@@ -1,8 +1,8 @@
 /* Adds to json-c containers without leaking on failure, and tells what parsing will cost. */
-#include <sensor/json.h>
+#include <sensor/base/json.h>
 
-#include <sensor/cleanup.h>
-#include <sensor/text.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/text.h>
 
 /* About what json-c allocates. */
 enum {

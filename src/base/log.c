@@ -1,10 +1,10 @@
 /* Makes log lines, and limits their rate. */
-#include <sensor/log.h>
+#include <sensor/base/log.h>
 
 #include "log_queue.h"
 
-#include <sensor/clock.h>
-#include <sensor/text.h>
+#include <sensor/base/clock.h>
+#include <sensor/base/text.h>
 
 #include <pthread.h>
 #include <stdarg.h>

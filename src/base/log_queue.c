@@ -4,10 +4,10 @@
  */
 #include "log_queue.h"
 
-#include <sensor/cleanup.h>
-#include <sensor/clock.h>
-#include <sensor/log.h>
-#include <sensor/threads.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/clock.h>
+#include <sensor/base/log.h>
+#include <sensor/base/threads.h>
 
 #include <errno.h>
 #include <limits.h>

@@ -1,5 +1,5 @@
 /* Parses numbers, durations and sizes. */
-#include <sensor/parse.h>
+#include <sensor/base/parse.h>
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,5 +1,5 @@
 /* Escapes and compares text. */
-#include <sensor/text.h>
+#include <sensor/base/text.h>
 
 #include <ctype.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Starts threads, and waits by the monotonic clock. */
-#include <sensor/threads.h>
+#include <sensor/base/threads.h>
 
-#include <sensor/clock.h>
+#include <sensor/base/clock.h>
 
 #include <errno.h>
 #include <signal.h>

@@ -1,9 +1,9 @@
 /* Parses and prints moments in time. */
-#include <sensor/timestamp.h>
+#include <sensor/base/timestamp.h>
 
-#include <sensor/cleanup.h>
-#include <sensor/clock.h>
-#include <sensor/parse.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/clock.h>
+#include <sensor/base/parse.h>
 
 #include <ctype.h>
 #include <string.h>

@@ -1,11 +1,11 @@
 /* `sensor calibrate`: the median power of a quiet machine, as a value for idle_watts. */
 #include "commands.h"
 
-#include <sensor/cleanup.h>
-#include <sensor/clock.h>
-#include <sensor/counters.h>
-#include <sensor/json.h>
-#include <sensor/log.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/clock.h>
+#include <sensor/base/json.h>
+#include <sensor/base/log.h>
+#include <sensor/sources/counters.h>
 
 #include <math.h>
 #include <sys/param.h>

@@ -1,10 +1,10 @@
 /* sensor check: will this config work here, and if not, why. */
-#include "check_report.h"
 #include "commands.h"
 
-#include <sensor/cleanup.h>
-#include <sensor/log.h>
-#include <sensor/outputs.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/log.h>
+#include <sensor/daemon/check_report.h>
+#include <sensor/output/outputs.h>
 
 static const char help[] = "Usage: sensor check [-c FILE] [--json] [--config-only]\n"
                            "\n"

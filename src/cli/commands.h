@@ -1,7 +1,7 @@
 /* The commands, and what they share. Each gets its own name as argv[0] and returns the exit status. */
 #pragma once
 
-#include <sensor/config.h>
+#include <sensor/config/config.h>
 
 int command_run(int argc, char **argv);
 int command_check(int argc, char **argv);
@@ -19,12 +19,6 @@ struct command_syntax {
     size_t flag_count;
     bool takes_operands;
     bool takes_command;
-};
-
-/* A parsed command line and the config that it names. Starts zeroed. */
-struct invocation {
-    struct arguments arguments;
-    struct config *config;
 };
 
 #define auto_invocation __attribute__((cleanup(invocation_clear)))

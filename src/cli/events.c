@@ -1,10 +1,10 @@
 /* sensor events: the events that open on this machine. */
 #include "commands.h"
-#include "table.h"
 
-#include <sensor/cleanup.h>
-#include <sensor/counters.h>
-#include <sensor/log.h>
+#include <sensor/analysis/table.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/log.h>
+#include <sensor/sources/counters.h>
 
 static const char help[] = "Usage: sensor events [PATTERN] [--json]\n"
                            "\n"

@@ -1,10 +1,10 @@
 /* sensor explain: what the rules make of a cgroup path. */
 #include "commands.h"
 
-#include <sensor/cleanup.h>
-#include <sensor/discovery.h>
-#include <sensor/log.h>
-#include <sensor/text.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/log.h>
+#include <sensor/base/text.h>
+#include <sensor/discovery/discovery.h>
 
 #include <string.h>
 

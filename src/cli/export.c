@@ -1,11 +1,11 @@
 /* sensor export: a window of time from MongoDB into a folder of CSV files for each node. */
 #include "commands.h"
 
-#include <sensor/cleanup.h>
-#include <sensor/clock.h>
-#include <sensor/export.h>
-#include <sensor/log.h>
-#include <sensor/timestamp.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/clock.h>
+#include <sensor/base/log.h>
+#include <sensor/base/timestamp.h>
+#include <sensor/recording/export.h>
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 /* The start that commands share: flags, help, config and log level. */
 #include "commands.h"
 
-#include <sensor/cleanup.h>
-#include <sensor/log.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/log.h>
 
 static bool check_syntax(const struct arguments *arguments, const struct command_syntax *syntax, struct error *err)
 {

@@ -1,9 +1,9 @@
 /* Chooses the command. */
 #include "commands.h"
 
-#include <sensor/cleanup.h>
-#include <sensor/log.h>
-#include <sensor/text.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/log.h>
+#include <sensor/base/text.h>
 
 #include <string.h>
 

@@ -1,9 +1,10 @@
 /* `sensor`: samples until it is stopped. */
-#include "measure.h"
-#include "session.h"
+#include "commands.h"
 
-#include <sensor/cleanup.h>
-#include <sensor/log.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/log.h>
+#include <sensor/daemon/session.h>
+#include <sensor/experiment/measure.h>
 
 static const char help[] = "Usage: sensor [-c FILE] [--duration 30s] [-- COMMAND...]\n"
                            "       sensor check|targets|explain|events|calibrate|top|summary|export ...\n"

@@ -1,11 +1,11 @@
 /* sensor summary: totals and mean power of a recording. */
 #include "commands.h"
-#include "summary_print.h"
 
-#include <sensor/cleanup.h>
-#include <sensor/log.h>
-#include <sensor/parse.h>
-#include <sensor/timestamp.h>
+#include <sensor/analysis/summary_print.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/log.h>
+#include <sensor/base/parse.h>
+#include <sensor/base/timestamp.h>
 
 #include <errno.h>
 #include <string.h>

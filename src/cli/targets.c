@@ -1,11 +1,11 @@
 /* sensor targets: what would be monitored, and by which rule. */
 #include "commands.h"
-#include "table.h"
 
-#include <sensor/cleanup.h>
-#include <sensor/discovery.h>
-#include <sensor/log.h>
-#include <sensor/text.h>
+#include <sensor/analysis/table.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/log.h>
+#include <sensor/base/text.h>
+#include <sensor/discovery/discovery.h>
 
 #include <string.h>
 

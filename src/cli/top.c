@@ -1,11 +1,12 @@
 /* `sensor top`: keys, the terminal, and the newest tick. */
-#include "session.h"
-#include "table.h"
-#include "top_view.h"
+#include "commands.h"
 
-#include <sensor/cleanup.h>
-#include <sensor/files.h>
-#include <sensor/log.h>
+#include <sensor/analysis/table.h>
+#include <sensor/analysis/top_view.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/files.h>
+#include <sensor/base/log.h>
+#include <sensor/daemon/session.h>
 
 #include <errno.h>
 #include <pthread.h>

@@ -1,7 +1,7 @@
 /* Splits a command line, and turns the common flags into the keys that they stand for. */
 #include "parts.h"
 
-#include <sensor/text.h>
+#include <sensor/base/text.h>
 
 #include <getopt.h>
 #include <json-c/json.h>

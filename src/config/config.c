@@ -1,9 +1,9 @@
 /* A config's life: loaded from the file and the flags, described, compared and freed. */
 #include "parts.h"
 
-#include <sensor/rules.h>
-#include <sensor/selection.h>
-#include <sensor/text.h>
+#include <sensor/base/text.h>
+#include <sensor/config/rules.h>
+#include <sensor/config/selection.h>
 
 #include <errno.h>
 #include <json-c/json.h>

@@ -1,7 +1,7 @@
 /* Reads `output` and `outputs`, and keeps any two from writing to one place. */
 #include "parts.h"
 
-#include <sensor/text.h>
+#include <sensor/base/text.h>
 
 #include <json-c/json.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* Reads JSON objects through tables of keys, and the plain kinds of value. */
-#include <sensor/fields.h>
+#include <sensor/config/fields.h>
 
-#include <sensor/cleanup.h>
-#include <sensor/parse.h>
-#include <sensor/text.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/parse.h>
+#include <sensor/base/text.h>
 
 #include <ctype.h>
 #include <inttypes.h>

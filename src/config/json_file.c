@@ -1,9 +1,9 @@
 /* Loads a JSON file through json-c, and says where in it a mistake is. */
-#include <sensor/fields.h>
+#include <sensor/config/fields.h>
 
-#include <sensor/cleanup.h>
-#include <sensor/files.h>
-#include <sensor/json.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/files.h>
+#include <sensor/base/json.h>
 
 #include <errno.h>
 #include <fcntl.h>

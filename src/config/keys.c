@@ -1,8 +1,8 @@
 /* The keys at the top of a config, and their defaults. */
 #include "parts.h"
 
-#include <sensor/rules.h>
-#include <sensor/selection.h>
+#include <sensor/config/rules.h>
+#include <sensor/config/selection.h>
 
 #include <json-c/json.h>
 #include <limits.h>

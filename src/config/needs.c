@@ -1,7 +1,7 @@
 /* Tells from a config which privileges its run needs. */
-#include <sensor/config.h>
+#include <sensor/config/config.h>
 
-#include <sensor/privileges.h>
+#include <sensor/host/privileges.h>
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Lays what the flags say over what the file says. */
 #include "parts.h"
 
-#include <sensor/log.h>
+#include <sensor/base/log.h>
 
 #include <json-c/json.h>
 #include <string.h>

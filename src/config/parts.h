@@ -1,8 +1,8 @@
 /* What the files that build a config share. */
 #pragma once
 
-#include <sensor/cleanup.h>
-#include <sensor/config.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/config/config.h>
 
 #define DEFAULT_DIRECTORY "sensor-data"
 

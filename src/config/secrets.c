@@ -1,7 +1,7 @@
 /* Takes the secrets out of URIs, also out of malformed ones: in doubt it hides more. */
 #include "parts.h"
 
-#include <sensor/buffer.h>
+#include <sensor/base/buffer.h>
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Reads a socket output's address. No message shows it, as it may be another output's URI with a password. */
 #include "parts.h"
 
-#include <sensor/parse.h>
+#include <sensor/base/parse.h>
 
 #include <arpa/inet.h>
 #include <string.h>

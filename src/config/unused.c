@@ -1,7 +1,7 @@
 /* Warns of keys that another setting leaves without effect. */
 #include "parts.h"
 
-#include <sensor/log.h>
+#include <sensor/base/log.h>
 
 #include <json-c/json.h>
 

@@ -1,7 +1,7 @@
 /* The kinds of value that several parts of a config share. */
 #include "parts.h"
 
-#include <sensor/text.h>
+#include <sensor/base/text.h>
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Expands ${VAR} and ${VAR:-default} in a config's strings. No message shows a value: it may be a secret. */
 #include "parts.h"
 
-#include <sensor/buffer.h>
+#include <sensor/base/buffer.h>
 
 #include <json-c/json.h>
 #include <string.h>

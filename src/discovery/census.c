@@ -2,12 +2,12 @@
 #include "census.h"
 
 #include "describe.h"
-#include "names.h"
+#include "discovery/names/names.h"
 #include "titles.h"
 
-#include <sensor/cleanup.h>
-#include <sensor/log.h>
-#include <sensor/selection.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/log.h>
+#include <sensor/config/selection.h>
 
 #include <search.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 
 #include "tree.h"
 
-#include <sensor/discovery.h>
+#include <sensor/discovery/discovery.h>
 
 struct census;
 

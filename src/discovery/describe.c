@@ -1,7 +1,7 @@
 /* Inherits metadata down the tree, and words the outcomes. */
 #include "describe.h"
 
-#include <sensor/cleanup.h>
+#include <sensor/base/cleanup.h>
 
 #include <fnmatch.h>
 #include <string.h>

@@ -3,8 +3,8 @@
 
 #include "tree.h"
 
-#include <sensor/buffer.h>
-#include <sensor/config.h>
+#include <sensor/base/buffer.h>
+#include <sensor/config/config.h>
 
 /* What the rules say of a candidate and of the directories above it. False when memory ran out. */
 bool describe_metadata(const struct tree *tree, const struct directory *directory, struct metadata *metadata);

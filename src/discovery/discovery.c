@@ -1,15 +1,15 @@
 /* The thread of discovery: it sleeps until the kernel, a look-up, a reload or the safety rescan wakes it. */
-#include <sensor/discovery.h>
+#include <sensor/discovery/discovery.h>
 
 #include "census.h"
 #include "watcher.h"
 
-#include <sensor/cleanup.h>
-#include <sensor/clock.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/clock.h>
+#include <sensor/base/threads.h>
 
 #include <errno.h>
 #include <poll.h>
-#include <pthread.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
@@ -65,7 +65,6 @@ static void take_reload(struct discovery *discovery)
 static void *follow(void *context)
 {
     struct discovery *discovery = context;
-    pthread_setname_np(pthread_self(), "discovery");
     int64_t scanned_ns = clock_monotonic_ns();
     while (!atomic_load(&discovery->stopping)) {
         bool gaps = watcher_has_gaps(discovery->watcher);
@@ -118,8 +117,7 @@ static bool start(struct discovery *discovery, struct config *config, struct dis
     if (!discovery->census || !(discovery->watcher = watcher_new(options.hierarchy, discovery->census, true, err)))
         return false;
     scan(discovery);
-    errno = pthread_create(&discovery->thread, NULL, follow, discovery);
-    return !errno || error_set_errno(err, STATUS_FAILED, "cannot start the thread of discovery");
+    return thread_start(&discovery->thread, "discovery", follow, discovery, err);
 }
 
 struct discovery *discovery_start(struct config *config, const struct discovery_options *options, struct error *err)

@@ -1,11 +1,11 @@
 /* Runs discovery once, for the commands that show its decisions. */
-#include <sensor/discovery.h>
+#include <sensor/discovery/discovery.h>
 
 #include "census.h"
 #include "describe.h"
 #include "watcher.h"
 
-#include <sensor/cleanup.h>
+#include <sensor/base/cleanup.h>
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* Fills in the target_name template, and keeps the results apart. */
 #include "titles.h"
 
-#include <sensor/cleanup.h>
-#include <sensor/text.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/text.h>
 
 #include <search.h>
 #include <string.h>

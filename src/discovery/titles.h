@@ -1,7 +1,7 @@
 /* What reports call targets: the path or a template's result, and never the same for two at once. */
 #pragma once
 
-#include <sensor/metadata.h>
+#include <sensor/data/metadata.h>
 
 /* Starts zeroed, and holds nothing once every title is released. */
 struct titles {

@@ -1,7 +1,7 @@
 /* Decides which directories are targets. Pure: it is told of directories, and never looks at the kernel. */
 #pragma once
 
-#include <sensor/rules.h>
+#include <sensor/config/rules.h>
 
 enum {
     TREE_MAX_DEPTH = TARGET_MAX_DEPTH

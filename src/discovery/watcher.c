@@ -1,8 +1,8 @@
 /* Follows cgroup directories. An event is only a hint to look at a path: the inode says what is there. */
 #include "watcher.h"
 
-#include <sensor/cleanup.h>
-#include <sensor/log.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/log.h>
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* Parses and prints lists of CPUs. */
-#include <sensor/cpu_list.h>
+#include <sensor/host/cpu_list.h>
 
-#include <sensor/cleanup.h>
+#include <sensor/base/cleanup.h>
 
 #include <ctype.h>
 

@@ -1,9 +1,9 @@
 /* Describes the machine for the record of a run. */
-#include <sensor/host.h>
+#include <sensor/host/host.h>
 
-#include <sensor/cleanup.h>
-#include <sensor/files.h>
-#include <sensor/json.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/files.h>
+#include <sensor/base/json.h>
 
 #include <fcntl.h>
 #include <string.h>

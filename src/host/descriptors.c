@@ -1,7 +1,7 @@
 /* Compares the open descriptors with their limit. */
-#include <sensor/descriptors.h>
+#include <sensor/host/descriptors.h>
 
-#include <sensor/own_limits.h>
+#include <sensor/host/own_limits.h>
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 /* Finds the cgroup hierarchy that carries perf_event in the mount table. */
-#include <sensor/hierarchy.h>
+#include <sensor/host/hierarchy.h>
 
-#include <sensor/cleanup.h>
-#include <sensor/files.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/files.h>
 
 #include <fcntl.h>
 #include <string.h>

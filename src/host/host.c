@@ -1,7 +1,7 @@
 /* Finds the CPUs, their sockets and types, and the PMUs. */
-#include <sensor/host.h>
+#include <sensor/host/host.h>
 
-#include <sensor/cleanup.h>
+#include <sensor/base/cleanup.h>
 
 #include <errno.h>
 #include <fcntl.h>

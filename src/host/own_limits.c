@@ -1,9 +1,9 @@
 /* Reads this process's limits from the kernel. */
-#include <sensor/own_limits.h>
+#include <sensor/host/own_limits.h>
 
-#include <sensor/cleanup.h>
-#include <sensor/files.h>
-#include <sensor/parse.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/files.h>
+#include <sensor/base/parse.h>
 
 #include <fcntl.h>
 #include <fts.h>

@@ -1,8 +1,8 @@
 /* Gives up capabilities, through libcap. */
-#include <sensor/privileges.h>
+#include <sensor/host/privileges.h>
 
-#include <sensor/cleanup.h>
-#include <sensor/log.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/log.h>
 
 #include <errno.h>
 #include <fcntl.h>

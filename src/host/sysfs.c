@@ -1,9 +1,9 @@
 /* Reads small files and directories below the host's root. */
-#include <sensor/host.h>
+#include <sensor/host/host.h>
 
-#include <sensor/cleanup.h>
-#include <sensor/files.h>
-#include <sensor/parse.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/files.h>
+#include <sensor/base/parse.h>
 
 #include <ctype.h>
 #include <errno.h>

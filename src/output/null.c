@@ -1,5 +1,5 @@
 /* The output that keeps nothing. */
-#include "sinks.h"
+#include <sensor/output/sinks.h>
 
 static void *null_open(const struct sink_setup *setup, struct error *err)
 {

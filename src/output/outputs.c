@@ -1,14 +1,14 @@
 /* Hands ticks and run records to every output, records what they drop, and stops them together. */
-#include <sensor/outputs.h>
+#include <sensor/output/outputs.h>
 
-#include "courier.h"
-#include "sinks.h"
-#include "spool.h"
+#include "output/delivery/courier.h"
+#include "output/delivery/spool.h"
 
-#include <sensor/cleanup.h>
-#include <sensor/clock.h>
-#include <sensor/json.h>
-#include <sensor/log.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/clock.h>
+#include <sensor/base/json.h>
+#include <sensor/base/log.h>
+#include <sensor/output/sinks.h>
 
 #include <inttypes.h>
 #include <json-c/linkhash.h>

@@ -1,5 +1,5 @@
 /* The table of sinks. */
-#include "sinks.h"
+#include <sensor/output/sinks.h>
 
 static const struct sink_type sinks[] = {
     [OUTPUT_NULL] = {.ops = &null_sink},

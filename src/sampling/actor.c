@@ -3,8 +3,8 @@
 
 #include "reading.h"
 
-#include <sensor/clock.h>
-#include <sensor/prefetch.h>
+#include <sensor/base/clock.h>
+#include <sensor/base/prefetch.h>
 
 #include <stdlib.h>
 

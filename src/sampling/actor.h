@@ -1,7 +1,7 @@
 /* One target's counters and readings, reached only by messages. */
 #pragma once
 
-#include <sensor/counters.h>
+#include <sensor/sources/counters.h>
 
 enum message {
     MESSAGE_START, /* open the counters */

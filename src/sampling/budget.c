@@ -1,5 +1,5 @@
 /* Shares out descriptors and memory. */
-#include <sensor/budget.h>
+#include <sensor/sampling/budget.h>
 
 #include <inttypes.h>
 #include <sys/param.h>

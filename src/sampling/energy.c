@@ -3,9 +3,9 @@
 
 #include "reading.h"
 
-#include <sensor/cleanup.h>
-#include <sensor/clock.h>
-#include <sensor/json.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/clock.h>
+#include <sensor/base/json.h>
 
 #include <string.h>
 #include <sys/param.h>

@@ -1,8 +1,8 @@
 /* Splits each socket's measured energy into idle, the targets' shares and the rest. */
 #pragma once
 
-#include <sensor/counters.h>
-#include <sensor/tick.h>
+#include <sensor/data/tick.h>
+#include <sensor/sources/counters.h>
 
 /* What it points to outlives the attribution. */
 struct energy_setup {

@@ -3,7 +3,7 @@
 
 #include "reading.h"
 
-#include <sensor/clock.h>
+#include <sensor/base/clock.h>
 
 /* Less work than this by a new target is not worth up to a tick of its outer target's own. */
 #define MAX_HEAD_START_NS NS_PER_MS

@@ -1,8 +1,8 @@
 /* Makes `meter_fault` records: where a fault begins and ends, and now and then in between. */
 #include "meter_faults.h"
 
-#include <sensor/clock.h>
-#include <sensor/json.h>
+#include <sensor/base/clock.h>
+#include <sensor/base/json.h>
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* Tells the log, the run records and the tick what the meters failed to measure. */
 #pragma once
 
-#include <sensor/log.h>
-#include <sensor/sampler.h>
+#include <sensor/base/log.h>
+#include <sensor/sampling/sampler.h>
 
 /* Starts zeroed. */
 struct meter_faults {

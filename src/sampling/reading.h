@@ -1,7 +1,7 @@
 /* Arithmetic on the readings of one layout. */
 #pragma once
 
-#include <sensor/counters.h>
+#include <sensor/sources/counters.h>
 
 /* Zeroed. False when memory ran out. */
 bool reading_init(struct reading *reading, const struct layout *layout);

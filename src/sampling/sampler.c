@@ -1,13 +1,14 @@
 /* The sampling thread: hears of targets, waits for boundaries, and sends out ticks. */
-#include <sensor/sampler.h>
+#include <sensor/sampling/sampler.h>
 
 #include "meter_faults.h"
 #include "reporter.h"
 #include "ticker.h"
 
-#include <sensor/buffer.h>
-#include <sensor/clock.h>
-#include <sensor/json.h>
+#include <sensor/base/buffer.h>
+#include <sensor/base/clock.h>
+#include <sensor/base/json.h>
+#include <sensor/base/threads.h>
 
 #include <inttypes.h>
 #include <sys/eventfd.h>
@@ -96,10 +97,9 @@ void sampler_listen(void *sampler_, const struct target_change *changes, size_t 
 /* Waits until there is news or the deadline has come, and hands the news on. False once it is told to stop. */
 static bool hear(struct sampler *sampler, int64_t deadline_ns)
 {
-    struct timespec deadline = {deadline_ns / NS_PER_S, deadline_ns % NS_PER_S};
     pthread_mutex_lock(&sampler->lock);
     if (!sampler->inbox.length && !sampler->stopping && deadline_ns)
-        pthread_cond_timedwait(&sampler->woken, &sampler->lock, &deadline);
+        condition_wait_until(&sampler->woken, &sampler->lock, deadline_ns);
     auto_buffer struct buffer news = sampler->inbox;
     sampler->inbox = (struct buffer){0};
     sampler->arrival = false;
@@ -357,7 +357,6 @@ static void catch_up(struct sampler *sampler)
 static void *run(void *argument)
 {
     struct sampler *sampler = argument;
-    pthread_setname_np(pthread_self(), "sensor-ticker");
     if (!sample(sampler)) {
         catch_up(sampler);
         struct beat beat = ticker_finish(&sampler->ticker, now());
@@ -397,11 +396,7 @@ struct sampler *sampler_new(const struct sampler_setup *setup, struct error *err
         return NULL;
     }
     *sampler = (struct sampler){.setup = *setup, .end_ns = INT64_MAX, .lock = PTHREAD_MUTEX_INITIALIZER};
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&sampler->woken, &attributes);
-    pthread_condattr_destroy(&attributes);
+    pthread_cond_init(&sampler->woken, NULL);
     if (init(sampler, err))
         return sampler;
     sampler_stop(sampler);
@@ -422,11 +417,8 @@ bool sampler_start(struct sampler *sampler, struct error *err)
         if (sampler->setup.duration_ms)
             sampler->end_ns = health->started_ns + (int64_t)sampler->setup.duration_ms * NS_PER_MS;
     }
-    errno = pthread_create(&sampler->thread, NULL, run, sampler);
-    if (errno)
-        return error_set_errno(err, STATUS_FAILED, "cannot start the sampling thread");
-    sampler->started = true;
-    return true;
+    sampler->started = thread_start(&sampler->thread, "sensor-ticker", run, sampler, err);
+    return sampler->started;
 }
 
 int sampler_phase_fd(const struct sampler *sampler)

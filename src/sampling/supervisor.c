@@ -3,8 +3,8 @@
 
 #include "handover.h"
 
-#include <sensor/clock.h>
-#include <sensor/descriptors.h>
+#include <sensor/base/clock.h>
+#include <sensor/host/descriptors.h>
 
 #include <inttypes.h>
 #include <sys/param.h>

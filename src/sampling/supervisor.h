@@ -6,8 +6,8 @@
 #include "uncounted.h"
 #include "workers.h"
 
-#include <sensor/log.h>
-#include <sensor/sampler.h>
+#include <sensor/base/log.h>
+#include <sensor/sampling/sampler.h>
 
 enum {
     SUPERVISOR_LOG_BURST = 20

@@ -1,7 +1,7 @@
 /* Keeps ticks on wall-clock multiples of the period, paced by the monotonic clock. */
 #include "ticker.h"
 
-#include <sensor/clock.h>
+#include <sensor/base/clock.h>
 
 #include <stdlib.h>
 #include <sys/param.h>

@@ -1,8 +1,8 @@
 /* The targets that went uncounted since the last tick, for the run records. */
 #pragma once
 
-#include <sensor/json.h>
-#include <sensor/target.h>
+#include <sensor/base/json.h>
+#include <sensor/data/target.h>
 
 /* Starts zeroed. */
 struct uncounted {

@@ -1,8 +1,8 @@
 /* What the fuzz targets share. An input that stands for several files holds them in turn, between form feeds. */
 #pragma once
 
-#include <sensor/cleanup.h>
-#include <sensor/error.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/error.h>
 
 #include <stdint.h>
 #include <string.h>

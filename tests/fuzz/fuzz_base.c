@@ -1,10 +1,10 @@
 /* One text, as a CPU list, a number, a duration, a size, a URI and a name. */
 #include "fuzz.h"
 
-#include <sensor/cpu_list.h>
-#include <sensor/fields.h>
-#include <sensor/parse.h>
-#include <sensor/text.h>
+#include <sensor/base/parse.h>
+#include <sensor/base/text.h>
+#include <sensor/config/fields.h>
+#include <sensor/host/cpu_list.h>
 
 #include <json-c/json.h>
 

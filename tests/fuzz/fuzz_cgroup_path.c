@@ -1,7 +1,7 @@
 /* A cgroup's path, before the built-in rules. */
 #include "fuzz.h"
 
-#include <sensor/rules.h>
+#include <sensor/config/rules.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

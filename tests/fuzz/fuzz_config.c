@@ -1,7 +1,7 @@
 /* A config file, then flags, one to a line. */
 #include "fuzz.h"
 
-#include <sensor/config.h>
+#include <sensor/config/config.h>
 
 #include <json-c/json.h>
 

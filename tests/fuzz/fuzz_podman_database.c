@@ -1,9 +1,8 @@
 /* One file, as each of Podman's two databases. */
+#include "discovery/names/podman.h"
 #include "fuzz.h"
 
-#include "discovery/names_podman.h"
-
-#include <sensor/files.h>
+#include <sensor/base/files.h>
 
 #include <sys/mman.h>
 

@@ -1,7 +1,7 @@
 /* The files of a recording, then the keys to sum it by. */
 #include "fuzz.h"
 
-#include <sensor/summary.h>
+#include <sensor/analysis/summary.h>
 
 static bool check_step(void *context __attribute__((unused)), const struct summary_step *step,
                        struct error *err __attribute__((unused)))

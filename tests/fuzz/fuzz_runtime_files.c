@@ -1,8 +1,7 @@
 /* The files of Docker, containerd, Podman and CRI-O, then a pod from the API server. */
+#include "discovery/kubernetes/store.h"
+#include "discovery/names/json.h"
 #include "fuzz.h"
-
-#include "discovery/names_json.h"
-#include "discovery/pods_store.h"
 
 #define STORAGE "var/lib/containers/storage/overlay-containers/"
 

@@ -1,7 +1,6 @@
 /* A PMU's files in sysfs, then an event's name. Nothing is opened. */
 #include "fuzz.h"
-
-#include "counters/resolve.h"
+#include "sources/events/resolve.h"
 
 #define PMU PMU_DIRECTORY "/cpu/"
 

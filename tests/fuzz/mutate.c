@@ -1,8 +1,8 @@
 /* Stands in for libFuzzer under any compiler. `PROGRAM ROUNDS FILE...` runs each file, and seeded mutations of it. */
 #include "fuzz.h"
 
-#include <sensor/files.h>
-#include <sensor/parse.h>
+#include <sensor/base/files.h>
+#include <sensor/base/parse.h>
 
 #include <fcntl.h>
 #include <sys/param.h>

@@ -1,9 +1,9 @@
 /* Turns an input into files. */
 #include "fuzz.h"
 
-#include <sensor/files.h>
-#include <sensor/log.h>
-#include <sensor/text.h>
+#include <sensor/base/files.h>
+#include <sensor/base/log.h>
+#include <sensor/base/text.h>
 
 #include <fcntl.h>
 #include <ftw.h>

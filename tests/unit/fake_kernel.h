@@ -1,8 +1,9 @@
-/* Stands in for src/counters/kernel.c: a kernel with the PMUs of a simulated machine, which records what is opened. */
+/* Stands in for src/sources/perf/kernel.c: a kernel with the PMUs of a simulated machine, which records what is opened.
+ */
 #pragma once
 
-#include "counters/kernel.h"
-#include "counters/perf_group.h"
+#include "sources/perf/kernel.h"
+#include "sources/perf/perf_group.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -4,9 +4,9 @@
 #include "fake_kernel.h"
 #include "unit.h"
 
-#include <sensor/cleanup.h>
-#include <sensor/files.h>
-#include <sensor/log.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/files.h>
+#include <sensor/base/log.h>
 
 #include <fcntl.h>
 #include <ftw.h>

@@ -1,9 +1,8 @@
 /* Layouts and readings of a made-up machine, for tests of sampling. */
 #pragma once
 
-#include "unit.h"
-
 #include "sampling/reading.h"
+#include "unit.h"
 
 #include <stdlib.h>
 

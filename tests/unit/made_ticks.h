@@ -3,7 +3,7 @@
 
 #include "unit.h"
 
-#include <sensor/tick.h>
+#include <sensor/data/tick.h>
 
 #include <stdio.h>
 #include <string.h>

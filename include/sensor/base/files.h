@@ -1,0 +1,16 @@
+/* Whole small files, and whole writes. */
+#pragma once
+
+#include <sensor/base/error.h>
+
+#include <stddef.h>
+
+/*
+ * The contents of `path` (relative to `dir_fd`, which may be AT_FDCWD) with a NUL after them, for the caller to free.
+ * A file over `limit` bytes fails with the cause EFBIG. `size` may be NULL. Never waits for a FIFO to get a writer.
+ */
+char *file_read(int dir_fd, const char *path, size_t limit, size_t *size, struct error *err);
+/* Writes everything, or returns false with errno set. */
+bool file_write_all(int fd, const void *bytes, size_t size);
+/* Like `mkdir -p`. */
+bool directory_make(const char *path, struct error *err);

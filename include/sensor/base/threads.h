@@ -1,0 +1,12 @@
+/* Threads and waits. Deadlines are monotonic, and INT64_MAX is none. */
+#pragma once
+
+#include <sensor/base/error.h>
+
+#include <pthread.h>
+#include <stdint.h>
+
+/* The thread takes no signal. `name` has at most 15 bytes. */
+bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument, struct error *err);
+/* May return early, as any wait on a condition may. */
+void condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline_ns);

@@ -1,0 +1,52 @@
+/* A running sensor, from the machine to the outputs, and the events that a command waits for. */
+#pragma once
+
+#include <sensor/config/config.h>
+#include <sensor/daemon/startup.h>
+#include <sensor/host/hierarchy.h>
+#include <sensor/output/sink.h>
+
+#include <signal.h>
+#include <sys/signalfd.h>
+
+struct session_options {
+    bool without_outputs;            /* only `consumer` gets the ticks */
+    bool ends_on_hangup;             /* SIGHUP is reported, and does not reload */
+    const struct sink_ops *consumer; /* or NULL */
+    void *consumer_context;
+    const char *own_job; /* see discovery_options; its command, not --duration, then ends the run */
+    char **command;      /* for the run record */
+};
+
+enum session_event {
+    SESSION_SAMPLING, /* the first tick boundary has passed */
+    SESSION_ENDED,    /* the duration is over, or an output has failed for good */
+    SESSION_SIGNAL,
+    SESSION_INPUT,
+    SESSION_DEADLINE,
+};
+
+struct session_wait {
+    int input_fd;                   /* or -1 */
+    int64_t deadline_ns;            /* monotonic, or INT64_MAX */
+    struct signalfd_siginfo signal; /* filled for SESSION_SIGNAL */
+};
+
+struct session;
+
+/* Blocks the signals that session_next() reports, for a caller that must not be ended before it starts one. */
+void session_block_signals(bool runs_command, sigset_t *before);
+
+/* Blocks those signals, drops privileges and starts every thread. The invocation outlives it. */
+struct session *session_start(const struct invocation *invocation, const struct session_options *options,
+                              struct error *err);
+/* Waits for the next event, and serves reloads meanwhile. */
+enum session_event session_next(struct session *session, struct session_wait *wait);
+/* Whether the event is one on which a command that runs no other should stop. */
+bool session_is_over(enum session_event event, const struct session_wait *wait);
+/* Waits for such an event. */
+void session_run(struct session *session);
+/* The highest id among the targets that were there at the start. */
+uint64_t session_last_initial_id(const struct session *session);
+/* Takes the last readings, flushes and frees. Returns the exit status, with any failure logged. */
+int session_stop(struct session *session);

@@ -1,0 +1,33 @@
+/* The one start-up of counting, which a run goes on from and `sensor check` takes apart again. */
+#pragma once
+
+#include <sensor/sampling/sampler.h>
+
+/* What is being opened, in order. */
+enum startup_step {
+    STARTUP_HIERARCHY,
+    STARTUP_HOST,
+    STARTUP_PRIVILEGES,
+    STARTUP_COUNTERS,
+    STARTUP_BUDGET,
+    STARTUP_SAMPLER,
+    STARTUP_DONE,
+};
+
+struct startup {
+    enum startup_step step; /* the one that failed, or STARTUP_DONE */
+    struct hierarchy found;
+    const struct hierarchy *hierarchy; /* NULL if the config counts no cgroups */
+    struct host *host;
+    struct counters *counters;
+    struct budget budget;
+    struct sampler *sampler; /* not yet started */
+};
+
+/*
+ * Drops privileges, opens the counters and makes a sampler of `setup`, whose counters, budget and CPUs it fills in.
+ * `startup` must not move. It is closed by the caller, also after a failure.
+ */
+bool startup_open(struct startup *startup, struct sampler_setup setup, bool runs_command, struct error *err);
+/* Stops the sampler, closes the rest, and leaves it zeroed. Accepts a zeroed one. */
+void startup_close(struct startup *startup);

@@ -1,0 +1,83 @@
+/* One period's readings of every target, as one flat batch that outputs share by reference. */
+#pragma once
+
+#include <sensor/data/schema.h>
+#include <sensor/data/target.h>
+
+/* One CPU's entry in one group: a delta for each of the group's columns. */
+struct row {
+    uint16_t group; /* an index into the schema */
+    uint16_t socket;
+    uint32_t cpu;
+    uint64_t values[];
+};
+
+/* Its rows lie back to back, sorted by group, socket and CPU. There is at least one. */
+struct report {
+    struct target *target;
+    const uint64_t *words;
+    size_t word_count;
+};
+
+/* A domain of one socket whose energy in a tick does not cover just that tick's time. */
+struct energy_gap {
+    const char *domain; /* static */
+    unsigned socket;
+    uint64_t covered_ns; /* 0 without a reading; more than the tick's interval when a reading comes late */
+};
+
+/* Immutable once it is published. */
+struct tick {
+    atomic_uint references;
+    struct schema *schema;
+    int64_t timestamp_ms;
+    uint64_t interval_ns; /* the time that it covers */
+    bool irregular;       /* it is the last one, or follows an overrun, and so does not cover one period */
+    size_t size_bytes;    /* the memory that it holds, for bounds on queues */
+    size_t report_count;
+    struct report *reports; /* sorted bytewise by target name; no name comes twice */
+    size_t word_count;
+    uint64_t *words;
+    size_t gap_count; /* a stored tick has none: its `meter_fault` records say the same */
+    const struct energy_gap *gaps;
+};
+
+/* An empty tick, in one allocation, with room for that many reports and words. Returns one reference, or NULL. */
+struct tick *tick_new(struct schema *schema, size_t max_reports, size_t max_words);
+/* Starts the next report, and takes a reference to its target. */
+void tick_add_report(struct tick *tick, struct target *target);
+/* Adds a row to the last report, and returns its values for the caller to fill. */
+uint64_t *tick_add_row(struct tick *tick, size_t group, unsigned socket, unsigned cpu);
+/* Takes the last report out again if it got no row. */
+void tick_drop_empty_report(struct tick *tick);
+/* Copies the gaps into the room after the last row. They take gap_words() of it. */
+void tick_set_gaps(struct tick *tick, const struct energy_gap *gaps, size_t count);
+struct tick *tick_ref(struct tick *tick);
+/* Accepts NULL. */
+void tick_unref(struct tick *tick);
+
+/* For an encoder that is at one of the tick's reports: a hint that it needs the names of those that follow. */
+void tick_prefetch_names(const struct tick *tick, const struct report *report, bool json);
+
+/* The gap of this domain and socket, or NULL. */
+const struct energy_gap *energy_gap_find(const struct energy_gap *gaps, size_t count, const char *domain,
+                                         unsigned socket);
+
+static inline size_t gap_words(size_t count)
+{
+    return count * sizeof(struct energy_gap) / sizeof(uint64_t);
+}
+
+static inline size_t row_words(const struct schema *schema, size_t group)
+{
+    return 1 + schema->groups[group].column_count;
+}
+
+static inline const struct row *row_next(const struct schema *schema, const struct row *row)
+{
+    return (const struct row *)(row->values + schema->groups[row->group].column_count);
+}
+
+#define report_for_each_row(schema, report, each)                                                                      \
+    for (const struct row *(each) = (const struct row *)(report)->words;                                               \
+         (const uint64_t *)(each) < (report)->words + (report)->word_count; (each) = row_next((schema), (each)))

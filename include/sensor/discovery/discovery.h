@@ -1,0 +1,52 @@
+/* Watches the cgroup tree, matches rules and names targets. */
+#pragma once
+
+#include <sensor/config/config.h>
+#include <sensor/data/target.h>
+#include <sensor/host/hierarchy.h>
+
+/*
+ * Takes changes in the order in which they apply, and must not block. Targets are borrowed. Within one call, a removal
+ * takes effect before any later addition, so an outer target that gives way is closed before its children open. Targets
+ * nest only inside one that `encloses`. Each addition is followed, in time, by one removal, dismissal or exclusion,
+ * except for the targets that remain when discovery stops.
+ */
+typedef void discovery_listener(void *context, const struct target_change *changes, size_t count);
+
+struct discovery_options {
+    const struct hierarchy *hierarchy;
+    unsigned max_nesting; /* how many targets may count one process at once; at 1 none `encloses` */
+    const char *own_job;  /* the path of the cgroup of `-- COMMAND`, a job whatever the rules say; or NULL */
+    discovery_listener *listener;
+    void *context;
+};
+
+struct discovery;
+
+/* Delivers the targets that exist before it returns, and later changes from a thread of its own. */
+struct discovery *discovery_start(struct config *config, const struct discovery_options *options, struct error *err);
+/* Applies the keys that change on reload, soon. Targets that they leave as they were keep their ids. */
+void discovery_reload(struct discovery *discovery, struct config *config);
+/* Delivers what the kernel has already announced, then stops and frees. Accepts NULL. */
+void discovery_stop(struct discovery *discovery);
+
+/* One look at the tree, with names looked up and no limit on nesting. */
+struct survey;
+
+/* With no hierarchy the tree is empty, and paths can still be explained. */
+struct survey *survey_take(struct config *config, const struct hierarchy *hierarchy, struct error *err);
+/* Accepts NULL. */
+void survey_free(struct survey *survey);
+
+/* Visits every target, in no particular order. */
+void survey_visit(const struct survey *survey, void (*visit)(void *context, struct target *target), void *context);
+
+/* What becomes of the work done in one directory. The caller clears it. */
+struct explanation {
+    char *reason;          /* a sentence without its full stop, as raw bytes */
+    struct target *target; /* that counts it, or NULL */
+};
+
+/* `path` is below the base path, with a leading slash and no other empty, "." or ".." part. It need not exist. */
+bool survey_explain(struct survey *survey, const char *path, struct explanation *explanation, struct error *err);
+void explanation_clear(struct explanation *explanation);

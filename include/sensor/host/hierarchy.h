@@ -1,0 +1,19 @@
+/* The cgroup hierarchy that carries perf_event. */
+#pragma once
+
+#include <sensor/base/error.h>
+
+#include <limits.h>
+
+struct hierarchy {
+    int version;          /* 1 or 2 */
+    char base[PATH_MAX];  /* the directory below which targets are found, with no trailing slash */
+    char place[PATH_MAX]; /* where that is in the hierarchy: "" at its root, else like "/docker" */
+    bool confined;        /* the base is the top of a mount that shows only this process's own container */
+};
+
+/*
+ * Finds it from the mount table. `basepath` is NULL, any directory of that hierarchy, or a directory above its mount
+ * point (/sys/fs/cgroup on a v1 or hybrid host).
+ */
+bool hierarchy_find(const char *basepath, struct hierarchy *hierarchy, struct error *err);

@@ -1,0 +1,157 @@
+/* Resolves the configured events, and opens, reads and closes them for each target. */
+#pragma once
+
+#include <sensor/config/config.h>
+#include <sensor/data/tick.h>
+#include <sensor/host/hierarchy.h>
+#include <sensor/host/host.h>
+
+/* The place of one group's entry for one CPU in a reading. */
+struct slot {
+    uint16_t group;
+    uint16_t socket;
+    uint32_t cpu;
+    uint32_t index;  /* into reading.present; fixed for the run */
+    uint32_t offset; /* into reading.values; fixed for the run */
+};
+
+/* Every entry that `all`, or a cgroup, can have. CPUs that are offline now have theirs too. */
+struct layout {
+    size_t slot_count;
+    struct slot *slots; /* sorted by group, socket and CPU; only counters_begin_tick() moves them */
+    size_t value_count;
+};
+
+/* Raw deltas, which reads add to until the owner clears them. */
+struct reading {
+    uint64_t *values; /* layout.value_count */
+    bool *present;    /* layout.slot_count; set by a read that succeeded for the whole entry */
+};
+
+struct counter_traits {
+    bool collects_at_tick;       /* counts arrive only in counters_begin_tick(), so a last read has to wait for one */
+    bool includes_inner_targets; /* a target's counts include those of the targets inside it */
+    unsigned max_nesting;        /* how many targets can count one process with no more multiplexing than one */
+    size_t descriptors_per_target;
+    size_t bytes_per_target; /* in the kernel and in the counter set */
+};
+
+/* What the attribution of one RAPL domain reads. */
+struct energy_input {
+    const char *domain;         /* "pkg", "dram", ... */
+    const char *basis;          /* "cycles", "cache_misses" or "cpu_time"; "none" without a hierarchy */
+    struct column_ref measured; /* on `all`, in 2^-32 J, one entry per socket */
+    struct column_ref machine;  /* on `all`: the whole machine's activity on each CPU, without idle time */
+    struct column_ref target;   /* on cgroups: the same quantity */
+};
+
+/* The causes of a meter's fault. */
+#define FAULT_UNREADABLE "unreadable"
+#define FAULT_OFFLINE "offline"
+#define FAULT_IMPOSSIBLE "impossible"
+#define FAULT_UNWATCHED "unwatched"
+#define FAULT_SUSPEND "suspend"
+#define FAULT_FROZEN "frozen"
+
+/* What was wrong with one meter in one tick. */
+struct meter_fault {
+    struct energy_gap gap;
+    const char *source;
+    const char *cause;
+    int64_t from_ms; /* the last tick before it */
+    bool of_energy;  /* if not, the "domain" is the name of an event in a RAPL group, and is not static */
+    bool attributed; /* the meter is one that energy attribution reads */
+    bool begins;     /* no earlier tick has told of this cause */
+    bool ongoing;    /* the ticks that follow have no reading either, until one says otherwise */
+    bool whole;      /* it is over, and this tick's reading covers just the tick */
+    struct error problem;
+};
+
+struct tick_bounds {
+    int64_t from_ms; /* the timestamp of the tick before */
+    int64_t to_ms;
+    bool last; /* of the run */
+};
+
+struct counters;
+struct counter_set;
+
+/*
+ * Resolves every event and proves that it opens. `hierarchy` is NULL when the config has no container group. With
+ * energy on, it adds the internal groups that attribution needs and the configured ones lack. The arguments outlive it.
+ */
+struct counters *counters_open(const struct config *config, struct host *host, const struct hierarchy *hierarchy,
+                               struct error *err);
+/* After every set is closed. Accepts NULL. */
+void counters_close(struct counters *counters);
+
+/* Borrowed. Its last groups, the energy groups, are added by the caller before it shares the schema. */
+struct schema *counters_schema(const struct counters *counters);
+const struct layout *counters_layout(const struct counters *counters, bool system);
+const struct counter_traits *counters_traits(const struct counters *counters);
+/* About how many descriptors the system groups and the run itself take, beside those of the targets. */
+size_t counters_own_descriptors(const struct counters *counters);
+/* Returns how many there are: none with energy off or without RAPL. */
+size_t counters_energy_inputs(const struct counters *counters, const struct energy_input **inputs);
+/* The back end, and each event's source, encoding, unit and substitution, for runs.jsonl. The caller owns it. */
+json_object *counters_describe(const struct counters *counters);
+
+/*
+ * Called by one thread before each tick's reads: notices CPU hotplug, and collects. Other threads may be opening and
+ * closing sets meanwhile, or reading one for the last time.
+ */
+void counters_begin_tick(struct counters *counters);
+
+/* Where counts are collected, does so now, for a last read that cannot wait for a tick. */
+void counters_collect(struct counters *counters);
+/* Takes a change about a directory that is no target: where counts are collected, it says if they are to wait. */
+void counters_note(struct counters *counters, const struct target_change *change);
+/* Whether a cgroup is known to have used more than this much CPU time. One that is gone, or on v1, is not. */
+bool counters_has_run(const struct counters *counters, const struct target *target, uint64_t time_ns);
+
+/*
+ * After a tick's last read of the machine's set. Returns how many meters were at fault in it; `faults` lives until the
+ * next call. A meter's fault never fails a read.
+ */
+size_t counters_end_tick(struct counters *counters, const struct tick_bounds *tick, const struct meter_fault **faults);
+
+/*
+ * Starts counting a cgroup, or the system groups for a TARGET_MACHINE. A set is used by one thread at a time, and
+ * different sets by several at once. The cause is ENOENT when that very cgroup is gone, and EMFILE, ENFILE or ENOMEM
+ * when room ran out; nothing is left open after a failure.
+ */
+struct counter_set *counter_set_open(struct counters *counters, const struct target *target, struct error *err);
+/*
+ * Adds what was counted since the last read, or since opening. Allocates nothing. It reopens what a CPU's return from
+ * offline has killed. False when an entry failed for another reason; the others are still added, and later reads try
+ * that entry again.
+ */
+bool counter_set_read(struct counter_set *set, struct reading *reading, struct error *err);
+/* No cgroup inside it will become a target any more, so the next tick gives it the counts that were waiting. */
+void counter_set_end(struct counter_set *set);
+/* A hint that it is read next. Accepts NULL. */
+void counter_set_prefetch(const struct counter_set *set);
+/* Accepts NULL. */
+void counter_set_close(struct counter_set *set);
+
+/*
+ * For any one thread, every few seconds: whether the machine has gained a RAPL domain that the config asks for, so that
+ * counters opened anew would read more. While nothing changes it only lists two directories.
+ */
+bool counters_rapl_appeared(struct counters *counters);
+
+/* For `sensor check` and `sensor events`. */
+
+/* As counters_end_tick(), after reading the meters until all have advanced, or for a moment. Their set is open. */
+size_t counters_try_meters(struct counters *counters, const struct meter_fault **faults);
+/* Whether one event opens here by itself. The error suggests names. */
+bool counters_try_event(const struct host *host, const char *name, struct error *err);
+/* Where RAPL would be read: {"source", "domains"}, for the caller to own. NULL, with the remedy, if nowhere. */
+json_object *counters_describe_rapl(const struct host *host, struct error *err);
+/*
+ * The events that open here and whose name or description holds `pattern` (a glob, in any letter case, or NULL): an
+ * array of {"name", "source", "description", "by_cgroup"}, for the caller to own.
+ */
+json_object *counters_list_events(const struct host *host, const char *pattern, struct error *err);
+/* Whether this process may count every task on a CPU. */
+bool counters_permitted(const struct host *host, struct error *err);

@@ -1,0 +1,219 @@
+/* Shows the totals of a command's run, for people and as JSON. */
+#include <sensor/analysis/table.h>
+#include <sensor/analysis/totals.h>
+#include <sensor/base/cleanup.h>
+#include <sensor/base/clock.h>
+#include <sensor/base/json.h>
+
+#include <inttypes.h>
+#include <math.h>
+
+enum {
+    TOTALS_FORMAT = 1
+};
+
+static bool is_reported(const struct schema_group *group, const struct total *total)
+{
+    return !group->internal && group->system == (total->target->spec.kind == TARGET_MACHINE);
+}
+
+static int compare_totals(const void *a, const void *b)
+{
+    return strcmp((*(struct total *const *)a)->target->spec.name, (*(struct total *const *)b)->target->spec.name);
+}
+
+/* Sorted by name and ending in NULL, for the caller to free; or NULL. */
+static struct total **list_others(const struct totals *totals)
+{
+    struct total **list = calloc(zhashx_size(totals->others) + 1, sizeof(struct total *));
+    size_t count = 0;
+    for (struct total *total = zhashx_first(totals->others); list && total; total = zhashx_next(totals->others))
+        list[count++] = total;
+    if (list)
+        qsort(list, count, sizeof(struct total *), compare_totals);
+    return list;
+}
+
+static void add_line(struct table *table, const char *value, const char *what, const char *note)
+{
+    table_add(table, value);
+    table_add(table, what);
+    table_add(table, note);
+}
+
+static bool was_faulty(const struct totals *totals, const struct schema_column *column)
+{
+    const char *name = column->quantity == QUANTITY_RAPL ? rapl_domain_of_name(column->name) : column->name;
+    for (size_t d = 0; d < MAX_FAULTY_DOMAINS && totals->unmeasured[d].domain; d++)
+        if (strncmp(name, totals->unmeasured[d].domain, strlen(totals->unmeasured[d].domain)) == 0)
+            return true;
+    return false;
+}
+
+static void add_energy_line(struct table *table, const struct totals *totals, const struct schema_column *column,
+                            uint64_t sum, bool machine, double seconds)
+{
+    bool raw = column->quantity == QUANTITY_RAPL;
+    if (strstr(column->name, "_unattributed_") || (strstr(column->name, "_idle_") && !sum))
+        return;
+    double joules = (double)sum * (raw ? J_PER_RAPL_UNIT : J_PER_UJ);
+    char what[128];
+    char note[128];
+    snprintf(what, sizeof what, "J %.*s", (int)(strlen(column->name) - (raw ? 0 : strlen("_uj"))), column->name);
+    snprintf(note, sizeof note, "%s, %s",
+             was_faulty(totals, column) ? "incomplete" : human_quantity(joules / seconds, "W").text,
+             machine ? "whole machine" : "estimated share");
+    add_line(table, human_fixed(joules, 6).text, what, note);
+}
+
+static void add_sums(struct table *table, const struct totals *totals, const struct total *total, double seconds)
+{
+    bool machine = total == totals->machine;
+    enum quantity energy = usage_has_energy(&totals->columns) ? QUANTITY_ENERGY_UJ : QUANTITY_RAPL;
+    for (size_t g = 0; g < totals->schema->group_count; g++) {
+        const struct schema_group *group = &totals->schema->groups[g];
+        for (size_t c = 0; is_reported(group, total) && c < group->column_count; c++) {
+            uint64_t sum = total->sums[totals->first_column[g] + c];
+            char digits[24];
+            snprintf(digits, sizeof digits, "%" PRIu64, sum);
+            if (group->columns[c].quantity == energy)
+                add_energy_line(table, totals, &group->columns[c], sum, machine, seconds);
+            else if (!machine && c >= COLUMN_FIRST_EVENT)
+                add_line(table, digits, group->columns[c].name, group->scaled ? "scaled" : "");
+        }
+    }
+}
+
+static void print_job(const struct totals *totals, const struct job_result *result, FILE *out)
+{
+    auto_table struct table table = {0};
+    table_add_column(&table, "", true);
+    table_add_column(&table, "", false);
+    table_add_column(&table, "", false);
+    double seconds = (double)result->elapsed_ns / NS_PER_S;
+    char note[64];
+    snprintf(note, sizeof note, "exit status %d", result->status);
+    add_line(&table, human_fixed(seconds, 6).text, "s elapsed", note);
+    if (totals->job) {
+        const struct usage *usage = &totals->job->usage;
+        double cpu_seconds = (double)usage->of[FIGURE_CPU_NS] / NS_PER_S;
+        snprintf(note, sizeof note, "%.2f CPUs", cpu_seconds / seconds);
+        if (usage_has(&totals->columns, FIGURE_CPU_NS))
+            add_line(&table, human_fixed(cpu_seconds, 6).text, "s CPU time", note);
+        if (usage_has_ipc(&totals->columns) && !isnan(usage_ipc(usage)))
+            add_line(&table, human_fixed(usage_ipc(usage), 2).text, "IPC", "");
+        add_sums(&table, totals, totals->job, seconds);
+    }
+    if (totals->machine)
+        add_sums(&table, totals, totals->machine, (double)totals->sampled_ns / NS_PER_S);
+    table_print(&table, out);
+}
+
+static void print_others(const struct totals *totals, struct total *const *others, FILE *out)
+{
+    const struct usage_columns *columns = &totals->columns;
+    auto_table struct table table = {0};
+    table_add_column(&table, "STARTED MEANWHILE", false);
+    table_add_column(&table, "CPU TIME", true);
+    if (usage_has_ipc(columns))
+        table_add_column(&table, "IPC", true);
+    if (usage_has_energy(columns))
+        table_add_column(&table, "EST. ENERGY", true);
+    for (; *others; others++) {
+        const struct usage *usage = &(*others)->usage;
+        auto_free char *name = workload_name((*others)->target);
+        table_add(&table, name ? name : (*others)->target->spec.name);
+        table_add(&table, usage_has(columns, FIGURE_CPU_NS)
+                              ? human_duration((double)usage->of[FIGURE_CPU_NS] / NS_PER_S).text
+                              : "-");
+        if (usage_has_ipc(columns))
+            table_add(&table, isnan(usage_ipc(usage)) ? "-" : human_fixed(usage_ipc(usage), 2).text);
+        if (usage_has_energy(columns))
+            table_add(&table, human_quantity(usage_joules(usage), "J").text);
+    }
+    fputc('\n', out);
+    table_print(&table, out);
+}
+
+void totals_print(const struct totals *totals, const struct job_result *result, FILE *out)
+{
+    fputs("\nTotals of the command:\n", out);
+    print_job(totals, result, out);
+    auto_free struct total **others = list_others(totals);
+    if (others && *others)
+        print_others(totals, others, out);
+    for (size_t d = 0; d < MAX_FAULTY_DOMAINS && totals->unmeasured[d].domain; d++)
+        fprintf(out, "\nThe %s meter was at fault for at least %.3f s, so its joules are incomplete.\n",
+                totals->unmeasured[d].domain, (double)totals->unmeasured[d].time_ns / NS_PER_S);
+    if (totals->multiplexed)
+        fputs("\nSome counters were multiplexed: they ran for only part of the time.\n", out);
+    if (totals->incomplete || !others)
+        fputs("\nNot everything that started meanwhile is listed.\n", out);
+}
+
+static json_object *describe_total(const struct totals *totals, const struct total *total)
+{
+    if (!total)
+        return NULL;
+    json_object *groups = json_object_new_object();
+    json_object *joules = NULL;
+    for (size_t g = 0; g < totals->schema->group_count; g++) {
+        const struct schema_group *group = &totals->schema->groups[g];
+        if (!is_reported(group, total))
+            continue;
+        json_object *sums = json_object_new_object();
+        for (size_t c = 0; c < group->column_count; c++) {
+            uint64_t sum = total->sums[totals->first_column[g] + c];
+            json_set_u64(sums, group->columns[c].name, sum);
+            if (group->columns[c].quantity != QUANTITY_ENERGY_UJ)
+                continue;
+            auto_free char *domain = strndup(group->columns[c].name, strlen(group->columns[c].name) - strlen("_uj"));
+            double value = (double)sum * J_PER_UJ;
+            joules = joules ? joules : json_object_new_object();
+            if (domain)
+                json_set(joules, domain, json_object_new_double_s(value, human_fixed(value, 6).text));
+        }
+        json_set(groups, group->name, sums);
+    }
+
+    json_object *metadata = json_object_new_object();
+    for (size_t i = 0; i < total->target->metadata.count; i++)
+        json_set_text(metadata, total->target->metadata.pairs[i].key, total->target->metadata.pairs[i].value);
+    json_object *json = json_object_new_object();
+    json_set_text(json, "target", total->target->spec.name);
+    json_set(json, "metadata", metadata);
+    if (total != totals->machine && usage_has(&totals->columns, FIGURE_CPU_NS))
+        json_set_u64(json, "cpu_time_ns", total->usage.of[FIGURE_CPU_NS]);
+    if (usage_has_ipc(&totals->columns) && !isnan(usage_ipc(&total->usage)))
+        json_set(json, "ipc", json_object_new_double(usage_ipc(&total->usage)));
+    json_set(json, "joules", joules);
+    json_set(json, "groups", groups);
+    return json;
+}
+
+json_object *totals_describe(const struct totals *totals, const struct job_result *result)
+{
+    auto_free struct total **others = list_others(totals);
+    json_object *started = json_object_new_array();
+    for (size_t i = 0; others && others[i]; i++)
+        json_append(started, describe_total(totals, others[i]));
+
+    json_object *unmeasured = totals->unmeasured[0].domain ? json_object_new_object() : NULL;
+    for (size_t d = 0; d < MAX_FAULTY_DOMAINS && totals->unmeasured[d].domain; d++)
+        json_set_u64(unmeasured, totals->unmeasured[d].domain, totals->unmeasured[d].time_ns);
+
+    json_object *json = json_object_new_object();
+    json_set_u64(json, "format", TOTALS_FORMAT);
+    json_set_text(json, "sensor", totals->schema->sensor);
+    json_set_text(json, "program", result->command[0]);
+    json_set_u64(json, "exit_status", (uint64_t)result->status);
+    json_set_u64(json, "elapsed_ns", (uint64_t)result->elapsed_ns);
+    json_set_u64(json, "sampled_ns", totals->sampled_ns);
+    json_set(json, "unmeasured_ns", unmeasured);
+    json_set(json, "multiplexed", json_object_new_boolean(totals->multiplexed));
+    json_set(json, "complete", json_object_new_boolean(others && !totals->incomplete));
+    json_set(json, "command", describe_total(totals, totals->job));
+    json_set(json, "started_meanwhile", started);
+    json_set(json, "machine", describe_total(totals, totals->machine));
+    return json;
+}

@@ -1,7 +1,0 @@
-/* `sensor -- COMMAND`. */
-#pragma once
-
-#include "commands.h"
-
-/* Returns the command's exit status. The totals go to `totals_file` as JSON, or without one to standard error. */
-int measure_command(const struct invocation *invocation, const char *totals_file);

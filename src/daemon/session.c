@@ -1,0 +1,307 @@
+/* Puts the folders together, and takes them apart in the order that loses no reading. */
+#include <sensor/daemon/session.h>
+
+#include "notify.h"
+#include "reload.h"
+#include "run_record.h"
+
+#include <sensor/base/cleanup.h>
+#include <sensor/base/clock.h>
+#include <sensor/base/log.h>
+
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+/* RAPL's drivers mostly load during the boot, so the looks for them grow rarer: from each second to each minute. */
+enum {
+    RAPL_CHECK_AGE_DIVISOR = 10,
+    RAPL_CHECK_MAX_S = 60,
+};
+
+struct session {
+    struct config *config;
+    struct session_options options;
+    struct health health;
+    struct startup counting;
+    struct outputs *outputs;
+    struct discovery *discovery;
+    struct reloader reloader;
+    int signal_fd;
+    enum sampler_phase phase;
+    uint64_t last_initial_id;
+    atomic_bool discovered;
+    int64_t end_ns;        /* monotonic: about where the duration ends; 0 until sampling, or without one */
+    int64_t rapl_check_ns; /* monotonic: when to look for RAPL that has appeared */
+    struct error failure;  /* of counting anew; STATUS_OK without one */
+};
+
+static sigset_t reported_signals(bool runs_command)
+{
+    static const int always[] = {SIGINT, SIGTERM, SIGHUP, SIGWINCH};
+    static const int for_a_command[] = {SIGCHLD, SIGQUIT, SIGUSR1, SIGUSR2};
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < COUNT_OF(always); i++)
+        sigaddset(&signals, always[i]);
+    for (size_t i = 0; runs_command && i < COUNT_OF(for_a_command); i++)
+        sigaddset(&signals, for_a_command[i]);
+    return signals;
+}
+
+void session_block_signals(bool runs_command, sigset_t *before)
+{
+    sigset_t signals = reported_signals(runs_command);
+    pthread_sigmask(SIG_BLOCK, &signals, before);
+}
+
+static bool take_signals(struct session *session, struct error *err)
+{
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    session_block_signals(session->options.command, NULL);
+    sigset_t signals = reported_signals(session->options.command);
+    session->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    return session->signal_fd >= 0 || error_set_errno(err, STATUS_FAILED, "cannot wait for signals");
+}
+
+static void pass_tick(void *context, struct tick *tick)
+{
+    outputs_publish(((struct session *)context)->outputs, tick);
+}
+
+static void pass_record(void *context, const char *type, int64_t timestamp_ms, json_object *fields)
+{
+    outputs_record(((struct session *)context)->outputs, type, timestamp_ms, fields);
+}
+
+static void pass_changes(void *context, const struct target_change *changes, size_t count)
+{
+    struct session *session = context;
+    for (size_t i = 0; !session->discovered && i < count; i++)
+        session->last_initial_id = MAX(session->last_initial_id, changes[i].target->spec.id);
+    session->discovered = true;
+    sampler_listen(session->counting.sampler, changes, count);
+}
+
+static bool open_counting(struct session *session, uint64_t duration_ms, bool resumes, struct error *err)
+{
+    struct sampler_setup setup = {
+        .config = session->config,
+        .health = &session->health,
+        .duration_ms = duration_ms,
+        .resumes = resumes,
+        .on_tick = pass_tick,
+        .on_record = pass_record,
+        .context = session,
+    };
+    return startup_open(&session->counting, setup, session->options.command, err);
+}
+
+static bool open_outputs(struct session *session, struct error *err)
+{
+    const struct session_options *options = &session->options;
+    struct outputs_setup setup = {session->config, counters_schema(session->counting.counters), &session->health,
+                                  session->counting.budget.default_queue_bytes};
+    session->outputs = outputs_new(&setup, err);
+    if (!session->outputs)
+        return false;
+    if (options->consumer &&
+        !outputs_add(session->outputs, "terminal", options->consumer, options->consumer_context, err))
+        return false;
+    return options->without_outputs || outputs_add_configured(session->outputs, err);
+}
+
+static bool discover(struct session *session, struct error *err)
+{
+    if (!session->counting.hierarchy)
+        return true;
+    struct discovery_options options = {
+        .hierarchy = session->counting.hierarchy,
+        .max_nesting = counters_traits(session->counting.counters)->max_nesting,
+        .own_job = session->options.own_job,
+        .listener = pass_changes,
+        .context = session,
+    };
+    session->reloader.discovery = session->discovery = discovery_start(session->reloader.loaded, &options, err);
+    session->discovered = true;
+    return session->discovery != NULL;
+}
+
+static bool begin_run(struct session *session, struct error *err)
+{
+    const struct startup *counting = &session->counting;
+    if (!discover(session, err))
+        return false;
+    struct run_facts facts = {session->config,    counting->host,    counting->hierarchy,
+                              counting->counters, counting->sampler, session->options.command};
+    outputs_record(session->outputs, "start", clock_wall_ns() / NS_PER_MS, run_record_new(&facts));
+    return sampler_start(counting->sampler, err);
+}
+
+static void end_run(struct session *session)
+{
+    session->reloader.discovery = NULL;
+    discovery_stop(steal(session->discovery));
+    sampler_stop(steal(session->counting.sampler));
+}
+
+static bool start(struct session *session, const struct arguments *arguments, struct error *err)
+{
+    session->reloader =
+        (struct reloader){.arguments = arguments, .running = session->config, .health = &session->health};
+    reloader_start(&session->reloader, session->config);
+    uint64_t duration_ms = session->options.own_job ? 0 : session->config->duration_ms;
+    if (!outputs_validate(session->config, err) || !take_signals(session, err) ||
+        !open_counting(session, duration_ms, false, err) || !open_outputs(session, err))
+        return false;
+    session->reloader.outputs = session->outputs;
+    if (!begin_run(session, err))
+        return false;
+    notify_service_manager("READY=1");
+    return true;
+}
+
+/* A run's columns are fixed, so new ones take a new run. The outputs, and what they have queued, go on. */
+static bool count_anew(struct session *session, struct error *err)
+{
+    log_info("RAPL has appeared; opening the counters anew to read it");
+    end_run(session);
+    startup_close(&session->counting);
+    health_begin_run(&session->health);
+    int64_t left_ms = session->end_ns ? MAX(1, (session->end_ns - clock_monotonic_ns()) / NS_PER_MS) : 0;
+    if (!open_counting(session, (uint64_t)left_ms, true, err) || !begin_run(session, err))
+        return false;
+    if (session->reloader.loaded != session->config)
+        reloader_announce(&session->reloader, session->reloader.loaded);
+    return true;
+}
+
+/* False if counting has ended for good. */
+static bool look_for_rapl(struct session *session)
+{
+    int64_t now_ns = clock_monotonic_ns();
+    int64_t pause_ns = (now_ns - session->health.started_ns) / RAPL_CHECK_AGE_DIVISOR;
+    session->rapl_check_ns = now_ns + MAX(NS_PER_S, MIN(pause_ns, RAPL_CHECK_MAX_S * NS_PER_S));
+    struct error err;
+    if (!counters_rapl_appeared(session->counting.counters) || count_anew(session, &err))
+        return true;
+    session->failure = err;
+    session->rapl_check_ns = INT64_MAX;
+    return false;
+}
+
+static void enter_phase(struct session *session, enum sampler_phase phase)
+{
+    session->phase = phase;
+    int64_t now_ns = clock_monotonic_ns();
+    /* A consumer shows the columns that it was opened with. */
+    session->rapl_check_ns = phase == SAMPLER_SAMPLING && !session->options.consumer ? now_ns : INT64_MAX;
+    if (session->config->duration_ms)
+        session->end_ns = now_ns + (int64_t)session->config->duration_ms * NS_PER_MS;
+}
+
+/* False, with the error, if an output had failed for good. */
+static bool take_apart(struct session *session, struct error *err)
+{
+    end_run(session);
+    bool delivered = outputs_stop(session->outputs, err);
+    startup_close(&session->counting);
+    reloader_clear(&session->reloader);
+    if (session->signal_fd >= 0)
+        close(session->signal_fd);
+    free(session);
+    return delivered;
+}
+
+struct session *session_start(const struct invocation *invocation, const struct session_options *options,
+                              struct error *err)
+{
+    struct session *session = calloc(1, sizeof *session);
+    if (!session) {
+        error_no_memory(err);
+        return NULL;
+    }
+    session->config = invocation->config;
+    session->options = *options;
+    session->signal_fd = -1;
+    session->rapl_check_ns = INT64_MAX;
+    if (start(session, &invocation->arguments, err))
+        return session;
+    struct error later;
+    take_apart(session, &later);
+    return NULL;
+}
+
+enum session_event session_next(struct session *session, struct session_wait *wait)
+{
+    enum {
+        SIGNALS,
+        FAILURE,
+        INPUT,
+        PHASE,
+        SOURCE_COUNT
+    };
+    struct pollfd sources[SOURCE_COUNT] = {
+        [SIGNALS] = {.fd = session->signal_fd, .events = POLLIN},
+        [FAILURE] = {.fd = session->phase == SAMPLER_ENDED ? -1 : outputs_failure_fd(session->outputs),
+                     .events = POLLIN},
+        [INPUT] = {.fd = wait->input_fd, .events = POLLIN},
+        [PHASE] = {.events = POLLIN},
+    };
+    for (;;) {
+        struct sampler *sampler = session->counting.sampler;
+        sources[PHASE].fd = sampler ? sampler_phase_fd(sampler) : -1;
+        int64_t due_ns = MIN(wait->deadline_ns, MIN(session->reloader.check_ns, session->rapl_check_ns));
+        if (poll(sources, SOURCE_COUNT, clock_poll_timeout_ms(due_ns)) < 0)
+            continue;
+        enum sampler_phase phase = sources[PHASE].revents ? sampler_phase(sampler) : session->phase;
+        if (phase == SAMPLER_SAMPLING && clock_monotonic_ns() >= session->rapl_check_ns && !look_for_rapl(session))
+            phase = SAMPLER_ENDED;
+        if (sources[FAILURE].revents)
+            phase = SAMPLER_ENDED;
+        if (phase > session->phase) {
+            enter_phase(session, phase);
+            return phase == SAMPLER_ENDED ? SESSION_ENDED : SESSION_SAMPLING;
+        }
+        if (sources[SIGNALS].revents && read(session->signal_fd, &wait->signal, sizeof wait->signal) > 0) {
+            if (wait->signal.ssi_signo != SIGHUP || session->options.ends_on_hangup)
+                return SESSION_SIGNAL;
+            reloader_reload(&session->reloader);
+        }
+        if (sources[INPUT].revents)
+            return SESSION_INPUT;
+        int64_t now_ns = clock_monotonic_ns();
+        if (now_ns >= wait->deadline_ns)
+            return SESSION_DEADLINE;
+        if (now_ns >= session->reloader.check_ns)
+            reloader_check(&session->reloader);
+    }
+}
+
+bool session_is_over(enum session_event event, const struct session_wait *wait)
+{
+    return event == SESSION_ENDED || (event == SESSION_SIGNAL && wait->signal.ssi_signo != SIGWINCH);
+}
+
+void session_run(struct session *session)
+{
+    struct session_wait wait = {.input_fd = -1, .deadline_ns = INT64_MAX};
+    while (!session_is_over(session_next(session, &wait), &wait))
+        ;
+}
+
+uint64_t session_last_initial_id(const struct session *session)
+{
+    return session->last_initial_id;
+}
+
+int session_stop(struct session *session)
+{
+    notify_service_manager("STOPPING=1");
+    int status = session->failure.status ? log_failure(&session->failure) : STATUS_OK;
+    struct error err;
+    return take_apart(session, &err) ? status : log_failure(&err);
+}

@@ -1,0 +1,64 @@
+/* Opens everything that counts, from the cgroup mount to the sampler. */
+#include <sensor/daemon/startup.h>
+
+#include <sensor/host/descriptors.h>
+#include <sensor/host/own_limits.h>
+
+enum {
+    DESCRIPTORS_TO_PLAN = 16
+};
+
+static bool plan_budget(struct startup *startup, const struct config *config, uint64_t descriptors, struct error *err)
+{
+    const struct budget_limits limits = {
+        .targets = config->limits.targets,
+        .descriptors = descriptors,
+        .memory_bytes = config->limits.memory_bytes ? config->limits.memory_bytes : own_memory_limit_bytes(),
+        .used_descriptors = own_descriptor_count() + counters_own_descriptors(startup->counters),
+        .used_memory_bytes = own_resident_bytes(),
+    };
+    return budget_plan(&startup->budget, &limits, config, counters_traits(startup->counters),
+                       counters_layout(startup->counters, false), err);
+}
+
+bool startup_open(struct startup *startup, struct sampler_setup setup, bool runs_command, struct error *err)
+{
+    const struct config *config = setup.config;
+    *startup = (struct startup){.step = STARTUP_HIERARCHY};
+    uint64_t descriptors = own_raise_descriptor_limit();
+    if (!descriptors_require(DESCRIPTORS_TO_PLAN, err))
+        return false;
+    if (config_has_targets(config)) {
+        if (!hierarchy_find(config->cgroup_basepath, &startup->found, err))
+            return false;
+        startup->hierarchy = &startup->found;
+    }
+    startup->step = STARTUP_HOST;
+    if (!(startup->host = host_open(config->sysfs_root, err)))
+        return false;
+    startup->step = STARTUP_PRIVILEGES;
+    if (!setup.resumes && !config_drop_privileges(config, runs_command, err))
+        return false;
+    startup->step = STARTUP_COUNTERS;
+    if (!(startup->counters = counters_open(config, startup->host, startup->hierarchy, err)))
+        return false;
+    startup->step = STARTUP_BUDGET;
+    if (!plan_budget(startup, config, descriptors, err))
+        return false;
+    startup->step = STARTUP_SAMPLER;
+    setup.counters = startup->counters;
+    setup.budget = &startup->budget;
+    setup.cpu_count = host_online_cpu_count(startup->host);
+    if (!(startup->sampler = sampler_new(&setup, err)))
+        return false;
+    startup->step = STARTUP_DONE;
+    return true;
+}
+
+void startup_close(struct startup *startup)
+{
+    sampler_stop(startup->sampler);
+    counters_close(startup->counters);
+    host_close(startup->host);
+    *startup = (struct startup){0};
+}

@@ -1,0 +1,89 @@
+/* Builds and frees ticks. */
+#include <sensor/data/tick.h>
+
+#include <sensor/base/prefetch.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+struct tick *tick_new(struct schema *schema, size_t max_reports, size_t max_words)
+{
+    size_t size_bytes = sizeof(struct tick) + max_reports * sizeof(struct report) + max_words * sizeof(uint64_t);
+    struct tick *tick = malloc(size_bytes);
+    if (!tick)
+        return NULL;
+    *tick = (struct tick){.references = 1, .schema = schema_ref(schema), .size_bytes = size_bytes};
+    tick->reports = (struct report *)(tick + 1);
+    tick->words = (uint64_t *)(tick->reports + max_reports);
+    return tick;
+}
+
+void tick_add_report(struct tick *tick, struct target *target)
+{
+    tick->reports[tick->report_count++] = (struct report){target_ref(target), tick->words + tick->word_count, 0};
+}
+
+uint64_t *tick_add_row(struct tick *tick, size_t group, unsigned socket, unsigned cpu)
+{
+    struct row *row = (struct row *)(tick->words + tick->word_count);
+    *row = (struct row){.group = (uint16_t)group, .socket = (uint16_t)socket, .cpu = cpu};
+    size_t words = row_words(tick->schema, group);
+    tick->word_count += words;
+    tick->reports[tick->report_count - 1].word_count += words;
+    return row->values;
+}
+
+void tick_drop_empty_report(struct tick *tick)
+{
+    if (!tick->reports[tick->report_count - 1].word_count)
+        target_unref(tick->reports[--tick->report_count].target);
+}
+
+void tick_set_gaps(struct tick *tick, const struct energy_gap *gaps, size_t count)
+{
+    tick->gap_count = count;
+    if (count)
+        tick->gaps = memcpy(tick->words + tick->word_count, gaps, count * sizeof *gaps);
+}
+
+const struct energy_gap *energy_gap_find(const struct energy_gap *gaps, size_t count, const char *domain,
+                                         unsigned socket)
+{
+    for (size_t i = 0; i < count; i++)
+        if (gaps[i].socket == socket && strcmp(gaps[i].domain, domain) == 0)
+            return &gaps[i];
+    return NULL;
+}
+
+void tick_prefetch_names(const struct tick *tick, const struct report *report, bool json)
+{
+    enum {
+        AHEAD = 6,
+        TEXT_BYTES = 128,
+    };
+    ptrdiff_t left = tick->reports + tick->report_count - report;
+    if (left > AHEAD + AHEAD)
+        prefetch(report[AHEAD + AHEAD].target, sizeof(struct target));
+    if (left <= AHEAD)
+        return;
+    const struct target *target = report[AHEAD].target;
+    prefetch(json ? target->name_json : target->name_csv, TEXT_BYTES);
+    if (json)
+        prefetch(target->metadata_json, TEXT_BYTES + TEXT_BYTES);
+}
+
+struct tick *tick_ref(struct tick *tick)
+{
+    atomic_fetch_add_explicit(&tick->references, 1, memory_order_relaxed);
+    return tick;
+}
+
+void tick_unref(struct tick *tick)
+{
+    if (!tick || atomic_fetch_sub(&tick->references, 1) != 1)
+        return;
+    for (size_t i = 0; i < tick->report_count; i++)
+        target_unref(tick->reports[i].target);
+    schema_unref(tick->schema);
+    free(tick);
+}

@@ -1,0 +1,527 @@
+/*
+ * Keeps an output's parcels in one order across memory and disk: those on loan, then the spool, then the queue. A
+ * healthy output never touches the disk. A thread of its own does the spooling, because the writer may be blocked.
+ */
+#include "backlog.h"
+
+#include "spool.h"
+
+#include <sensor/base/cleanup.h>
+#include <sensor/base/clock.h>
+#include <sensor/base/log.h>
+#include <sensor/base/threads.h>
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/random.h>
+
+#define MAX_PATIENCE_NS (250 * NS_PER_MS)
+/* A loan stops growing at this size, or at a small part of a bound, which it is exempt from. */
+#define MAX_LOAN_BYTES (UINT64_C(512) << 10U)
+#define LOANS_IN_A_BOUND 8
+#define SPOOL_RETRY_NS NS_PER_S
+#define LOSS_QUIET_NS NS_PER_S
+#define LOSS_MAX_AGE_NS (30 * NS_PER_S)
+/* Later records of one long loss come after this part of its age, so that they never fill a queue. */
+#define LOSS_AGE_DIVISOR 10
+
+struct pending_loss {
+    struct loss loss;
+    int64_t since_ns;
+    int64_t began_ns;       /* when the writer last got on */
+    uint64_t written_ticks; /* at its latest drop */
+};
+
+struct backlog {
+    const char *label;
+    uint64_t nonce;
+    size_t max_loan;
+    uint64_t max_loan_bytes;
+    int64_t patience_ns; /* how long a parcel may be in memory alone: under a period, so a crash loses one tick */
+    bool spooling;       /* the thread runs */
+    pthread_t spooler;
+
+    /* Taken before `lock`, by whoever moves a parcel on. Those who add parcels never take it. */
+    pthread_mutex_t spool_lock;
+    struct spool *spool;
+    int64_t restore_ns; /* no attempt to make a removed spool again comes before it */
+    struct log_limit spool_log;
+    struct log_limit restore_log;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct queue queue;
+    struct parcel_list loan;        /* it and the next change only under both locks */
+    const struct parcel *unspooled; /* the first parcel of the loan that is in memory alone; or NULL */
+    uint64_t refused_of_loan;
+    bool moving; /* a parcel is between the queue and the spool */
+    bool interrupted;
+    struct spool_count spooled;
+    uint64_t written_ticks;
+    uint64_t dropped_ticks;
+    uint64_t lost_records;
+    struct pending_loss losses[LOSS_REASON_COUNT];
+    struct log_limit queue_log;
+};
+
+/* Under `lock`. */
+static void count_loss(struct backlog *backlog, enum loss_reason reason, const struct loss *loss)
+{
+    if (!loss->count)
+        return;
+    struct pending_loss *pending = &backlog->losses[reason];
+    if (!pending->loss.count)
+        pending->since_ns = clock_monotonic_ns();
+    if (!pending->began_ns || pending->written_ticks != backlog->written_ticks)
+        pending->began_ns = clock_monotonic_ns();
+    pending->written_ticks = backlog->written_ticks;
+    loss_merge(&pending->loss, loss);
+    if (reason != LOSS_CONNECTION)
+        backlog->dropped_ticks += loss->count;
+}
+
+/* Under `lock`. */
+static void count_lost_parcel(struct backlog *backlog, enum loss_reason reason, const struct parcel *parcel)
+{
+    struct loss loss = {0};
+    if (parcel->tick)
+        loss_add(&loss, parcel->tick->timestamp_ms);
+    else
+        backlog->lost_records++;
+    count_loss(backlog, reason, &loss);
+}
+
+void backlog_doubt(struct backlog *backlog, const struct loss *ticks)
+{
+    pthread_mutex_lock(&backlog->lock);
+    count_loss(backlog, LOSS_CONNECTION, ticks);
+    pthread_mutex_unlock(&backlog->lock);
+}
+
+static void add(struct backlog *backlog, struct parcel *parcel, const struct tick *tick)
+{
+    struct loss dropped = {0};
+    pthread_mutex_lock(&backlog->lock);
+    uint64_t lost_records = parcel ? queue_push(&backlog->queue, parcel, &dropped) : !tick;
+    if (!parcel && tick)
+        loss_add(&dropped, tick->timestamp_ms);
+    backlog->lost_records += lost_records;
+    if (lost_records)
+        log_limited(&backlog->queue_log, 1, LOG_LEVEL_WARNING, "output %s: no room for a run record", backlog->label);
+    bool first_drop = dropped.count && !backlog->dropped_ticks;
+    count_loss(backlog, LOSS_QUEUE_FULL, &dropped);
+    pthread_mutex_unlock(&backlog->lock);
+    pthread_cond_broadcast(&backlog->changed);
+    if (first_drop)
+        log_warning("output %s: the queue is full, so its oldest ticks go; raise queue_size, or give it a spool",
+                    backlog->label);
+}
+
+void backlog_add_tick(struct backlog *backlog, struct tick *tick)
+{
+    add(backlog, parcel_of_tick(tick), tick);
+}
+
+void backlog_add_record(struct backlog *backlog, const char *json)
+{
+    add(backlog, parcel_of_record(json), NULL);
+}
+
+/* Under `lock`: the oldest parcel that a crash would lose, or NULL. */
+static const struct parcel *oldest_in_memory(const struct backlog *backlog)
+{
+    return backlog->unspooled ? backlog->unspooled : queue_peek(&backlog->queue);
+}
+
+/* Under `spool_lock`. False while what the spool holds would not outlast the process. */
+static bool keep_spool_in_place(struct backlog *backlog)
+{
+    if (!spool_is_displaced(backlog->spool))
+        return true;
+    struct error err;
+    if (clock_monotonic_ns() < backlog->restore_ns)
+        return false;
+    if (spool_restore(backlog->spool, &err)) {
+        log_warning("output %s: its spool was removed, and has been made again with all that it held", backlog->label);
+        return true;
+    }
+    backlog->restore_ns = clock_monotonic_ns() + SPOOL_RETRY_NS;
+    log_limited(&backlog->restore_log, 1, LOG_LEVEL_WARNING,
+                "output %s: its spool was removed, and will not outlast this run: %s", backlog->label, err.message);
+    return false;
+}
+
+/* Under `spool_lock`: spools the oldest parcel in memory. False if there is none made by then, or the disk failed. */
+static bool spool_oldest(struct backlog *backlog, int64_t made_by_ns, bool *failed)
+{
+    pthread_mutex_lock(&backlog->lock);
+    const struct parcel *parcel = oldest_in_memory(backlog);
+    bool due = parcel && parcel->made_ns <= made_by_ns;
+    struct parcel *taken = due && !backlog->unspooled ? queue_pop(&backlog->queue) : NULL;
+    backlog->moving = taken;
+    pthread_mutex_unlock(&backlog->lock);
+    if (!due)
+        return false;
+
+    struct error err;
+    struct loss evicted = {0};
+    keep_spool_in_place(backlog);
+    *failed = !spool_append(backlog->spool, parcel, !taken, &evicted, &err);
+    if (*failed)
+        log_limited(&backlog->spool_log, 1, LOG_LEVEL_WARNING, "output %s: %s; ticks wait in memory", backlog->label,
+                    err.message);
+    else if (evicted.count)
+        log_limited(&backlog->spool_log, 1, LOG_LEVEL_WARNING,
+                    "output %s: the spool is full, so its oldest ticks go; raise its max_size", backlog->label);
+
+    pthread_mutex_lock(&backlog->lock);
+    if (!taken)
+        backlog->unspooled = *failed ? parcel : parcel->next;
+    else if (*failed)
+        queue_put_back(&backlog->queue, taken);
+    else
+        parcel_free(taken);
+    backlog->moving = false;
+    backlog->spooled = spool_count(backlog->spool);
+    count_loss(backlog, LOSS_SPOOL_FULL, &evicted);
+    pthread_mutex_unlock(&backlog->lock);
+    return !*failed;
+}
+
+/* Waits until a parcel has been in memory for too long. False once interrupted. */
+static bool await_overdue(struct backlog *backlog, int64_t not_before_ns)
+{
+    pthread_mutex_lock(&backlog->lock);
+    while (!backlog->interrupted) {
+        const struct parcel *oldest = oldest_in_memory(backlog);
+        int64_t due_ns = oldest ? MAX(oldest->made_ns + backlog->patience_ns, not_before_ns) : INT64_MAX;
+        if (due_ns <= clock_monotonic_ns())
+            break;
+        condition_wait_until(&backlog->changed, &backlog->lock, due_ns);
+    }
+    bool overdue = !backlog->interrupted;
+    pthread_mutex_unlock(&backlog->lock);
+    return overdue;
+}
+
+static void *run_spooler(void *argument)
+{
+    struct backlog *backlog = argument;
+    for (int64_t not_before_ns = 0; await_overdue(backlog, not_before_ns);) {
+        bool failed = false;
+        pthread_mutex_lock(&backlog->spool_lock);
+        while (spool_oldest(backlog, clock_monotonic_ns() - backlog->patience_ns, &failed))
+            continue;
+        pthread_mutex_unlock(&backlog->spool_lock);
+        not_before_ns = failed ? clock_monotonic_ns() + SPOOL_RETRY_NS : 0;
+    }
+    return NULL;
+}
+
+/* Under `lock`. */
+static bool has_waiting(const struct backlog *backlog)
+{
+    return backlog->moving || backlog->spooled.ticks || backlog->spooled.records || queue_peek(&backlog->queue);
+}
+
+/* False once interrupted. */
+static bool await_parcel(struct backlog *backlog)
+{
+    pthread_mutex_lock(&backlog->lock);
+    while (!backlog->interrupted && !has_waiting(backlog))
+        pthread_cond_wait(&backlog->changed, &backlog->lock);
+    bool waiting = !backlog->interrupted;
+    pthread_mutex_unlock(&backlog->lock);
+    return waiting;
+}
+
+static bool loan_has_room(const struct backlog *backlog, const struct parcel_list *loan)
+{
+    return !loan->count || (loan->count < backlog->max_loan && loan->bytes < backlog->max_loan_bytes);
+}
+
+/* Under `spool_lock`. A loan is all from the spool, or all from the queue. */
+static bool lend_oldest(struct backlog *backlog, struct error *err)
+{
+    struct parcel_list loan = {0};
+    struct parcel *parcel = NULL;
+    struct loss damaged = {0};
+    bool read = true;
+    while (backlog->spool && loan_has_room(backlog, &loan) &&
+           (read = spool_lend(backlog->spool, &parcel, &damaged, err)) && parcel)
+        parcel_list_append(&loan, parcel);
+
+    pthread_mutex_lock(&backlog->lock);
+    if (read && !loan.count) {
+        while (loan_has_room(backlog, &loan) && (parcel = queue_pop(&backlog->queue)))
+            parcel_list_append(&loan, parcel);
+        backlog->unspooled = loan.first;
+    }
+    backlog->loan = loan;
+    if (backlog->spool)
+        backlog->spooled = spool_count(backlog->spool);
+    count_loss(backlog, LOSS_SPOOL_DAMAGED, &damaged);
+    pthread_mutex_unlock(&backlog->lock);
+    return read;
+}
+
+bool backlog_next(struct backlog *backlog, const struct parcel **first, size_t *count, struct error *err)
+{
+    bool read = true;
+    for (*count = 0; read && !*count && await_parcel(backlog);) {
+        pthread_mutex_lock(&backlog->spool_lock);
+        read = lend_oldest(backlog, err);
+        *first = backlog->loan.first;
+        *count = backlog->loan.count;
+        pthread_mutex_unlock(&backlog->spool_lock);
+    }
+    return read;
+}
+
+void backlog_refuse(struct backlog *backlog, const struct parcel *parcel)
+{
+    pthread_mutex_lock(&backlog->lock);
+    count_lost_parcel(backlog, LOSS_REFUSED, parcel);
+    backlog->refused_of_loan += parcel->tick != NULL;
+    pthread_mutex_unlock(&backlog->lock);
+}
+
+void backlog_finish(struct backlog *backlog)
+{
+    pthread_mutex_lock(&backlog->spool_lock);
+    struct parcel_list loan = backlog->loan;
+    bool in_spool = backlog->spool && backlog->unspooled != loan.first;
+    if (in_spool)
+        spool_remove_lent(backlog->spool);
+    pthread_mutex_lock(&backlog->lock);
+    if (in_spool)
+        backlog->spooled = spool_count(backlog->spool);
+    for (const struct parcel *parcel = loan.first; parcel; parcel = parcel->next)
+        backlog->written_ticks += parcel->tick != NULL;
+    backlog->written_ticks -= backlog->refused_of_loan;
+    backlog->refused_of_loan = 0;
+    backlog->loan = (struct parcel_list){0};
+    backlog->unspooled = NULL;
+    pthread_mutex_unlock(&backlog->lock);
+    pthread_mutex_unlock(&backlog->spool_lock);
+    parcel_list_clear(&loan);
+}
+
+void backlog_interrupt(struct backlog *backlog)
+{
+    pthread_mutex_lock(&backlog->lock);
+    backlog->interrupted = true;
+    pthread_mutex_unlock(&backlog->lock);
+    pthread_cond_broadcast(&backlog->changed);
+}
+
+bool backlog_is_empty(struct backlog *backlog)
+{
+    pthread_mutex_lock(&backlog->lock);
+    bool empty = !backlog->loan.count && !has_waiting(backlog);
+    pthread_mutex_unlock(&backlog->lock);
+    return empty;
+}
+
+static void stop_spooler(struct backlog *backlog)
+{
+    backlog_interrupt(backlog);
+    if (backlog->spooling)
+        pthread_join(backlog->spooler, NULL);
+    backlog->spooling = false;
+}
+
+/* Under `spool_lock`. */
+static void spool_everything(struct backlog *backlog)
+{
+    for (bool failed = false; backlog->spool && spool_oldest(backlog, INT64_MAX, &failed);)
+        continue;
+}
+
+/* Under `spool_lock`: a spool that has no file is no better than memory. */
+static void abandon_displaced_spool(struct backlog *backlog, enum loan_fate fate)
+{
+    backlog->restore_ns = 0;
+    if (!backlog->spool || keep_spool_in_place(backlog))
+        return;
+    struct loss held = spool_held_ticks(backlog->spool);
+    pthread_mutex_lock(&backlog->lock);
+    count_loss(backlog, fate == LOAN_UNWRITTEN ? LOSS_SPOOL_REMOVED : LOSS_SHUTDOWN_UNSURE, &held);
+    backlog->lost_records += spool_count(backlog->spool).records;
+    backlog->spooled = (struct spool_count){0};
+    pthread_mutex_unlock(&backlog->lock);
+    spool_close(steal(backlog->spool));
+}
+
+/* Under both locks. Only the essential records are still of use once their ticks are gone. */
+static void shed_ticks(struct backlog *backlog, enum loan_fate fate)
+{
+    struct queue kept = {0};
+    struct loss none = {0};
+    for (const struct parcel *parcel = steal(backlog->unspooled); parcel; parcel = parcel->next) {
+        struct parcel *copy = parcel_is_essential(parcel) ? parcel_of_record(parcel->record) : NULL;
+        if (copy)
+            queue_push(&kept, copy, &none);
+        else
+            count_lost_parcel(backlog, fate == LOAN_UNWRITTEN ? LOSS_SHUTDOWN : LOSS_SHUTDOWN_UNSURE, parcel);
+    }
+    for (struct parcel *parcel = NULL; (parcel = queue_pop(&backlog->queue));) {
+        if (parcel_is_essential(parcel)) {
+            queue_push(&kept, parcel, &none);
+        } else {
+            count_lost_parcel(backlog, LOSS_SHUTDOWN, parcel);
+            parcel_free(parcel);
+        }
+    }
+    backlog->queue = kept;
+}
+
+void backlog_settle_ticks(struct backlog *backlog, enum loan_fate fate)
+{
+    stop_spooler(backlog);
+    pthread_mutex_lock(&backlog->spool_lock);
+    if (!backlog_is_empty(backlog))
+        abandon_displaced_spool(backlog, fate);
+    spool_everything(backlog);
+    if (backlog->spool)
+        spool_stop_evicting(backlog->spool);
+    pthread_mutex_lock(&backlog->lock);
+    shed_ticks(backlog, fate);
+    pthread_mutex_unlock(&backlog->lock);
+    pthread_mutex_unlock(&backlog->spool_lock);
+}
+
+void backlog_settle_records(struct backlog *backlog)
+{
+    pthread_mutex_lock(&backlog->spool_lock);
+    if (backlog->spooled.ticks || backlog->spooled.records)
+        spool_everything(backlog);
+    pthread_mutex_unlock(&backlog->spool_lock);
+}
+
+char *backlog_last_record(struct backlog *backlog)
+{
+    pthread_mutex_lock(&backlog->lock);
+    const struct parcel *parcel = queue_peek(&backlog->queue);
+    char *copy = parcel ? strdup(parcel->record) : NULL;
+    pthread_mutex_unlock(&backlog->lock);
+    return copy;
+}
+
+void backlog_finish_record(struct backlog *backlog)
+{
+    pthread_mutex_lock(&backlog->spool_lock);
+    pthread_mutex_lock(&backlog->lock);
+    parcel_free(queue_pop(&backlog->queue));
+    pthread_mutex_unlock(&backlog->lock);
+    pthread_mutex_unlock(&backlog->spool_lock);
+}
+
+void backlog_close(struct backlog *backlog)
+{
+    pthread_mutex_lock(&backlog->spool_lock);
+    spool_everything(backlog);
+    spool_close(steal(backlog->spool));
+    pthread_mutex_lock(&backlog->lock);
+    struct spool_count left = backlog->spooled;
+    uint64_t lost_records = backlog->lost_records + backlog->queue.essentials.count + backlog->queue.records.count;
+    queue_clear(&backlog->queue);
+    pthread_mutex_unlock(&backlog->lock);
+    pthread_mutex_unlock(&backlog->spool_lock);
+    if (left.ticks || left.records)
+        log_warning("output %s: spooled %" PRIu64 " ticks and %" PRIu64 " run records for the next start",
+                    backlog->label, left.ticks, left.records);
+    if (lost_records)
+        log_warning("output %s: lost %" PRIu64 " run records", backlog->label, lost_records);
+}
+
+void backlog_stats(struct backlog *backlog, struct output_stats *stats)
+{
+    pthread_mutex_lock(&backlog->lock);
+    stats->queued_ticks = backlog->queue.ticks.count;
+    stats->queued_bytes = backlog->queue.ticks.bytes;
+    for (const struct parcel *parcel = backlog->unspooled; parcel; parcel = parcel->next) {
+        stats->queued_ticks += parcel->tick != NULL;
+        stats->queued_bytes += parcel->tick ? parcel->tick->size_bytes : 0;
+    }
+    stats->spooled_ticks = backlog->spooled.ticks;
+    stats->written_ticks = backlog->written_ticks;
+    stats->dropped_ticks = backlog->dropped_ticks;
+    pthread_mutex_unlock(&backlog->lock);
+}
+
+bool backlog_take_loss(struct backlog *backlog, enum loss_reason reason, bool now, struct loss *loss)
+{
+    pthread_mutex_lock(&backlog->lock);
+    struct pending_loss *pending = &backlog->losses[reason];
+    bool due = pending->loss.count;
+    if (due && !now) {
+        bool ended = backlog->written_ticks > pending->written_ticks;
+        int64_t max_age_ns = MAX(LOSS_MAX_AGE_NS, (pending->since_ns - pending->began_ns) / LOSS_AGE_DIVISOR);
+        due = clock_monotonic_ns() - pending->since_ns >= (ended ? LOSS_QUIET_NS : max_age_ns);
+    }
+    if (due) {
+        *loss = pending->loss;
+        pending->loss = (struct loss){0};
+    }
+    pthread_mutex_unlock(&backlog->lock);
+    return due;
+}
+
+uint64_t backlog_nonce(const struct backlog *backlog)
+{
+    return backlog->nonce;
+}
+
+static bool start_spooling(struct backlog *backlog, const struct spool_config *config, struct error *err)
+{
+    backlog->spool = spool_open(config, &backlog->nonce, err);
+    if (!backlog->spool)
+        return false;
+    backlog->spooled = spool_count(backlog->spool);
+    if (backlog->spooled.ticks)
+        log_info("output %s: %" PRIu64 " ticks of an earlier run are in the spool, and go first", backlog->label,
+                 backlog->spooled.ticks);
+    backlog->spooling = thread_start(&backlog->spooler, "sensor-spool", run_spooler, backlog, err);
+    return backlog->spooling;
+}
+
+struct backlog *backlog_new(const struct backlog_setup *setup, struct error *err)
+{
+    struct backlog *backlog = malloc(sizeof *backlog);
+    if (!backlog) {
+        (void)error_no_memory(err);
+        return NULL;
+    }
+    uint64_t bound_bytes = setup->spool ? MIN(setup->queue_bytes, setup->spool->max_size_bytes) : setup->queue_bytes;
+    *backlog = (struct backlog){
+        .label = setup->label,
+        .max_loan = setup->max_loan,
+        .max_loan_bytes = MIN(MAX_LOAN_BYTES, bound_bytes / LOANS_IN_A_BOUND),
+        .patience_ns = MIN((int64_t)setup->period_ms * NS_PER_MS / 4, MAX_PATIENCE_NS),
+        .spool_lock = PTHREAD_MUTEX_INITIALIZER,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
+        .queue.limit_bytes = setup->queue_bytes,
+    };
+    /* Early in a boot there may be no entropy yet, and this must not wait for it. */
+    if (getrandom(&backlog->nonce, sizeof backlog->nonce, GRND_NONBLOCK) != sizeof backlog->nonce)
+        backlog->nonce = (uint64_t)clock_wall_ns();
+    if (!setup->spool || start_spooling(backlog, setup->spool, err))
+        return backlog;
+    backlog_free(backlog);
+    return NULL;
+}
+
+void backlog_free(struct backlog *backlog)
+{
+    if (!backlog)
+        return;
+    stop_spooler(backlog);
+    spool_close(backlog->spool);
+    parcel_list_clear(&backlog->loan);
+    queue_clear(&backlog->queue);
+    free(backlog);
+}

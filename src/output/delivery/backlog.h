@@ -1,0 +1,78 @@
+/* What one output has yet to write: a queue in memory and, where a parcel waits too long, a spool on disk. */
+#pragma once
+
+#include "queue.h"
+
+#include <sensor/output/outputs.h>
+
+enum loss_reason {
+    LOSS_QUEUE_FULL,
+    LOSS_SPOOL_FULL,
+    LOSS_SPOOL_DAMAGED,
+    LOSS_REFUSED,
+    LOSS_SPOOL_REMOVED,
+    LOSS_SHUTDOWN,
+    LOSS_SHUTDOWN_UNSURE,
+    LOSS_CONNECTION,
+    LOSS_REASON_COUNT,
+};
+
+/* Any thread may add to a backlog and ask about it. One thread, the writer, takes from it. */
+struct backlog;
+
+struct backlog_setup {
+    const char *label; /* outlives the backlog */
+    uint64_t queue_bytes;
+    size_t max_loan; /* how many parcels the writer takes at once */
+    uint64_t period_ms;
+    const struct spool_config *spool; /* or NULL */
+};
+
+struct backlog *backlog_new(const struct backlog_setup *setup, struct error *err);
+/* Accepts NULL. */
+void backlog_free(struct backlog *backlog);
+/* See sink_setup. */
+uint64_t backlog_nonce(const struct backlog *backlog);
+
+/* These two wait neither for the writer nor for the disk. */
+void backlog_add_tick(struct backlog *backlog, struct tick *tick);
+void backlog_add_record(struct backlog *backlog, const char *json);
+
+/*
+ * Waits for a parcel, and lends the oldest ones to the writer as a list, until backlog_finish(). No bound drops them,
+ * since a part may be written already. There are none after backlog_interrupt(). False if the spool cannot be read.
+ */
+bool backlog_next(struct backlog *backlog, const struct parcel **first, size_t *count, struct error *err);
+/* Counts a parcel of the loan as refused. */
+void backlog_refuse(struct backlog *backlog, const struct parcel *parcel);
+/* Ends the loan. The ticks that were not refused count as written. */
+void backlog_finish(struct backlog *backlog);
+void backlog_interrupt(struct backlog *backlog);
+/* Whether every parcel is finished. */
+bool backlog_is_empty(struct backlog *backlog);
+/* Counts ticks that were written, but that may not have arrived because their connection broke. */
+void backlog_doubt(struct backlog *backlog, const struct loss *ticks);
+
+/* What became of the writer's loan at shutdown. */
+enum loan_fate {
+    LOAN_UNWRITTEN,
+    LOAN_UNSURE, /* some of it may have been stored */
+};
+
+/* The shutdown, in order. First every tick is spooled, or counted as lost. From then on only records are added. */
+void backlog_settle_ticks(struct backlog *backlog, enum loan_fate fate);
+/* Puts the last records behind whatever waits in the spool. */
+void backlog_settle_records(struct backlog *backlog);
+/* For the writer: a copy, to free, of the oldest record that is still in memory, or NULL; and that it was written. */
+char *backlog_last_record(struct backlog *backlog);
+void backlog_finish_record(struct backlog *backlog);
+/* Spools the records that are left, or counts them as lost, and says what waits for the next start. */
+void backlog_close(struct backlog *backlog);
+
+/* Fills all but `label`, `up` and `withheld_ticks`. */
+void backlog_stats(struct backlog *backlog, struct output_stats *stats);
+/*
+ * Hands over the ticks lost for one reason since it last did, or returns false. Unless `now`, it waits for the loss to
+ * end or to grow old, so that an outage makes few records.
+ */
+bool backlog_take_loss(struct backlog *backlog, enum loss_reason reason, bool now, struct loss *loss);

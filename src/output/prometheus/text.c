@@ -1,0 +1,178 @@
+/* Writes tallies as counters in base units. */
+#include "text.h"
+
+#include <sensor/base/cleanup.h>
+
+#define S_PER_NS 1e-9
+
+enum family_id {
+    FAMILY_CPU,
+    FAMILY_EVENTS,
+    FAMILY_EVENT_SECONDS,
+    FAMILY_ENABLED,
+    FAMILY_RUNNING,
+    FAMILY_RAPL,
+    FAMILY_ENERGY,
+    FAMILY_IDLE_ENERGY,
+    FAMILY_UNATTRIBUTED_ENERGY,
+    FAMILY_COUNT,
+};
+
+static const struct family {
+    const char *name;
+    double unit;
+    const char *help;
+} families[FAMILY_COUNT] = {
+    {"cpu_seconds_total", S_PER_NS, "CPU time."},
+    {"events_total", 1, "Events counted; scaled for multiplexing only if the series says so."},
+    {"event_seconds_total", S_PER_NS, "Events that count time. The machine's include idle time."},
+    {"group_enabled_seconds_total", S_PER_NS, "Time for which a group of events was enabled."},
+    {"group_running_seconds_total", S_PER_NS, "Time for which it counted: less than enabled under multiplexing."},
+    {"rapl_joules_total", J_PER_RAPL_UNIT, "Energy as RAPL reports it."},
+    {"energy_joules_total", J_PER_UJ, "Energy: measured for the machine, and an estimated share of that for others."},
+    {"idle_energy_joules_total", J_PER_UJ, "The part of the measured energy that is put down to idle power."},
+    {"unattributed_energy_joules_total", J_PER_UJ, "The part that is put down to work outside any target."},
+};
+
+static const char *const prefixes[SCOPE_COUNT] = {"sensor_", "sensor_namespace_", "sensor_machine_"};
+
+void prometheus_add_label(struct buffer *out, const char *name, const char *value)
+{
+    if (!value)
+        return;
+    buffer_printf(out, "%s=\"", name);
+    /* Values are printable text, so there is no newline to escape. */
+    for (; *value; value++) {
+        if (*value == '"' || *value == '\\')
+            buffer_add_char(out, '\\');
+        buffer_add_char(out, *value);
+    }
+    buffer_add_text(out, "\",");
+}
+
+void prometheus_add_heading(struct buffer *out, const char *prefix, const char *name, const char *help)
+{
+    const char *type = strstr(name, "_total") ? "counter" : "gauge";
+    buffer_printf(out, "# HELP %s%s %s\n# TYPE %s%s %s\n", prefix, name, help, prefix, name, type);
+}
+
+void prometheus_end_labels(struct buffer *out)
+{
+    if (out->failed)
+        return;
+    if (out->data[out->length - 1] == ',')
+        out->data[out->length - 1] = '}';
+    else
+        out->length--;
+}
+
+static enum family_id family_of(const struct schema_column *column)
+{
+    switch (column->quantity) {
+    case QUANTITY_TIME_ENABLED:
+        return FAMILY_ENABLED;
+    case QUANTITY_TIME_RUNNING:
+        return FAMILY_RUNNING;
+    case QUANTITY_CPU_TIME:
+        return FAMILY_EVENT_SECONDS;
+    case QUANTITY_RAPL:
+        return FAMILY_RAPL;
+    case QUANTITY_ENERGY_UJ:
+        if (strstr(column->name, "_idle_"))
+            return FAMILY_IDLE_ENERGY;
+        return strstr(column->name, "_unattributed_") ? FAMILY_UNATTRIBUTED_ENERGY : FAMILY_ENERGY;
+    default:
+        return FAMILY_EVENTS;
+    }
+}
+
+static bool add_metric(struct metrics *metrics, const struct schema *schema, struct metric metric)
+{
+    const struct schema_group *group = &schema->groups[metric.group];
+    const struct schema_column *column = &group->columns[metric.column];
+    struct buffer labels = {0};
+    if (column->quantity == QUANTITY_ENERGY_UJ) {
+        buffer_printf(&labels, "domain=\"%.*s\",", (int)strcspn(column->name, "_"), column->name);
+    } else if (metric.family != &families[FAMILY_CPU]) {
+        bool is_event = metric.column >= COLUMN_FIRST_EVENT;
+        prometheus_add_label(&labels, "group", group->name);
+        prometheus_add_label(&labels, "event", is_event ? column->name : NULL);
+        prometheus_add_label(&labels, "domain", rapl_domain_of_name(column->name));
+        prometheus_add_label(&labels, "scaled", is_event && group->scaled ? "true" : NULL);
+    }
+    metric.labels = buffer_take_text(&labels);
+    struct metric *each = metric.labels ? reallocarray(metrics->each, metrics->count + 1, sizeof *each) : NULL;
+    if (!each) {
+        free(metric.labels);
+        return false;
+    }
+    metrics->each = each;
+    each[metrics->count++] = metric;
+    metrics->in_scope[metric.scope]++;
+    return true;
+}
+
+static bool add_family(struct metrics *metrics, const struct schema *schema, enum scope scope, enum family_id family,
+                       struct column_ref cpu_time)
+{
+    for (size_t g = 0; g < schema->group_count; g++) {
+        const struct schema_group *group = &schema->groups[g];
+        for (size_t c = 0; !group->internal && group->system == (scope == SCOPE_MACHINE) && c < group->column_count;
+             c++) {
+            bool is_cpu_time = cpu_time.group == (int)g && cpu_time.column == (int)c;
+            enum family_id own = family_of(&group->columns[c]);
+            bool belongs =
+                family == FAMILY_CPU ? is_cpu_time : own == family && !(is_cpu_time && own == FAMILY_EVENT_SECONDS);
+            if (belongs && !add_metric(metrics, schema, (struct metric){&families[family], scope, g, c, NULL}))
+                return false;
+        }
+    }
+    return true;
+}
+
+bool metrics_init(struct metrics *metrics, const struct schema *schema)
+{
+    for (enum scope scope = 0; scope < SCOPE_COUNT; scope++)
+        for (enum family_id family = 0; family < FAMILY_COUNT; family++)
+            if (!add_family(metrics, schema, scope, family, schema_find_cpu_time(schema)))
+                return false;
+    return true;
+}
+
+void metrics_clear(struct metrics *metrics)
+{
+    for (size_t i = 0; i < metrics->count; i++)
+        free(metrics->each[i].labels);
+    free(metrics->each);
+}
+
+static void add_line(const struct metric *metric, const struct series *series, const struct tally *tally,
+                     struct buffer *out)
+{
+    buffer_printf(out, "%s%s{%s%s", prefixes[metric->scope], metric->family->name, tally->labels, metric->labels);
+    prometheus_end_labels(out);
+    __uint128_t sum = tally->sums[series->first_column[metric->group] + metric->column];
+    buffer_printf(out, " %.15g\n", (double)sum * metric->family->unit);
+}
+
+void metrics_add_lines(const struct metrics *metrics, const struct series *series, struct scrape *scrape, size_t size,
+                       struct buffer *out)
+{
+    while (scrape->metric < metrics->count && out->length < size && !out->failed) {
+        const struct metric *metric = &metrics->each[scrape->metric];
+        const struct tallies *tallies = &series->scopes[metric->scope];
+        if (scrape->place >= tallies->place_count) {
+            scrape->place = 0;
+            scrape->described &= ++scrape->metric < metrics->count && metric[1].family == metric->family &&
+                                 metric[1].scope == metric->scope;
+            continue;
+        }
+        const struct tally *tally = tallies->places[scrape->place++];
+        if (!tally || !tally->labels)
+            continue;
+        if (!scrape->described)
+            prometheus_add_heading(out, prefixes[metric->scope], metric->family->name, metric->family->help);
+        scrape->described = true;
+        add_line(metric, series, tally, out);
+    }
+}

@@ -1,0 +1,117 @@
+/* Walks directories for files of reports, and asks their journals which tick is unfinished. */
+#include "files.h"
+
+#include <sensor/base/cleanup.h>
+#include <sensor/output/file_journal.h>
+#include <sensor/output/file_lines.h>
+
+#include <fts.h>
+
+#define JOURNAL_SUFFIX "sensor-files"
+
+enum {
+    MAX_FILES = 1000000
+};
+
+static bool ends_with(const char *text, const char *suffix)
+{
+    return strlen(text) >= strlen(suffix) && strcasecmp(text + strlen(text) - strlen(suffix), suffix) == 0;
+}
+
+/* The tick that was being written when the sensor was killed, or is being written now. */
+static int64_t unfinished_tick(const char *path, int stem_length)
+{
+    const char *name = basename(path);
+    char journal_path[PATH_MAX];
+    snprintf(journal_path, sizeof journal_path, "%.*s.%.*s%s" JOURNAL_SUFFIX, (int)(name - path), path, stem_length,
+             name, stem_length ? "." : "");
+    struct journal_contents journal;
+    struct error ignored;
+    if (!journal_read(AT_FDCWD, journal_path, &journal, &ignored))
+        return NO_TIMESTAMP;
+    free(journal.text);
+    return journal.activity == ACTIVITY_WRITING ? journal.timestamp_ms : NO_TIMESTAMP;
+}
+
+static bool add_file(struct sources *sources, const char *path, const struct stat *status, bool named,
+                     struct error *err)
+{
+    if (sources->count == MAX_FILES)
+        return error_set(err, STATUS_FAILED, "more than %d files, which is the limit", MAX_FILES);
+    if ((sources->count & (sources->count - 1)) == 0) {
+        struct source *items = reallocarray(sources->items, sources->count * 2 + 1, sizeof *items);
+        if (!items)
+            return error_no_memory(err);
+        sources->items = items;
+    }
+    bool json = ends_with(path, ".jsonl") || ends_with(path, ".json") || ends_with(path, ".ndjson");
+    size_t stem_length = json ? strlen(basename(path)) - (ends_with(path, ".jsonl") ? strlen(".jsonl") : 0) : 0;
+    struct source *source = &sources->items[sources->count++];
+    *source = (struct source){
+        .lines = {.path = strdup(path), .status = *status, .fd = -1},
+        .format = json ? &json_format : &csv_format,
+        .named = named,
+        .torn_ms = unfinished_tick(path, (int)stem_length),
+    };
+    return source->lines.path || error_no_memory(err);
+}
+
+/* A jsonl output keeps the records of out.jsonl in out.runs.jsonl. */
+static bool add_run_records(struct sources *sources, const char *path, struct error *err)
+{
+    if (!ends_with(path, ".jsonl"))
+        return true;
+    char sibling[PATH_MAX];
+    snprintf(sibling, sizeof sibling, "%.*s.runs.jsonl", (int)(strlen(path) - strlen(".jsonl")), path);
+    struct stat status;
+    return stat(sibling, &status) < 0 || !S_ISREG(status.st_mode) || add_file(sources, sibling, &status, false, err);
+}
+
+static int compare_entries(const FTSENT **a, const FTSENT **b)
+{
+    return strverscmp((*a)->fts_name, (*b)->fts_name);
+}
+
+static bool add_entry(struct sources *sources, FTS *walk, FTSENT *entry, struct error *err)
+{
+    bool named = entry->fts_level == FTS_ROOTLEVEL;
+    if (!named && entry->fts_name[0] == '.') {
+        fts_set(walk, entry, FTS_SKIP);
+        return true;
+    }
+    if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS) {
+        errno = entry->fts_errno;
+        return error_set_errno(err, named ? STATUS_INVALID : STATUS_FAILED, "cannot read %s", entry->fts_path);
+    }
+    if (entry->fts_info != FTS_F)
+        return !named || S_ISDIR(entry->fts_statp->st_mode) ||
+               error_set(err, STATUS_INVALID, "%s is neither a file nor a directory", entry->fts_path);
+    if (!named && !ends_with(entry->fts_name, ".csv") && !ends_with(entry->fts_name, ".jsonl"))
+        return true;
+    return add_file(sources, entry->fts_path, entry->fts_statp, named, err) &&
+           (!named || add_run_records(sources, entry->fts_path, err));
+}
+
+bool sources_add(struct sources *sources, const char *path, struct error *err)
+{
+    FTS *walk = fts_open((char *[]){(char *)path, NULL}, FTS_LOGICAL, compare_entries);
+    if (!walk)
+        return error_set_errno(err, STATUS_INVALID, "cannot read \"%s\"", path);
+    bool added = true;
+    for (FTSENT *entry = NULL; added && (entry = fts_read(walk));)
+        added = add_entry(sources, walk, entry, err);
+    fts_close(walk);
+    return added;
+}
+
+void sources_clear(struct sources *sources)
+{
+    for (size_t i = 0; i < sources->count; i++) {
+        struct source *source = &sources->items[i];
+        source->format->forget(source->state);
+        line_reader_park(&source->lines);
+        free(source->lines.path);
+    }
+    free(sources->items);
+    *sources = (struct sources){0};
+}

@@ -1,0 +1,42 @@
+/* The groups that the BPF program reads on each CPU. For one thread at a time. */
+#pragma once
+
+#include "program.h"
+#include "sources/plan.h"
+
+/* One group on one CPU. */
+struct station {
+    const struct group *group;
+    const struct place *place;
+    unsigned first_event;  /* among those of all groups */
+    unsigned first_column; /* in a ledger's sums */
+    unsigned stamp;        /* the place's when its events were opened; 0 while they are not */
+    bool whole;            /* nothing is missing from it in this tick, so a target with no count there was idle */
+};
+
+struct cpu_watch {
+    uint64_t events;  /* those that the program is to read */
+    uint32_t trouble; /* the FLUSH_ bits since the tick before */
+};
+
+struct cpus {
+    struct charge_settings settings;
+    size_t station_count;
+    struct station *stations;
+    unsigned limit;            /* one more than the highest CPU number */
+    struct cpu_watch *watches; /* by CPU number */
+    unsigned ledger;           /* the one being written */
+    uint64_t lost_charges;     /* ever */
+    bool lost_notices;         /* the caller clears it */
+};
+
+/* Lays out the plan's BPF groups. Release it after a failure too. */
+bool cpus_init(struct cpus *cpus, const struct plan *plan, struct error *err);
+void cpus_release(struct cpus *cpus);
+
+/* Opens and closes groups as their places say. It goes on after a failure, and the next call tries that again. */
+bool cpus_follow_plan(struct cpus *cpus, struct program *program, struct error *err);
+/* Has every CPU charge what it has counted and turn to the other ledger. It goes on after a failure. */
+bool cpus_turn_ledger(struct cpus *cpus, struct program *program, struct error *err);
+/* Judges which stations were whole in this tick, and marks for reopening those that could not be read. */
+bool cpus_end_tick(struct cpus *cpus, struct error *err);

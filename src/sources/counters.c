@@ -1,0 +1,361 @@
+/* Plans a run's counting, chooses the back end, and hands each call on to the sources. */
+#include "describe.h"
+#include "source.h"
+#include "sources/perf/perf_group.h"
+#include "sources/planning/placement.h"
+#include "sources/planning/planner.h"
+#include "sources/rapl/rapl_watch.h"
+
+#include <sensor/base/cleanup.h>
+#include <sensor/base/files.h>
+#include <sensor/base/json.h>
+#include <sensor/base/prefetch.h>
+
+#include <errno.h>
+#include <string.h>
+
+enum {
+    MAX_NESTING = 8,
+    METER_TRIALS = 60,
+    METER_TRIAL_US = 5000,
+    MAX_STAT_BYTES = 4096,
+};
+
+/* In the order of reading: energy first, so that it is read closest to the tick. */
+static const struct {
+    enum source_id id;
+    const struct source_ops *ops;
+} sources[] = {
+    {SOURCE_PERF_RAPL, &perf_rapl_source},
+    {SOURCE_POWERCAP, &powercap_source},
+    {SOURCE_BUSY_TIME, &busy_time_source},
+#ifdef SENSOR_WITH_BPF
+    {SOURCE_BPF, &bpf_source}, /* before perf, which takes its groups if it cannot open */
+#endif
+    {SOURCE_PERF, &perf_source},
+};
+
+struct counters {
+    struct plan plan;
+    struct placement *placement;
+    struct schema *schema;
+    struct counter_traits traits;
+    bool multiplexed;
+    size_t energy_input_count;
+    struct energy_input energy_inputs[MAX_ENERGY_INPUTS];
+    void *runs[COUNT_OF(sources)]; /* NULL for a source with no group */
+    struct buffer faults;          /* of struct meter_fault */
+    struct rapl_watch rapl_watch;
+};
+
+struct counter_set {
+    void *sets[COUNT_OF(sources)];
+};
+
+static bool has_group(const struct plan *plan, enum source_id source, bool system)
+{
+    for (size_t g = 0; g < plan->group_count; g++)
+        if (plan->groups[g].source == source && plan->groups[g].system == system)
+            return true;
+    return false;
+}
+
+static void give_container_groups(struct plan *plan, enum source_id source)
+{
+    for (size_t g = 0; g < plan->group_count; g++)
+        if (!plan->groups[g].system)
+            plan->groups[g].source = source;
+}
+
+static bool choose_backend(struct plan *plan, struct error *err)
+{
+    if (plan->config->backend == BACKEND_PERF)
+        return true;
+#ifdef SENSOR_WITH_BPF
+    (void)err;
+    give_container_groups(plan, SOURCE_BPF);
+#else
+    if (plan->config->backend == BACKEND_BPF)
+        return error_set(err, STATUS_UNSUPPORTED,
+                         "this build has no BPF back end; set \"backend\" to \"perf\", or build with "
+                         "-DSENSOR_WITH_BPF=ON");
+    plan_note(plan, LOG_LEVEL_INFO, "using the perf back end: this build has no BPF back end");
+#endif
+    return true;
+}
+
+static size_t count_descriptors(const struct plan *plan, bool system)
+{
+    size_t count = 0;
+    for (const struct group *group = plan->groups; group < plan->groups + plan->group_count; group++)
+        for (size_t p = 0; group->system == system && p < group->place_count; p++)
+            if (atomic_load(&group->places[p].stamp) && !group_is_rapl(group)) /* meters are open already */
+                count += group->event_count;
+    return count;
+}
+
+static void measure_perf_traits(struct counters *counters)
+{
+    const struct plan *plan = &counters->plan;
+    bool takes_counters = false;
+    for (size_t g = 0; g < plan->group_count; g++)
+        takes_counters |= !plan->groups[g].system && group_uses_counters(&plan->groups[g]);
+    counters->multiplexed = !fit_together(plan, 1, NULL, 0);
+    unsigned nesting = takes_counters ? 1 : MAX_NESTING;
+    while (nesting < MAX_NESTING && !counters->multiplexed && fit_together(plan, nesting + 1, NULL, 0))
+        nesting++;
+    counters->traits = (struct counter_traits){
+        .includes_inner_targets = true,
+        .max_nesting = nesting,
+        .descriptors_per_target = count_descriptors(plan, false),
+    };
+}
+
+static bool open_sources(struct counters *counters, struct error *err)
+{
+    struct plan *plan = &counters->plan;
+    for (size_t s = 0; s < COUNT_OF(sources); s++) {
+        if (!has_group(plan, sources[s].id, true) && !has_group(plan, sources[s].id, false))
+            continue;
+        struct counter_traits traits = counters->traits;
+        counters->runs[s] = sources[s].ops->open ? sources[s].ops->open(plan, &traits, err) : plan;
+        if (counters->runs[s]) {
+            counters->traits = traits;
+        } else if (sources[s].id == SOURCE_BPF && plan->config->backend == BACKEND_AUTO) {
+            plan_note(plan, LOG_LEVEL_INFO, "using the perf back end: %s", err->message);
+            give_container_groups(plan, SOURCE_PERF);
+        } else {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool add_schema_group(struct schema *schema, const struct group *group)
+{
+    struct schema_group *added = schema_add_group(schema, group->name, group->system);
+    if (!added || !schema_add_column(added, "time_enabled", QUANTITY_TIME_ENABLED) ||
+        !schema_add_column(added, "time_running", QUANTITY_TIME_RUNNING))
+        return false;
+    added->internal = group->internal;
+    for (size_t e = 0; e < group->event_count; e++)
+        if (!schema_add_column(added, group->events[e].name, group->events[e].quantity))
+            return false;
+    return true;
+}
+
+static bool build_schema(struct counters *counters, struct error *err)
+{
+    counters->schema = schema_new(counters->plan.config->name);
+    if (!counters->schema)
+        return error_no_memory(err);
+    for (size_t g = 0; g < counters->plan.group_count; g++)
+        if (!add_schema_group(counters->schema, &counters->plan.groups[g]))
+            return error_no_memory(err);
+    return true;
+}
+
+static bool prepare(struct counters *counters, struct error *err)
+{
+    struct plan *plan = &counters->plan;
+    if (!plan_groups(plan, err) || !energy_plan(plan, counters->energy_inputs, &counters->energy_input_count, err) ||
+        !choose_backend(plan, err) || !build_schema(counters, err))
+        return false;
+    counters->placement = placement_open(plan, err);
+    if (!counters->placement)
+        return false;
+    measure_perf_traits(counters);
+    return open_sources(counters, err);
+}
+
+struct counters *counters_open(const struct config *config, struct host *host, const struct hierarchy *hierarchy,
+                               struct error *err)
+{
+    struct counters *counters = calloc(1, sizeof *counters);
+    if (!counters) {
+        error_no_memory(err);
+        return NULL;
+    }
+    counters->plan.config = config;
+    counters->plan.host = host;
+    counters->plan.hierarchy = hierarchy;
+    if (prepare(counters, err))
+        return counters;
+    counters_close(counters);
+    return NULL;
+}
+
+void counters_close(struct counters *counters)
+{
+    if (!counters)
+        return;
+    for (size_t s = 0; s < COUNT_OF(sources); s++)
+        if (counters->runs[s] && sources[s].ops->close)
+            sources[s].ops->close(counters->runs[s]);
+    placement_close(counters->placement);
+    schema_unref(counters->schema);
+    plan_clear(&counters->plan);
+    buffer_free(&counters->faults);
+    free(counters);
+}
+
+struct schema *counters_schema(const struct counters *counters)
+{
+    return counters->schema;
+}
+
+const struct layout *counters_layout(const struct counters *counters, bool system)
+{
+    return placement_layout(counters->placement, system);
+}
+
+const struct counter_traits *counters_traits(const struct counters *counters)
+{
+    return &counters->traits;
+}
+
+size_t counters_energy_inputs(const struct counters *counters, const struct energy_input **inputs)
+{
+    *inputs = counters->energy_inputs;
+    return counters->energy_input_count;
+}
+
+size_t counters_own_descriptors(const struct counters *counters)
+{
+    const struct plan *plan = &counters->plan;
+    size_t passing = 0; /* a group, until a BPF map takes it over */
+    for (const struct group *group = plan->groups; group < plan->groups + plan->group_count; group++)
+        if (group->source == SOURCE_BPF && group->event_count > passing)
+            passing = group->event_count;
+    return count_descriptors(plan, true) + placement_descriptors(counters->placement) + passing;
+}
+
+json_object *counters_describe(const struct counters *counters)
+{
+    const struct plan *plan = &counters->plan;
+    auto_json json_object *object = json_object_new_object();
+    auto_json json_object *groups = json_object_new_array();
+    auto_json json_object *notes = NULL;
+    if (!object || !groups || json_object_deep_copy(plan->notes, &notes, NULL) < 0)
+        return NULL;
+    for (size_t g = 0; g < plan->group_count; g++)
+        for (size_t s = 0; s < COUNT_OF(sources); s++)
+            if (sources[s].id == plan->groups[g].source)
+                json_append(groups, group_describe(plan, &plan->groups[g], sources[s].ops->name));
+    json_set_text(object, "backend", has_group(plan, SOURCE_BPF, false) ? "bpf" : "perf");
+    json_set(object, "multiplexed", json_object_new_boolean(counters->multiplexed));
+    json_set(object, "groups", steal(groups));
+    json_set(object, "notes", steal(notes));
+    return steal(object);
+}
+
+void counters_begin_tick(struct counters *counters)
+{
+    bool cpus_changed = placement_update(counters->placement);
+    for (size_t s = 0; s < COUNT_OF(sources); s++)
+        if (counters->runs[s] && sources[s].ops->begin_tick)
+            sources[s].ops->begin_tick(counters->runs[s], cpus_changed);
+}
+
+size_t counters_end_tick(struct counters *counters, const struct tick_bounds *tick, const struct meter_fault **faults)
+{
+    buffer_clear(&counters->faults);
+    for (size_t s = 0; s < COUNT_OF(sources); s++)
+        if (counters->runs[s] && sources[s].ops->end_tick)
+            sources[s].ops->end_tick(counters->runs[s], tick, &counters->faults);
+    *faults = (const struct meter_fault *)counters->faults.data;
+    return counters->faults.length / sizeof **faults;
+}
+
+size_t counters_try_meters(struct counters *counters, const struct meter_fault **faults)
+{
+    bool advanced = false;
+    for (int trial = 0; !advanced && trial < METER_TRIALS; trial++) {
+        usleep(trial ? METER_TRIAL_US : 0);
+        advanced = true;
+        for (size_t s = 0; s < COUNT_OF(sources); s++)
+            if (counters->runs[s] && sources[s].ops->try_meters)
+                advanced &= sources[s].ops->try_meters(counters->runs[s]);
+    }
+    return counters_end_tick(counters, &(struct tick_bounds){.last = true}, faults);
+}
+
+bool counters_rapl_appeared(struct counters *counters)
+{
+    return rapl_watch_look(&counters->rapl_watch, &counters->plan);
+}
+
+void counters_collect(struct counters *counters)
+{
+    for (size_t s = 0; s < COUNT_OF(sources); s++)
+        if (counters->runs[s] && sources[s].ops->collect)
+            sources[s].ops->collect(counters->runs[s]);
+}
+
+void counters_note(struct counters *counters, const struct target_change *change)
+{
+    for (size_t s = 0; s < COUNT_OF(sources); s++)
+        if (counters->runs[s] && sources[s].ops->note)
+            sources[s].ops->note(counters->runs[s], change);
+}
+
+bool counters_has_run(const struct counters *counters, const struct target *target, uint64_t time_ns)
+{
+    static const char key[] = "usage_usec ";
+    struct error err;
+    auto_close int directory = cgroup_directory_open(counters->plan.hierarchy, target, &err);
+    auto_free char *text = directory < 0 ? NULL : file_read(directory, "cpu.stat", MAX_STAT_BYTES, NULL, &err);
+    const char *usage = text ? strstr(text, key) : NULL;
+    return usage && strtoull(usage + strlen(key), NULL, 10) * 1000 > time_ns;
+}
+
+struct counter_set *counter_set_open(struct counters *counters, const struct target *target, struct error *err)
+{
+    struct counter_set *set = calloc(1, sizeof *set);
+    if (!set) {
+        error_no_memory(err);
+        err->cause = ENOMEM;
+        return NULL;
+    }
+    for (size_t s = 0; s < COUNT_OF(sources); s++) {
+        if (has_group(&counters->plan, sources[s].id, target->spec.kind == TARGET_MACHINE) &&
+            !(set->sets[s] = sources[s].ops->set_open(counters->runs[s], target, err))) {
+            counter_set_close(set);
+            return NULL;
+        }
+    }
+    return set;
+}
+
+bool counter_set_read(struct counter_set *set, struct reading *reading, struct error *err)
+{
+    bool whole = true;
+    for (size_t s = 0; s < COUNT_OF(sources); s++)
+        if (set->sets[s] && !sources[s].ops->set_read(set->sets[s], reading, err))
+            whole = false;
+    return whole;
+}
+
+void counter_set_end(struct counter_set *set)
+{
+    for (size_t s = 0; s < COUNT_OF(sources); s++)
+        if (set->sets[s] && sources[s].ops->set_end)
+            sources[s].ops->set_end(set->sets[s]);
+}
+
+void counter_set_prefetch(const struct counter_set *set)
+{
+    for (size_t s = 0; set && s < COUNT_OF(sources); s++)
+        if (set->sets[s])
+            prefetch(set->sets[s], 4 * (size_t)CACHE_LINE_BYTES);
+}
+
+void counter_set_close(struct counter_set *set)
+{
+    if (!set)
+        return;
+    for (size_t s = 0; s < COUNT_OF(sources); s++)
+        if (set->sets[s])
+            sources[s].ops->set_close(set->sets[s]);
+    free(set);
+}

@@ -1,0 +1,308 @@
+/* The two sources of RAPL: their meters, the entries made of them, and a thread that reads them between long ticks. */
+#include "meter.h"
+#include "sources/rapl/rapl.h"
+#include "sources/source.h"
+
+#include <sensor/base/cleanup.h>
+#include <sensor/base/threads.h>
+
+#include <errno.h>
+#include <sys/param.h>
+
+/* The meters of one entry may have stopped this far apart, and still count as covering the same time. */
+#define SAME_TIME_NS (5 * NS_PER_MS)
+
+/* One meter as a column of one entry, with its totals as far as the entry has had them. */
+struct column {
+    struct meter *meter;
+    uint64_t total;
+    uint64_t covered_ns;
+};
+
+struct entry {
+    const struct group *group;
+    const struct place *place;
+    struct column *columns;
+};
+
+struct meters {
+    pthread_mutex_t lock; /* over everything below */
+    pthread_cond_t wake;
+    pthread_t poller;
+    bool polling;
+    bool stopping;
+    int64_t period_ns;
+    struct suspend_watch suspends;
+    size_t count;
+    struct meter *each;
+    size_t entry_count;
+    struct entry *entries;
+    size_t column_count;
+    struct column *columns;
+};
+
+/* Only a tick's read may make links: the poller could meet a host that is being refreshed. */
+static int64_t look(struct meters *meters, bool for_tick)
+{
+    struct meter *end = meters->each + meters->count;
+    for (struct meter *meter = meters->each; meter < end; meter++) {
+        meter_read(meter);
+        if (for_tick && !meter->sample.count && !(meter->link.count && meter->driver->counts_from_zero)) {
+            meter_connect(meter);
+            meter_read(meter);
+        }
+    }
+    int64_t now_ns = clock_monotonic_ns();
+    int64_t suspended_ns = suspend_watch_look(&meters->suspends);
+    for (struct meter *meter = meters->each; meter < end; meter++) {
+        meter_judge(meter, now_ns, suspended_ns);
+        if (for_tick && meter->cpus_changed && meter->driver->counts_from_zero)
+            meter_connect(meter);
+    }
+    return now_ns;
+}
+
+static int64_t read_period_ns(const struct meters *meters)
+{
+    int64_t period_ns = INT64_MAX;
+    for (const struct meter *meter = meters->each; meter < meters->each + meters->count; meter++)
+        period_ns = MIN(period_ns, guard_read_period_ns(&meter->guard, &meter->guard.last));
+    return period_ns;
+}
+
+static void *poll_meters(void *context)
+{
+    struct meters *meters = context;
+    pthread_mutex_lock(&meters->lock);
+    while (!meters->stopping) {
+        int64_t next_ns = clock_monotonic_ns() + read_period_ns(meters);
+        struct timespec next = {.tv_sec = next_ns / NS_PER_S, .tv_nsec = next_ns % NS_PER_S};
+        pthread_cond_clockwait(&meters->wake, &meters->lock, CLOCK_MONOTONIC, &next);
+        look(meters, false);
+    }
+    pthread_mutex_unlock(&meters->lock);
+    return NULL;
+}
+
+/* A zone that was unreadable at the start shows its range only later. */
+static bool poll_if_needed(struct meters *meters, struct error *err)
+{
+    if (meters->polling || read_period_ns(meters) >= meters->period_ns)
+        return true;
+    meters->polling = thread_start(&meters->poller, "sensor-meters", poll_meters, meters, err);
+    return meters->polling;
+}
+
+static void run_close(void *source)
+{
+    struct meters *meters = source;
+    if (meters->polling) {
+        pthread_mutex_lock(&meters->lock);
+        meters->stopping = true;
+        pthread_cond_signal(&meters->wake);
+        pthread_mutex_unlock(&meters->lock);
+        pthread_join(meters->poller, NULL);
+    }
+    for (size_t i = 0; i < meters->count; i++)
+        meter_disconnect(&meters->each[i]);
+    free(meters->each);
+    free(meters->entries);
+    free(meters->columns);
+    free(meters);
+}
+
+/* Groups that name one domain share its meter, so that they agree, and a fault is told once. */
+static struct meter *meter_for(struct meters *meters, const struct meter_driver *driver, const struct host *host,
+                               const struct event *event, unsigned socket)
+{
+    struct meter *meter = meters->each;
+    for (; meter < meters->each + meters->count; meter++)
+        if (event->rapl_domain && meter->event->rapl_domain == event->rapl_domain && meter->socket == socket)
+            return meter;
+    meters->count++;
+    meter_init(meter, driver, host, event, socket);
+    return meter;
+}
+
+static void add_entries(struct meters *meters, const struct meter_driver *driver, const struct host *host,
+                        const struct group *group)
+{
+    for (size_t p = 0; p < group->place_count; p++) {
+        if (!host_leads_socket(host, &host->cpus[p]))
+            continue;
+        meters->entries[meters->entry_count++] =
+            (struct entry){group, &group->places[p], meters->columns + meters->column_count};
+        for (size_t e = 0; e < group->event_count; e++) {
+            struct meter *meter = meter_for(meters, driver, host, &group->events[e], host->cpus[p].socket);
+            meter->attributed |= group->internal;
+            meters->columns[meters->column_count++].meter = meter;
+        }
+        if (group->whole_machine)
+            return;
+    }
+}
+
+static void *run_open(const struct plan *plan, enum source_id source, const struct meter_driver *driver,
+                      struct error *err)
+{
+    struct meters *meters = malloc(sizeof *meters);
+    if (!meters) {
+        error_no_memory(err);
+        return NULL;
+    }
+    size_t most = 1;
+    for (size_t g = 0; g < plan->group_count; g++)
+        if (plan->groups[g].source == source)
+            most += plan->groups[g].event_count * host_socket_count(plan->host);
+    *meters = (struct meters){
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .wake = PTHREAD_COND_INITIALIZER,
+        .period_ns = (int64_t)plan->config->period_ms * NS_PER_MS,
+        .each = calloc(most, sizeof *meters->each),
+        .entries = calloc(most, sizeof *meters->entries),
+        .columns = calloc(most, sizeof *meters->columns),
+    };
+    if (!meters->each || !meters->entries || !meters->columns) {
+        run_close(meters);
+        error_no_memory(err);
+        return NULL;
+    }
+    for (size_t g = 0; g < plan->group_count; g++)
+        if (plan->groups[g].source == source)
+            add_entries(meters, driver, plan->host, &plan->groups[g]);
+    suspend_watch_start(&meters->suspends);
+    for (size_t i = 0; i < meters->count; i++)
+        meter_connect(&meters->each[i]);
+    return meters;
+}
+
+static void begin_tick(void *source, bool cpus_changed)
+{
+    struct meters *meters = source;
+    pthread_mutex_lock(&meters->lock);
+    for (size_t i = 0; i < meters->count; i++)
+        meters->each[i].cpus_changed |= cpus_changed;
+    pthread_mutex_unlock(&meters->lock);
+}
+
+static void read_for_tick(struct meters *meters)
+{
+    int64_t now_ns = look(meters, true);
+    for (struct meter *meter = meters->each; meter < meters->each + meters->count; meter++)
+        meter->read = (struct meter_account){meter->guard.total, meter->guard.covered_ns, now_ns};
+}
+
+/* There is one machine, so its set is the run itself. A meter that fails now is tried again at each tick. */
+static void *set_open(void *source, const struct target *target, struct error *err)
+{
+    (void)target;
+    struct meters *meters = source;
+    pthread_mutex_lock(&meters->lock);
+    for (size_t i = 0; i < meters->count; i++)
+        guard_forget(&meters->each[i].guard);
+    read_for_tick(meters);
+    for (struct meter *meter = meters->each; meter < meters->each + meters->count; meter++)
+        meter->settled = meter->read;
+    for (struct column *column = meters->columns; column < meters->columns + meters->column_count; column++)
+        *column = (struct column){column->meter, column->meter->read.total, column->meter->read.covered_ns};
+    bool started = poll_if_needed(meters, err);
+    pthread_mutex_unlock(&meters->lock);
+    return started ? meters : NULL;
+}
+
+static uint64_t in_perf_units(const struct meter *meter, uint64_t total)
+{
+    return meter->driver == &powercap_driver ? powercap_perf_units(total) : total;
+}
+
+/*
+ * A reported entry has one time for all its columns. So it waits while a meter fails, and is left out if they then
+ * cover different times. Attribution takes each column alone, with the time that the tick's faults give it.
+ */
+static void fill_entry(const struct entry *entry, struct reading *reading)
+{
+    struct column *end = entry->columns + entry->group->event_count;
+    uint64_t least_ns = UINT64_MAX;
+    uint64_t most_ns = 0;
+    for (const struct column *column = entry->columns; column < end; column++) {
+        if (column->meter->failing && !entry->group->internal)
+            return;
+        least_ns = MIN(least_ns, column->meter->read.covered_ns - column->covered_ns);
+        most_ns = MAX(most_ns, column->meter->read.covered_ns - column->covered_ns);
+    }
+    bool sound = entry->group->internal ? most_ns > 0 : least_ns > 0 && most_ns - least_ns <= SAME_TIME_NS;
+    uint64_t *values = reading->values + entry->place->offset;
+    for (struct column *column = entry->columns; column < end; column++) {
+        const struct meter *meter = column->meter;
+        if (sound)
+            values[COLUMN_FIRST_EVENT + (column - entry->columns)] +=
+                in_perf_units(meter, meter->read.total) - in_perf_units(meter, column->total);
+        column->total = meter->read.total;
+        column->covered_ns = meter->read.covered_ns;
+    }
+    if (!sound)
+        return;
+    values[COLUMN_TIME_ENABLED] += most_ns;
+    values[COLUMN_TIME_RUNNING] += most_ns;
+    reading->present[entry->place->index] = true;
+}
+
+static bool set_read(void *set, struct reading *reading, struct error *err)
+{
+    struct meters *meters = set;
+    pthread_mutex_lock(&meters->lock);
+    read_for_tick(meters);
+    for (size_t i = 0; i < meters->entry_count; i++)
+        fill_entry(&meters->entries[i], reading);
+    bool followed = poll_if_needed(meters, err);
+    pthread_mutex_unlock(&meters->lock);
+    return followed;
+}
+
+static void set_close(void *set)
+{
+    (void)set;
+}
+
+static void end_tick(void *source, const struct tick_bounds *tick, struct buffer *faults)
+{
+    struct meters *meters = source;
+    pthread_mutex_lock(&meters->lock);
+    for (size_t i = 0; i < meters->count; i++) {
+        struct meter_fault fault;
+        if (meter_end_tick(&meters->each[i], tick, &fault))
+            buffer_add(faults, &fault, sizeof fault);
+    }
+    pthread_mutex_unlock(&meters->lock);
+}
+
+static bool try_meters(void *source)
+{
+    struct meters *meters = source;
+    pthread_mutex_lock(&meters->lock);
+    read_for_tick(meters);
+    bool advanced = true;
+    for (size_t i = 0; i < meters->count; i++)
+        advanced &= meters->each[i].guard.advanced;
+    pthread_mutex_unlock(&meters->lock);
+    return advanced;
+}
+
+static void *open_perf(const struct plan *plan, struct counter_traits *traits, struct error *err)
+{
+    (void)traits;
+    return run_open(plan, SOURCE_PERF_RAPL, &perf_rapl_driver, err);
+}
+
+static void *open_powercap(const struct plan *plan, struct counter_traits *traits, struct error *err)
+{
+    (void)traits;
+    return run_open(plan, SOURCE_POWERCAP, &powercap_driver, err);
+}
+
+#define METER_OPS                                                                                                      \
+    .close = run_close, .begin_tick = begin_tick, .set_open = set_open, .set_read = set_read, .set_close = set_close,  \
+    .end_tick = end_tick, .try_meters = try_meters
+
+const struct source_ops perf_rapl_source = {.name = "perf", .open = open_perf, METER_OPS};
+const struct source_ops powercap_source = {.name = "powercap", .open = open_powercap, METER_OPS};

@@ -1,0 +1,98 @@
+/* What is counted and where: the resolved groups, and their places in a reading. */
+#pragma once
+
+#include <sensor/sources/counters.h>
+
+#include <linux/perf_event.h>
+
+enum {
+    MAX_GROUP_EVENTS = 64,
+};
+
+enum source_id {
+    SOURCE_PERF,
+    SOURCE_PERF_RAPL,
+    SOURCE_POWERCAP,
+    SOURCE_BUSY_TIME,
+    SOURCE_BPF,
+    SOURCE_COUNT,
+};
+
+enum event_scope {
+    SCOPE_SOFTWARE, /* needs no counter and joins any group: the software, msr and tracepoint PMUs */
+    SCOPE_CORE,     /* takes a counter of the CPU's own PMU */
+    SCOPE_SHARED,   /* uncore and RAPL: counts for several CPUs, and not by cgroup */
+};
+
+struct event {
+    char name[256]; /* as typed */
+    enum quantity quantity;
+    enum event_scope scope;
+    unsigned core_types;                          /* a bit for each core type that has it */
+    struct perf_event_attr attrs[MAX_CORE_TYPES]; /* by core type; what to count, but not how to read it */
+    const struct pmu *pmu;                        /* of a shared event, else NULL */
+    const char *rapl_domain;                      /* or NULL */
+    const char *resolver;                         /* "libpfm4", "sysfs", "raw", "generic" or "powercap" */
+    char counted_as[256];                         /* the equivalent that stands in for the name, or "" */
+    char unit[32];                                /* or "" */
+    double scale;                                 /* from counts to `unit` */
+};
+
+/*
+ * One group on one CPU. Its entry is `reading.values + offset`: the two times, then the group's events in order.
+ *
+ * `stamp` is 0 while the group is not to be counted there: the CPU is offline, or of another type, or not its socket's
+ * first. It takes a new value when events that were open there have died and must be opened again.
+ */
+struct place {
+    uint32_t cpu;
+    uint32_t index;
+    uint32_t offset;
+    atomic_uint stamp;
+};
+
+static inline unsigned stamp_core_type(unsigned stamp)
+{
+    return stamp % MAX_CORE_TYPES;
+}
+
+/* For the CPUs of a socket that has no entry in a RAPL group. */
+#define NO_SLOT UINT32_MAX
+
+struct group {
+    char *name;
+    bool system;
+    bool internal;
+    bool one_cpu_per_socket;
+    bool whole_machine; /* psys: only the first socket has an entry */
+    enum source_id source;
+    size_t event_count;
+    struct event *events;
+    unsigned core_types;   /* those that have all its events */
+    const struct pmu *pmu; /* whose cpumask places it, or NULL */
+    size_t place_count;
+    struct place *places; /* one for each of host.cpus; they never move, unlike the layout's slots */
+};
+
+/* Immutable once the sources open, but for the stamps and the generation. Groups are in the order of the schema. */
+struct plan {
+    const struct config *config;
+    struct host *host;
+    const struct hierarchy *hierarchy; /* NULL without container groups */
+    size_t group_count;
+    struct group *groups;
+    struct rapl *rapl;      /* NULL unless a group or attribution asks for it */
+    json_object *notes;     /* an array: what was logged of substitutions and omissions */
+    atomic_uint generation; /* rises after any stamp has changed */
+};
+
+static inline size_t group_column_count(const struct group *group)
+{
+    return COLUMN_FIRST_EVENT + group->event_count;
+}
+
+/* Such a group has one entry for each socket, which all the socket's places share. */
+static inline bool group_is_rapl(const struct group *group)
+{
+    return group->source == SOURCE_PERF_RAPL || group->source == SOURCE_POWERCAP;
+}

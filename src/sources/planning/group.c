@@ -1,0 +1,113 @@
+/* Builds one group of a plan, and judges whether its events can be counted together. */
+#include "planner.h"
+#include "sources/rapl/rapl.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool group_add_event(struct group *group, const struct event *event, struct error *err)
+{
+    if (group->event_count == MAX_GROUP_EVENTS)
+        return error_set(err, STATUS_UNSUPPORTED, "it has more than the limit of %d events; split it",
+                         MAX_GROUP_EVENTS);
+    struct event *events = reallocarray(group->events, group->event_count + 1, sizeof *events);
+    if (!events)
+        return error_no_memory(err);
+    group->events = events;
+    events[group->event_count++] = *event;
+    return true;
+}
+
+bool group_add_rapl(struct plan *plan, struct group *group, unsigned domains, struct error *err)
+{
+    unsigned found = rapl_choose(plan->rapl, domains, &group->source);
+    for (unsigned d = 0; d < RAPL_DOMAIN_COUNT; d++) {
+        if (!(found >> d & 1))
+            continue;
+        struct event event;
+        rapl_make_event(plan->rapl, group->source, d, rapl_names[d].event, &event);
+        if (!group_add_event(group, &event, err))
+            return false;
+    }
+    return true;
+}
+
+static const struct event *first_of_scope(const struct group *group, enum event_scope scope)
+{
+    for (size_t e = 0; e < group->event_count; e++)
+        if (group->events[e].scope == scope)
+            return &group->events[e];
+    return NULL;
+}
+
+bool group_uses_counters(const struct group *group)
+{
+    return first_of_scope(group, SCOPE_CORE) != NULL;
+}
+
+bool covers_all_cores(const struct plan *plan, unsigned core_types)
+{
+    for (unsigned type = 0; type < host_core_type_count(plan->host); type++)
+        if (!(core_types >> type & 1) && host_first_cpu(plan->host, type) >= 0)
+            return false;
+    return true;
+}
+
+static bool is_psys(const struct event *event)
+{
+    return event->rapl_domain && strcmp(event->rapl_domain, rapl_names[RAPL_PSYS].domain) == 0;
+}
+
+/* A group with an uncore or RAPL event is counted where that event's PMU says, and only there. */
+static bool settle_shared(const struct plan *plan, struct group *group, const struct event *shared, struct error *err)
+{
+    if (!group->system)
+        return error_set(err, STATUS_UNSUPPORTED,
+                         "\"%s\" counts for a whole socket, and the kernel cannot split it by cgroup; move it to a "
+                         "\"system\" group%s",
+                         shared->name, shared->rapl_domain ? ", and set \"energy\": true for joules by target" : "");
+    for (const struct event *event = group->events; event < group->events + group->event_count; event++) {
+        bool same_pmu = event->scope == SCOPE_SHARED && event->pmu == shared->pmu;
+        bool rides_along = event->scope == SCOPE_SOFTWARE && group->one_cpu_per_socket && shared->pmu;
+        if (!same_pmu && !rides_along)
+            return error_set(err, STATUS_UNSUPPORTED,
+                             "\"%s\" and \"%s\" belong to different PMUs, which cannot be read as one; give each a "
+                             "group of its own",
+                             shared->name, event->name);
+        if (is_psys(event) != is_psys(shared) && host_socket_count(plan->host) > 1)
+            return error_set(err, STATUS_UNSUPPORTED,
+                             "\"%s\" has one value for the machine, and \"%s\" one for each socket; give each a group "
+                             "of its own",
+                             (is_psys(event) ? event : shared)->name, (is_psys(event) ? shared : event)->name);
+    }
+    group->pmu = shared->pmu;
+    group->whole_machine = is_psys(shared);
+    group->one_cpu_per_socket = false;
+    return true;
+}
+
+static bool settle_core_types(struct plan *plan, struct group *group, struct error *err)
+{
+    for (const struct event *event = group->events; event < group->events + group->event_count; event++) {
+        if (!(group->core_types & event->core_types))
+            return error_set(err, STATUS_UNSUPPORTED,
+                             "\"%s\" is of another type of core than the events before it; give each type a group of "
+                             "its own, or name events without a PMU",
+                             event->name);
+        for (unsigned type = 0; type < plan->host->core_pmu_count; type++)
+            if ((group->core_types & ~event->core_types) >> type & 1)
+                plan_note(plan, LOG_LEVEL_WARNING,
+                          "the group \"%s\" is not counted on the CPUs of %s, which lack \"%s\"", group->name,
+                          plan->host->core_pmus[type]->name, event->name);
+        group->core_types &= event->core_types;
+    }
+    return true;
+}
+
+bool group_settle(struct plan *plan, struct group *group, struct error *err)
+{
+    const struct event *shared = first_of_scope(group, SCOPE_SHARED);
+    if (shared && !settle_shared(plan, group, shared, err))
+        return false;
+    return group->source == SOURCE_POWERCAP || (settle_core_types(plan, group, err) && fit_group(plan, group, err));
+}

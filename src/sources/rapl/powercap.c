@@ -1,0 +1,88 @@
+/* RAPL through powercap: a file for each die of a socket, found again by its zone's name when it is made anew. */
+#include "rapl.h"
+#include "sources/meters/meter.h"
+
+#include <sensor/base/cleanup.h>
+#include <sensor/base/parse.h>
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum {
+    UJ_PER_J = 1000000
+};
+
+uint64_t powercap_perf_units(uint64_t energy_uj)
+{
+    return (energy_uj / UJ_PER_J << 32U) + ((energy_uj % UJ_PER_J << 32U) + UJ_PER_J / 2) / UJ_PER_J;
+}
+
+static bool link_zone(struct meter *meter, const struct zone *zone, struct error *err)
+{
+    struct meter_link *link = &meter->link;
+    auto_free char *path = NULL;
+    if (asprintf(&path, POWERCAP_DIRECTORY "/%s/energy_uj", zone->directory) < 0) {
+        path = NULL;
+        return error_no_memory(err);
+    }
+    int fd = openat(meter->host->root_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0) {
+        error_set_errno(err, STATUS_FAILED, "cannot open %s/%s", meter->host->root, path);
+        cleanup_close(&fd);
+        return false;
+    }
+    link->ranges[link->count] = zone->range_uj;
+    link->marks[link->count] = status.st_ino;
+    link->paths[link->count] = steal(path);
+    link->fds[link->count++] = fd;
+    return true;
+}
+
+static bool connect_meter(struct meter *meter, struct error *err)
+{
+    struct zones zones = {0};
+    bool linked = powercap_find_zones(meter->host, &zones) || error_no_memory(err);
+    for (const struct zone *zone = zones.each; linked && zone < zones.each + zones.count; zone++)
+        if (rapl_names[zone->domain].domain == meter->event->rapl_domain && meter->link.count < MAX_METER_COUNTERS &&
+            (meter->whole_machine || zone->socket == meter->socket))
+            linked = link_zone(meter, zone, err);
+    free(zones.each);
+    if (linked && !meter->link.count && zones.obstacle.status) {
+        *err = zones.obstacle;
+        return false;
+    }
+    return linked;
+}
+
+/* Outside sysfs, as in a shared folder, a file that was removed or replaced still reads as it last did. */
+static bool read_counter(struct meter *meter, size_t i, struct error *err)
+{
+    const struct meter_link *link = &meter->link;
+    struct stat status;
+    char text[32] = "";
+    errno = ESTALE;
+    if (fstatat(meter->host->root_fd, link->paths[i], &status, 0) < 0 || status.st_ino != link->marks[i] ||
+        pread(link->fds[i], text, sizeof text - 1, 0) < 0)
+        return error_set_errno(err, STATUS_FAILED, "cannot read %s/%s", meter->host->root, link->paths[i]);
+    return parse_u64(text, &meter->sample.values[i], err) ||
+           error_set(err, STATUS_FAILED, "cannot read %s/%s: it holds no number", meter->host->root, link->paths[i]);
+}
+
+static bool read_meter(struct meter *meter, int64_t elapsed_ns, struct error *err)
+{
+    (void)elapsed_ns;
+    for (size_t i = 0; i < meter->link.count; i++)
+        if (!read_counter(meter, i, err))
+            return false;
+    return true;
+}
+
+const struct meter_driver powercap_driver = {
+    .name = "powercap",
+    .units_per_j = UJ_PER_J,
+    .connect = connect_meter,
+    .read = read_meter,
+};

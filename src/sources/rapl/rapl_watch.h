@@ -1,0 +1,13 @@
+/* Notices RAPL that appears after the start, as when its driver is loaded late in the boot. */
+#pragma once
+
+#include "sources/plan.h"
+
+/* Starts zeroed. */
+struct rapl_watch {
+    size_t seen;     /* how many zones and events could be read at the last look */
+    size_t surveyed; /* and at the last survey */
+};
+
+/* As counters_rapl_appeared(). It reads nothing of the plan's host but its root. */
+bool rapl_watch_look(struct rapl_watch *watch, const struct plan *plan);
