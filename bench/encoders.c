@@ -2,6 +2,7 @@
  */
 #include <sensor/base/clock.h>
 #include <sensor/base/log.h>
+#include <sensor/formats/column_names.h>
 #include <sensor/output/outputs.h>
 
 #include <err.h>
@@ -23,7 +24,7 @@ static struct schema *make_schema(void)
     struct schema *schema = schema_new("bench");
     struct schema_group *group = schema ? schema_add_group(schema, "core", false) : NULL;
     for (size_t i = 0; i < sizeof columns / sizeof *columns; i++) {
-        if (!group || !schema_add_column(group, columns[i], quantity_of_name(columns[i])))
+        if (!group || !schema_add_column(group, column_from_name(columns[i])))
             errx(1, "out of memory");
     }
     return schema;

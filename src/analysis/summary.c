@@ -7,6 +7,7 @@
 #include <sensor/base/log.h>
 #include <sensor/base/timestamp.h>
 #include <sensor/data/target.h>
+#include <sensor/formats/column_names.h>
 #include <sensor/recording/recording_source.h>
 
 #include <sys/param.h>
@@ -181,7 +182,7 @@ static bool is_new_energy(struct seen_energy *seen, const struct item *reading, 
         return false;
     uint64_t *word = &seen->sockets[reading->socket / 64];
     uint64_t bit = UINT64_C(1) << (reading->socket % 64);
-    bool repeated = meaning->quantity == QUANTITY_RAPL && (*word & bit);
+    bool repeated = meaning->role == ROLE_METER && (*word & bit);
     *word |= bit;
     return !repeated;
 }
@@ -189,7 +190,7 @@ static bool is_new_energy(struct seen_energy *seen, const struct item *reading, 
 static uint64_t time_enabled(const struct item *reading)
 {
     for (size_t v = 0; reading->raw_energy && v < reading->value_count; v++)
-        if (quantity_of_name(reading->values[v].column->name) == QUANTITY_TIME_ENABLED)
+        if (column_from_name(reading->values[v].column->name).role == ROLE_TIME_ENABLED)
             return (uint64_t)reading->values[v].value;
     return 0;
 }
@@ -225,7 +226,7 @@ static bool add_value(struct summary *summary, struct subject *subject, const st
     size_t slot = DOMAIN_COUNT + recorded->column->index;
     if (meaning->domain >= 0) {
         slot = (size_t)meaning->domain;
-        value = meaning->quantity == QUANTITY_RAPL ? value * UJ_PER_J : value << ENERGY_FRACTION_BITS;
+        value = meaning->role == ROLE_METER ? value * UJ_PER_J : value << ENERGY_FRACTION_BITS;
     }
     if (meaning->domain >= 0 && meaning->scope == SCOPE_MACHINE && (on_machine || reading->raw_energy)) {
         if (!subject->energy && !(subject->energy = calloc(DOMAIN_COUNT, sizeof *subject->energy)))
@@ -248,9 +249,7 @@ static bool add_value(struct summary *summary, struct subject *subject, const st
 
 static bool take_fault(struct summary *summary, struct timeline *timeline, const struct item *record, struct error *err)
 {
-    size_t domain = 0;
-    while (domain < DOMAIN_COUNT && strcmp(measure_domains[domain], record->fault.domain) != 0)
-        domain++;
+    size_t domain = domain_named(record->fault.domain);
     if (domain == DOMAIN_COUNT)
         return true;
     struct meter_state *meter = timeline_meter(timeline, record->socket, domain);
@@ -335,7 +334,7 @@ static bool finish(struct summary *summary, struct error *err)
             log_warning(
                 "%s energy was not measured for %.3f s: its joules lack that time, and its mean power leaves it "
                 "out",
-                measure_domains[d], (double)summary->tallies.uncovered_ns[d] / NS_PER_S);
+                energy_domains[d].name, (double)summary->tallies.uncovered_ns[d] / NS_PER_S);
     return true;
 }
 

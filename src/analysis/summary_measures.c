@@ -3,10 +3,9 @@
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/log.h>
+#include <sensor/formats/column_names.h>
 
 #include <string.h>
-
-const char *const measure_domains[DOMAIN_COUNT] = {"pkg", "dram", "cores", "gpu", "psys"};
 
 static void drop_items(struct measures *measures)
 {
@@ -24,25 +23,11 @@ void measures_clear(struct measures *measures)
 
 static struct meaning meaning_of(const struct recorded_column *column)
 {
-    static const char *const suffixes[SCOPE_COUNT] = {
-        [SCOPE_UNATTRIBUTED] = "_unattributed_uj", [SCOPE_IDLE] = "_idle_uj", [SCOPE_MACHINE] = "_uj"};
-    struct meaning meaning = {column, quantity_of_name(column->name), .domain = -1, .scope = SCOPE_MACHINE};
-    const char *rapl_domain = rapl_domain_of_name(column->name);
-    for (int d = 0; d < DOMAIN_COUNT; d++) {
-        if (rapl_domain && strcmp(rapl_domain, measure_domains[d]) == 0)
-            meaning.domain = d;
-        size_t length = strlen(measure_domains[d]);
-        if (strncasecmp(column->name, measure_domains[d], length))
-            continue;
-        for (enum summary_scope scope = SCOPE_UNATTRIBUTED; scope < SCOPE_COUNT; scope++) {
-            if (strcasecmp(column->name + length, suffixes[scope]) == 0) {
-                meaning.domain = d;
-                meaning.scope = scope;
-            }
-        }
-    }
-    if (meaning.domain < 0 && (meaning.quantity == QUANTITY_ENERGY_UJ || meaning.quantity == QUANTITY_RAPL))
-        meaning.quantity = QUANTITY_OTHER;
+    struct column kind = column_from_name(column->name);
+    struct meaning meaning = {column, kind.role, kind.domain == DOMAIN_NONE ? -1 : (int)kind.domain,
+                              .scope = kind.role == ROLE_IDLE_ENERGY           ? SCOPE_IDLE
+                                       : kind.role == ROLE_UNATTRIBUTED_ENERGY ? SCOPE_UNATTRIBUTED
+                                                                               : SCOPE_MACHINE};
     return meaning;
 }
 
@@ -91,17 +76,17 @@ static int compare_counters(const void *a, const void *b)
 {
     const struct meaning *first = *(struct meaning *const *)a;
     const struct meaning *second = *(struct meaning *const *)b;
-    int order = (second->quantity == QUANTITY_CPU_TIME) - (first->quantity == QUANTITY_CPU_TIME);
+    int order = (second->role == ROLE_CPU_TIME) - (first->role == ROLE_CPU_TIME);
     order = order ? order : strcmp(first->column->name, second->column->name);
     return order ? order : strcmp(first->column->group->name, second->column->group->name);
 }
 
-static bool add_measure(struct measures *measures, const char *group, const char *name, enum quantity quantity)
+static bool add_measure(struct measures *measures, const char *group, const char *name, enum role role)
 {
     char *title = NULL;
     if (asprintf(&title, "%s%s%s", group ? group : "", group ? "/" : "", name) < 0)
         return false;
-    measures->items[measures->count++] = (struct summary_measure){title, quantity};
+    measures->items[measures->count++] = (struct summary_measure){title, role};
     return true;
 }
 
@@ -113,7 +98,7 @@ bool measures_lay_out(struct measures *measures)
     if (!measures->items || !counters)
         return false;
     for (size_t d = 0; d < DOMAIN_COUNT; d++)
-        if (measures->has_domain[d] && !add_measure(measures, NULL, measure_domains[d], QUANTITY_ENERGY_UJ))
+        if (measures->has_domain[d] && !add_measure(measures, NULL, energy_domains[d].name, ROLE_ENERGY))
             return false;
     size_t count = 0;
     for (size_t i = 0; i < measures->meaning_count; i++)
@@ -124,7 +109,7 @@ bool measures_lay_out(struct measures *measures)
         const struct recorded_column *column = counters[i]->column;
         bool apart = is_counted_twice(measures, column->name);
         bool shares = !apart && i && strcmp(counters[i - 1]->column->name, column->name) == 0;
-        if (!shares && !add_measure(measures, apart ? column->group->name : NULL, column->name, counters[i]->quantity))
+        if (!shares && !add_measure(measures, apart ? column->group->name : NULL, column->name, counters[i]->role))
             return false;
         counters[i]->measure = measures->count - 1;
     }
@@ -148,7 +133,7 @@ void measures_fill(const struct measures *measures, const struct summary_value *
 static wide_sum time_running(const struct measures *measures, const struct meaning *enabled)
 {
     for (const struct meaning *m = measures->meanings; m < measures->meanings + measures->meaning_count; m++)
-        if (m->quantity == QUANTITY_TIME_RUNNING && m->column->group == enabled->column->group)
+        if (m->role == ROLE_TIME_RUNNING && m->column->group == enabled->column->group)
             return m->total;
     return enabled->total;
 }
@@ -157,7 +142,7 @@ void measures_warn(const struct measures *measures)
 {
     for (size_t i = 0; i < measures->meaning_count; i++) {
         const struct meaning *enabled = &measures->meanings[i];
-        if (enabled->quantity != QUANTITY_TIME_ENABLED || !enabled->total)
+        if (enabled->role != ROLE_TIME_ENABLED || !enabled->total)
             continue;
         double percent = 100 * (double)time_running(measures, enabled) / (double)enabled->total;
         if (percent < 99.5)

@@ -5,14 +5,13 @@
 #include <sensor/recording/recording.h>
 
 enum {
-    DOMAIN_COUNT = 5,
     /* Energy is summed in 2^-32 microjoules, which both of its units are whole multiples of. */
     ENERGY_FRACTION_BITS = 32,
 };
 
 struct meaning {
     const struct recorded_column *column; /* NULL if it has not been met */
-    enum quantity quantity;
+    enum role role;
     int domain;               /* -1 for anything but energy */
     enum summary_scope scope; /* of energy on `all` */
     bool on_machine;
@@ -30,8 +29,6 @@ struct measures {
     struct summary_measure *items;
 };
 
-extern const char *const measure_domains[DOMAIN_COUNT];
-
 void measures_clear(struct measures *measures);
 /* Notes that the column has a value. The result, NULL when memory ran out, lives until the next call. */
 struct meaning *measures_meet(struct measures *measures, const struct recorded_column *column, bool on_machine);
@@ -45,5 +42,5 @@ void measures_warn(const struct measures *measures);
 
 static inline bool meaning_is_time(const struct meaning *meaning)
 {
-    return meaning->quantity == QUANTITY_TIME_ENABLED || meaning->quantity == QUANTITY_TIME_RUNNING;
+    return meaning->role == ROLE_TIME_ENABLED || meaning->role == ROLE_TIME_RUNNING;
 }

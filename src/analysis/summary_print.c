@@ -103,7 +103,7 @@ static void add_cells(struct line *line, bool series, const struct summary_step 
     for (size_t m = 0; m < step->measure_count; m++) {
         const char *title = step->measures[m].title;
         const struct summary_value *value = &row->values[m];
-        bool energy = step->measures[m].quantity == QUANTITY_ENERGY_UJ;
+        bool energy = step->measures[m].role == ROLE_ENERGY;
         if (begin_value(line, title, energy ? "_joules" : "", value->present))
             add_decimal(line->out, value->sum, energy ? JOULE_DECIMALS : 0);
         if (energy && begin_value(line, title, "_watts", value->present && row->covered_ns))
@@ -170,11 +170,11 @@ static int key_titled(const struct summary_step *step, const char *title)
     return -1;
 }
 
-static int only_measure_of(const struct summary_step *step, enum quantity quantity)
+static int only_measure_of(const struct summary_step *step, enum role role)
 {
     int found = -1;
     for (size_t m = 0; m < step->measure_count; m++) {
-        if (step->measures[m].quantity != quantity)
+        if (step->measures[m].role != role)
             continue;
         if (found >= 0)
             return -1;
@@ -188,8 +188,8 @@ static struct layout lay_out(const struct summary_step *step)
 {
     struct layout layout = {.target_key = key_titled(step, "target"),
                             .name_key = key_titled(step, "name"),
-                            .cycles = only_measure_of(step, QUANTITY_CYCLES),
-                            .instructions = only_measure_of(step, QUANTITY_INSTRUCTIONS)};
+                            .cycles = only_measure_of(step, ROLE_CYCLES),
+                            .instructions = only_measure_of(step, ROLE_INSTRUCTIONS)};
     for (size_t k = 0; k < step->key_count; k++)
         layout.shown[k] = true;
     if (layout.target_key >= 0) {
@@ -218,7 +218,7 @@ static void add_titles(struct table *table, const struct summary_step *step, con
             table_add_column(table, step->key_titles[k], false);
     table_add_column(table, "time", true);
     for (const struct summary_measure *m = step->measures; m < step->measures + step->measure_count; m++) {
-        if (m->quantity != QUANTITY_ENERGY_UJ) {
+        if (m->role != ROLE_ENERGY) {
             table_add_column(table, m->title, true);
             continue;
         }
@@ -251,10 +251,10 @@ static void add_table_row(struct table *table, const struct summary_step *step, 
     for (size_t m = 0; m < step->measure_count; m++) {
         bool present = row->values[m].present;
         double sum = (double)row->values[m].sum;
-        if (step->measures[m].quantity == QUANTITY_ENERGY_UJ) {
+        if (step->measures[m].role == ROLE_ENERGY) {
             add_figure(table, present, human_quantity(sum / 1e6, "J"));
             add_figure(table, present && row->covered_ns, human_quantity(row->covered_ns ? watts(row, m) : 0, "W"));
-        } else if (step->measures[m].quantity == QUANTITY_CPU_TIME) {
+        } else if (step->measures[m].role == ROLE_CPU_TIME) {
             add_figure(table, present, human_duration(sum / NS_PER_S));
         } else {
             add_figure(table, present, human_count(sum));

@@ -117,7 +117,8 @@ static void add_heading(const struct top_view *view, const struct tick *tick, si
         buffer_printf(out, "  measured: %.2f W", machine_watts);
     for (size_t i = 0; i < tick->gap_count; i++)
         if (!tick->gaps[i].covered_ns)
-            buffer_printf(out, "  no reading of %s on socket %u", tick->gaps[i].domain, tick->gaps[i].socket);
+            buffer_printf(out, "  no reading of %s on socket %u", energy_domains[tick->gaps[i].domain].name,
+                          tick->gaps[i].socket);
     uint64_t uncounted = view->health->refused_targets + view->health->failing_targets;
     if (uncounted)
         buffer_printf(out, "  not counted: %" PRIu64, uncounted);

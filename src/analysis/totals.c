@@ -49,7 +49,7 @@ static void add(struct totals *totals, struct total **total, const struct report
         const struct schema_group *group = &schema->groups[row->group];
         for (size_t c = 0; c < group->column_count; c++)
             (*total)->sums[totals->first_column[row->group] + c] += row->values[c];
-        totals->multiplexed |= group->columns[0].quantity == QUANTITY_TIME_ENABLED &&
+        totals->multiplexed |= group->columns[0].role == ROLE_TIME_ENABLED &&
                                row->values[COLUMN_TIME_RUNNING] < row->values[COLUMN_TIME_ENABLED];
     }
 }
@@ -70,16 +70,14 @@ static void add_other(struct totals *totals, const struct report *report)
 
 static void add_gaps(struct totals *totals, const struct tick *tick)
 {
-    uint64_t lacking_ns[MAX_FAULTY_DOMAINS] = {0};
+    uint64_t lacking_ns[DOMAIN_COUNT] = {0};
     for (const struct energy_gap *gap = tick->gaps; gap < tick->gaps + tick->gap_count; gap++) {
-        size_t d = 0;
-        while (totals->unmeasured[d].domain && strcmp(totals->unmeasured[d].domain, gap->domain) != 0)
-            d++;
-        totals->unmeasured[d].domain = gap->domain;
+        enum domain d = gap->domain;
+        totals->faulty_domains |= 1U << d;
         lacking_ns[d] = MAX(lacking_ns[d], tick->interval_ns - MIN(tick->interval_ns, gap->covered_ns));
     }
-    for (size_t d = 0; d < MAX_FAULTY_DOMAINS; d++)
-        totals->unmeasured[d].time_ns += lacking_ns[d];
+    for (size_t d = 0; d < DOMAIN_COUNT; d++)
+        totals->unmeasured_ns[d] += lacking_ns[d];
 }
 
 static enum sink_result totals_write_tick(void *sink, const struct tick *tick, struct error *err)

@@ -41,27 +41,28 @@ static void add_line(struct table *table, const char *value, const char *what, c
     table_add(table, note);
 }
 
-static bool was_faulty(const struct totals *totals, const struct schema_column *column)
+/* "pkg", "pkg_idle" or "pkg_unattributed". */
+static struct human energy_title(const struct column *column)
 {
-    const char *name = column->quantity == QUANTITY_RAPL ? rapl_domain_of_name(column->name) : column->name;
-    for (size_t d = 0; d < MAX_FAULTY_DOMAINS && totals->unmeasured[d].domain; d++)
-        if (strncmp(name, totals->unmeasured[d].domain, strlen(totals->unmeasured[d].domain)) == 0)
-            return true;
-    return false;
+    struct human title;
+    snprintf(title.text, sizeof title.text, "%s%s", energy_domains[column->domain].name,
+             column->role == ROLE_ENERGY        ? ""
+             : column->role == ROLE_IDLE_ENERGY ? "_idle"
+                                                : "_unattributed");
+    return title;
 }
 
-static void add_energy_line(struct table *table, const struct totals *totals, const struct schema_column *column,
-                            uint64_t sum, bool machine, double seconds)
+static void add_energy_line(struct table *table, const struct totals *totals, const struct column *column, uint64_t sum,
+                            bool machine, double seconds)
 {
-    bool raw = column->quantity == QUANTITY_RAPL;
-    if (strstr(column->name, "_unattributed_") || (strstr(column->name, "_idle_") && !sum))
+    if (column->role == ROLE_UNATTRIBUTED_ENERGY || (column->role == ROLE_IDLE_ENERGY && !sum))
         return;
-    double joules = (double)sum * (raw ? J_PER_RAPL_UNIT : J_PER_UJ);
+    double joules = (double)sum * column->scale;
     char what[128];
     char note[128];
-    snprintf(what, sizeof what, "J %.*s", (int)(strlen(column->name) - (raw ? 0 : strlen("_uj"))), column->name);
+    snprintf(what, sizeof what, "J %s", column->role == ROLE_METER ? column->name : energy_title(column).text);
     snprintf(note, sizeof note, "%s, %s",
-             was_faulty(totals, column) ? "incomplete" : human_quantity(joules / seconds, "W").text,
+             totals->faulty_domains >> column->domain & 1 ? "incomplete" : human_quantity(joules / seconds, "W").text,
              machine ? "whole machine" : "estimated share");
     add_line(table, human_fixed(joules, 6).text, what, note);
 }
@@ -69,14 +70,14 @@ static void add_energy_line(struct table *table, const struct totals *totals, co
 static void add_sums(struct table *table, const struct totals *totals, const struct total *total, double seconds)
 {
     bool machine = total == totals->machine;
-    enum quantity energy = usage_has_energy(&totals->columns) ? QUANTITY_ENERGY_UJ : QUANTITY_RAPL;
+    bool attributed = usage_has_energy(&totals->columns);
     for (size_t g = 0; g < totals->schema->group_count; g++) {
         const struct schema_group *group = &totals->schema->groups[g];
         for (size_t c = 0; is_reported(group, total) && c < group->column_count; c++) {
             uint64_t sum = total->sums[totals->first_column[g] + c];
             char digits[24];
             snprintf(digits, sizeof digits, "%" PRIu64, sum);
-            if (group->columns[c].quantity == energy)
+            if (attributed ? group->columns[c].role >= ROLE_ENERGY : group->columns[c].role == ROLE_METER)
                 add_energy_line(table, totals, &group->columns[c], sum, machine, seconds);
             else if (!machine && c >= COLUMN_FIRST_EVENT)
                 add_line(table, digits, group->columns[c].name, group->scaled ? "scaled" : "");
@@ -142,9 +143,10 @@ void totals_print(const struct totals *totals, const struct job_result *result, 
     auto_free struct total **others = list_others(totals);
     if (others && *others)
         print_others(totals, others, out);
-    for (size_t d = 0; d < MAX_FAULTY_DOMAINS && totals->unmeasured[d].domain; d++)
-        fprintf(out, "\nThe %s meter was at fault for at least %.3f s, so its joules are incomplete.\n",
-                totals->unmeasured[d].domain, (double)totals->unmeasured[d].time_ns / NS_PER_S);
+    for (size_t d = 0; d < DOMAIN_COUNT; d++)
+        if (totals->faulty_domains >> d & 1)
+            fprintf(out, "\nThe %s meter was at fault for at least %.3f s, so its joules are incomplete.\n",
+                    energy_domains[d].name, (double)totals->unmeasured_ns[d] / NS_PER_S);
     if (totals->multiplexed)
         fputs("\nSome counters were multiplexed: they ran for only part of the time.\n", out);
     if (totals->incomplete || !others)
@@ -165,13 +167,12 @@ static json_object *describe_total(const struct totals *totals, const struct tot
         for (size_t c = 0; c < group->column_count; c++) {
             uint64_t sum = total->sums[totals->first_column[g] + c];
             json_set_u64(sums, group->columns[c].name, sum);
-            if (group->columns[c].quantity != QUANTITY_ENERGY_UJ)
+            if (group->columns[c].role < ROLE_ENERGY)
                 continue;
-            auto_free char *domain = strndup(group->columns[c].name, strlen(group->columns[c].name) - strlen("_uj"));
             double value = (double)sum * J_PER_UJ;
             joules = joules ? joules : json_object_new_object();
-            if (domain)
-                json_set(joules, domain, json_object_new_double_s(value, human_fixed(value, 6).text));
+            json_set(joules, energy_title(&group->columns[c]).text,
+                     json_object_new_double_s(value, human_fixed(value, 6).text));
         }
         json_set(groups, group->name, sums);
     }
@@ -198,9 +199,10 @@ json_object *totals_describe(const struct totals *totals, const struct job_resul
     for (size_t i = 0; others && others[i]; i++)
         json_append(started, describe_total(totals, others[i]));
 
-    json_object *unmeasured = totals->unmeasured[0].domain ? json_object_new_object() : NULL;
-    for (size_t d = 0; d < MAX_FAULTY_DOMAINS && totals->unmeasured[d].domain; d++)
-        json_set_u64(unmeasured, totals->unmeasured[d].domain, totals->unmeasured[d].time_ns);
+    json_object *unmeasured = totals->faulty_domains ? json_object_new_object() : NULL;
+    for (size_t d = 0; d < DOMAIN_COUNT; d++)
+        if (totals->faulty_domains >> d & 1)
+            json_set_u64(unmeasured, energy_domains[d].name, totals->unmeasured_ns[d]);
 
     json_object *json = json_object_new_object();
     json_set_u64(json, "format", TOTALS_FORMAT);

@@ -12,14 +12,23 @@
 struct usage_columns usage_columns_find(const struct schema *schema, bool system)
 {
     const struct column_ref none = {-1, -1};
-    return (struct usage_columns){{
-        [FIGURE_CPU_NS] = system ? none : schema_find_cpu_time(schema),
-        [FIGURE_CYCLES] = system ? none : schema_find_column(schema, false, QUANTITY_CYCLES, NULL),
-        [FIGURE_INSTRUCTIONS] = system ? none : schema_find_column(schema, false, QUANTITY_INSTRUCTIONS, NULL),
-        [FIGURE_CACHE_MISSES] = system ? none : schema_find_column(schema, false, QUANTITY_CACHE_MISSES, NULL),
-        [FIGURE_PKG_UJ] = schema_find_column(schema, system, QUANTITY_ENERGY_UJ, "pkg_uj"),
-        [FIGURE_DRAM_UJ] = schema_find_column(schema, system, QUANTITY_ENERGY_UJ, "dram_uj"),
-    }};
+    struct usage_columns columns = {
+        {
+            [FIGURE_CPU_NS] = system ? none : schema_find_cpu_time(schema),
+            [FIGURE_CYCLES] = system ? none : schema_find_column(schema, false, ROLE_CYCLES, DOMAIN_NONE),
+            [FIGURE_INSTRUCTIONS] = system ? none : schema_find_column(schema, false, ROLE_INSTRUCTIONS, DOMAIN_NONE),
+            [FIGURE_CACHE_MISSES] = system ? none : schema_find_column(schema, false, ROLE_CACHE_MISSES, DOMAIN_NONE),
+            [FIGURE_PKG_UJ] = schema_find_column(schema, system, ROLE_ENERGY, DOMAIN_PKG),
+            [FIGURE_DRAM_UJ] = schema_find_column(schema, system, ROLE_ENERGY, DOMAIN_DRAM),
+        },
+        false};
+    /* In different groups they may have been counted for different times. */
+    struct column_ref cycles = columns.of[FIGURE_CYCLES];
+    struct column_ref instructions = columns.of[FIGURE_INSTRUCTIONS];
+    columns.has_ipc =
+        cycles.group >= 0 && cycles.group == instructions.group &&
+        schema_column(schema, cycles)->excluded_modes == schema_column(schema, instructions)->excluded_modes;
+    return columns;
 }
 
 bool usage_has(const struct usage_columns *columns, enum figure figure)
@@ -29,9 +38,7 @@ bool usage_has(const struct usage_columns *columns, enum figure figure)
 
 bool usage_has_ipc(const struct usage_columns *columns)
 {
-    /* In different groups they may have been counted for different times. */
-    return usage_has(columns, FIGURE_CYCLES) &&
-           columns->of[FIGURE_CYCLES].group == columns->of[FIGURE_INSTRUCTIONS].group;
+    return columns->has_ipc;
 }
 
 bool usage_has_energy(const struct usage_columns *columns)
@@ -60,11 +67,11 @@ double usage_joules(const struct usage *usage)
 
 double usage_watts(const struct usage_columns *columns, const struct tick *tick, const struct report *report)
 {
-    static const char *const domains[FIGURE_COUNT] = {[FIGURE_PKG_UJ] = "pkg", [FIGURE_DRAM_UJ] = "dram"};
+    static const enum domain domains[FIGURE_COUNT] = {[FIGURE_PKG_UJ] = DOMAIN_PKG, [FIGURE_DRAM_UJ] = DOMAIN_DRAM};
     double watts = 0;
     for (enum figure f = FIGURE_PKG_UJ; f <= FIGURE_DRAM_UJ; f++) {
         for (size_t i = 0; usage_has(columns, f) && i < tick->gap_count; i++)
-            if (!tick->gaps[i].covered_ns && strcmp(tick->gaps[i].domain, domains[f]) == 0)
+            if (!tick->gaps[i].covered_ns && tick->gaps[i].domain == domains[f])
                 return NAN;
         report_for_each_row (tick->schema, report, row) {
             if (columns->of[f].group != row->group)

@@ -40,6 +40,12 @@ json_object *json_new_text(const char *text)
     return printable ? json_object_new_string(printable) : NULL;
 }
 
+const char *json_text(json_object *object, const char *key)
+{
+    const char *text = json_object_get_string(json_object_object_get(object, key));
+    return text ? text : "";
+}
+
 size_t json_tree_bytes(const char *text, size_t size)
 {
     size_t bytes = 3 * size; /* a string, and the buffer that it grows in */

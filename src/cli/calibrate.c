@@ -81,7 +81,7 @@ static bool check_meters(struct calibration *c, bool last, struct error *err)
 {
     const struct meter_fault *fault = NULL;
     return !counters_end_tick(c->counters, &(struct tick_bounds){.last = last}, &fault) ||
-           error_set(err, STATUS_FAILED, "cannot calibrate: the %s meter of socket %u: %s", fault->gap.domain,
+           error_set(err, STATUS_FAILED, "cannot calibrate: the %s meter of socket %u: %s", fault->name,
                      fault->gap.socket, fault->problem.message);
 }
 
@@ -120,7 +120,7 @@ static void print_idle_watts(const struct calibration *c)
     size_t count = counters_energy_inputs(c->counters, &inputs);
     printf("{\"idle_watts\": {");
     for (size_t d = 0; d < count; d++) {
-        printf("%s\"%s\": [", d ? ", " : "", inputs[d].domain);
+        printf("%s\"%s\": [", d ? ", " : "", energy_domains[inputs[d].domain].name);
         const char *separator = "";
         for (const struct slot *slot = c->layout->slots; slot < c->layout->slots + c->layout->slot_count; slot++) {
             if (slot->group != inputs[d].measured.group || !c->reading.present[slot->index])

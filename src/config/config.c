@@ -77,11 +77,8 @@ static void free_lists(struct config *config)
         strings_clear(&config->groups[i].events);
     }
     free(config->groups);
-    for (size_t i = 0; i < config->idle_count; i++) {
-        free(config->idle[i].domain);
-        free(config->idle[i].power_uw);
-    }
-    free(config->idle);
+    for (enum domain d = 0; d < DOMAIN_COUNT; d++)
+        free(config->idle[d].power_uw);
     for (size_t i = 0; i < config->output_count; i++) {
         struct output_config *output = &config->outputs[i];
         free(output->label);

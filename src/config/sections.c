@@ -49,8 +49,9 @@ static bool read_watts(json_object *value, uint64_t *power_uw, struct error *err
     return true;
 }
 
-static bool read_idle_power(json_object *value, struct idle_power *idle, struct error *err)
+static bool read_idle_power(json_object *value, void *destination, struct error *err)
 {
+    struct idle_power *idle = destination;
     idle->by_socket = json_object_is_type(value, json_type_array);
     idle->count = idle->by_socket ? json_object_array_length(value) : 1;
     if (!idle->count || idle->count > MAX_SOCKETS)
@@ -66,28 +67,13 @@ static bool read_idle_power(json_object *value, struct idle_power *idle, struct 
 
 bool read_idle_watts(json_object *value, void *destination, struct error *err)
 {
-    static const struct field domains[] = {
-        {"pkg", NULL, field_json, 0 * sizeof(json_object *)},   {"dram", NULL, field_json, 1 * sizeof(json_object *)},
-        {"cores", NULL, field_json, 2 * sizeof(json_object *)}, {"gpu", NULL, field_json, 3 * sizeof(json_object *)},
-        {"psys", NULL, field_json, 4 * sizeof(json_object *)},
-    };
     struct config *config = destination;
-    json_object *watts[COUNT_OF(domains)] = {0};
+    struct field fields[DOMAIN_COUNT];
+    for (enum domain d = 0; d < DOMAIN_COUNT; d++)
+        fields[d] = (struct field){energy_domains[d].name, NULL, read_idle_power, d * sizeof *config->idle};
     if (!json_object_is_type(value, json_type_object))
         return field_refuse(value, "watts by domain, such as {\"pkg\": 21.5}", err);
-    if (!fields_read(value, domains, COUNT_OF(domains), (void *)watts, err))
-        return false;
-    config->idle = calloc(COUNT_OF(domains), sizeof *config->idle);
-    if (!config->idle)
-        return error_no_memory(err);
-    for (size_t i = 0; i < COUNT_OF(domains); i++) {
-        if (!watts[i])
-            continue;
-        struct idle_power *idle = &config->idle[config->idle_count++];
-        if (!default_to(&idle->domain, domains[i].key, err) || !read_idle_power(watts[i], idle, err))
-            return error_wrap(err, "%s", domains[i].key);
-    }
-    return true;
+    return fields_read(value, fields, DOMAIN_COUNT, config->idle, err);
 }
 
 /* A section that may also be just true or false. */

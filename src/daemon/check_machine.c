@@ -108,7 +108,7 @@ static void explain_failure(struct check_report *report, const struct config *co
             error_wrap(&err, "group \"%s\"", group->name);
             bool is_first = strcmp(err.message, first->message) == 0;
             told |= is_first;
-            if (rapl_domain_of_name(name) && !is_first) /* a run may just leave that domain out */
+            if (domain_of_event(name) != DOMAIN_NONE && !is_first) /* a run may just leave that domain out */
                 report_add(report, "event", VERDICT_WARNING, "%s", err.message);
             else
                 report_failure(report, "event", &err);
@@ -204,7 +204,7 @@ static void check_meters(struct check_report *report, struct counters *counters)
     const struct meter_fault *faults = NULL;
     size_t count = counters_try_meters(counters, &faults);
     for (size_t i = 0; i < count; i++)
-        report_add(report, "meter", VERDICT_WARNING, "%s of socket %u: %s", faults[i].gap.domain, faults[i].gap.socket,
+        report_add(report, "meter", VERDICT_WARNING, "%s of socket %u: %s", faults[i].name, faults[i].gap.socket,
                    faults[i].problem.message);
 }
 

@@ -23,6 +23,7 @@ json_object *run_record_new(const struct run_facts *facts)
         json_set(record, "cgroups", cgroups);
     }
     json_set(record, "counters", counters_describe(facts->counters));
+    json_set(record, "columns", schema_describe(counters_schema(facts->counters)));
     json_set(record, "energy", sampler_describe_energy(facts->sampler));
     json_set(record, "config", config_describe(facts->config));
     /* Its arguments may hold secrets. */

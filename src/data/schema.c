@@ -1,10 +1,10 @@
 /* Builds and frees schemas. */
 #include <sensor/data/schema.h>
 
+#include <sensor/base/json.h>
 #include <sensor/base/text.h>
 
 #include <stdlib.h>
-#include <string.h>
 
 struct schema *schema_new(const char *sensor)
 {
@@ -29,17 +29,22 @@ struct schema_group *schema_add_group(struct schema *schema, const char *name, b
     return groups[schema->group_count].name ? &groups[schema->group_count++] : NULL;
 }
 
-bool schema_add_column(struct schema_group *group, const char *name, enum quantity quantity)
+bool schema_add_column(struct schema_group *group, struct column column)
 {
-    struct schema_column *columns = reallocarray(group->columns, group->column_count + 1, sizeof *columns);
+    struct column *columns = reallocarray(group->columns, group->column_count + 1, sizeof *columns);
     if (!columns)
         return false;
     group->columns = columns;
-    columns[group->column_count] = (struct schema_column){.name = text_printable(name), .quantity = quantity};
-    if (!columns[group->column_count].name)
-        return false;
-    group->column_count++;
-    return true;
+    column.name = text_printable(column.name);
+    if (column.name)
+        columns[group->column_count++] = column;
+    return column.name != NULL;
+}
+
+bool schema_add_times(struct schema_group *group)
+{
+    return schema_add_column(group, column_new("time_enabled", ROLE_TIME_ENABLED, DOMAIN_NONE)) &&
+           schema_add_column(group, column_new("time_running", ROLE_TIME_RUNNING, DOMAIN_NONE));
 }
 
 struct schema *schema_ref(struct schema *schema)
@@ -54,7 +59,7 @@ void schema_unref(struct schema *schema)
         return;
     for (size_t g = 0; g < schema->group_count; g++) {
         for (size_t c = 0; c < schema->groups[g].column_count; c++)
-            free(schema->groups[g].columns[c].name);
+            free((char *)schema->groups[g].columns[c].name);
         free(schema->groups[g].columns);
         free(schema->groups[g].name);
     }
@@ -63,28 +68,38 @@ void schema_unref(struct schema *schema)
     free(schema);
 }
 
-int schema_find_quantity(const struct schema_group *group, enum quantity quantity)
+json_object *schema_describe(const struct schema *schema)
 {
-    for (size_t c = 0; c < group->column_count; c++)
-        if (group->columns[c].quantity == quantity)
-            return (int)c;
-    return -1;
+    json_object *columns = json_object_new_array();
+    for (const struct schema_group *group = schema->groups; group < schema->groups + schema->group_count; group++) {
+        for (size_t c = 0; !group->internal && c < group->column_count; c++) {
+            json_object *column = column_describe(&group->columns[c]);
+            json_set_text(column, "group", group->name);
+            json_set_text(column, "scope", group->system ? "system" : "container");
+            json_append(columns, column);
+        }
+    }
+    return columns;
 }
 
-struct column_ref schema_find_column(const struct schema *schema, bool system, enum quantity quantity, const char *name)
+struct column_ref schema_find_column(const struct schema *schema, bool system, enum role role, enum domain domain)
 {
+    struct column_ref found = {-1, -1};
     for (size_t g = 0; g < schema->group_count; g++) {
         const struct schema_group *group = &schema->groups[g];
-        for (size_t c = 0; !group->internal && group->system == system && c < group->column_count; c++)
-            if (group->columns[c].quantity == quantity && (!name || strcmp(group->columns[c].name, name) == 0))
-                return (struct column_ref){(int)g, (int)c};
+        for (size_t c = 0; !group->internal && group->system == system && c < group->column_count; c++) {
+            const struct column *column = &group->columns[c];
+            if (column->role == role && column->domain == domain &&
+                (found.group < 0 || (schema_column(schema, found)->excluded_modes && !column->excluded_modes)))
+                found = (struct column_ref){(int)g, (int)c};
+        }
     }
-    return (struct column_ref){-1, -1};
+    return found;
 }
 
 struct column_ref schema_find_cpu_time(const struct schema *schema)
 {
-    struct column_ref clock = schema_find_column(schema, false, QUANTITY_CPU_TIME, NULL);
+    struct column_ref clock = schema_find_column(schema, false, ROLE_CPU_TIME, DOMAIN_NONE);
     /* A cgroup's counters are enabled while it runs, so their enabled time is its CPU time too. */
-    return clock.group >= 0 ? clock : schema_find_column(schema, false, QUANTITY_TIME_ENABLED, NULL);
+    return clock.group >= 0 ? clock : schema_find_column(schema, false, ROLE_TIME_ENABLED, DOMAIN_NONE);
 }

@@ -46,11 +46,11 @@ void tick_set_gaps(struct tick *tick, const struct energy_gap *gaps, size_t coun
         tick->gaps = memcpy(tick->words + tick->word_count, gaps, count * sizeof *gaps);
 }
 
-const struct energy_gap *energy_gap_find(const struct energy_gap *gaps, size_t count, const char *domain,
+const struct energy_gap *energy_gap_find(const struct energy_gap *gaps, size_t count, enum domain domain,
                                          unsigned socket)
 {
     for (size_t i = 0; i < count; i++)
-        if (gaps[i].socket == socket && strcmp(gaps[i].domain, domain) == 0)
+        if (gaps[i].socket == socket && gaps[i].domain == domain)
             return &gaps[i];
     return NULL;
 }

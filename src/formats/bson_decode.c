@@ -5,6 +5,7 @@
 #include <sensor/base/json.h>
 #include <sensor/base/parse.h>
 #include <sensor/base/text.h>
+#include <sensor/formats/column_names.h>
 
 #include <json-c/json_tokener.h>
 #include <string.h>
@@ -98,9 +99,9 @@ static bool replace_columns(struct tick_builder *builder, size_t index, bson_ite
             return error_set(err, STATUS_INVALID, "\"%s\" is not the name of an event", bson_iter_key(&each));
     schema_unref(steal(builder->schema));
     while (group->column_count)
-        free(group->columns[--group->column_count].name);
+        free((char *)group->columns[--group->column_count].name);
     while (bson_iter_next(&values))
-        if (!schema_add_column(group, bson_iter_key(&values), quantity_of_name(bson_iter_key(&values))))
+        if (!schema_add_column(group, column_from_name(bson_iter_key(&values))))
             return error_no_memory(err);
     return true;
 }
@@ -225,7 +226,7 @@ static struct schema *copy_schema(const struct schema *draft)
         if (group)
             group->internal = !from->column_count;
         for (size_t c = 0; copied && c < from->column_count; c++)
-            copied = schema_add_column(group, from->columns[c].name, from->columns[c].quantity);
+            copied = schema_add_column(group, from->columns[c]);
     }
     if (copied)
         return schema;

@@ -23,7 +23,7 @@ struct csv_encoder {
 
 static int compare_columns(const void *a, const void *b, void *columns)
 {
-    const struct schema_column *column = columns;
+    const struct column *column = columns;
     return strcmp(column[*(const size_t *)a].name, column[*(const size_t *)b].name);
 }
 

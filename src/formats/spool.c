@@ -1,6 +1,8 @@
 /* Numbers are 64 bits in the machine's byte order, and strings end in a NUL. */
 #include <sensor/formats/spool.h>
 
+#include <sensor/formats/column_names.h>
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -63,6 +65,23 @@ static bool finish(struct reader *in)
     return !in->failure;
 }
 
+/* The format's number for a role. Its energy has no domain, which a column's name gives. */
+static const uint8_t role_codes[ROLE_COUNT] = {
+    [ROLE_TIME_ENABLED] = 1, [ROLE_TIME_RUNNING] = 2,        [ROLE_CPU_TIME] = 3, [ROLE_CYCLES] = 4,
+    [ROLE_INSTRUCTIONS] = 5, [ROLE_CACHE_MISSES] = 6,        [ROLE_METER] = 7,    [ROLE_ENERGY] = 8,
+    [ROLE_IDLE_ENERGY] = 8,  [ROLE_UNATTRIBUTED_ENERGY] = 8,
+};
+
+static struct column take_column(struct reader *in)
+{
+    const char *name = take_string(in);
+    uint64_t code = take_number(in, role_codes[ROLE_ENERGY]);
+    enum role role = ROLE_NONE;
+    while (role_codes[role] != code)
+        role++;
+    return role >= ROLE_METER ? column_from_name(name) : column_new(name, role, DOMAIN_NONE);
+}
+
 static void add_schema(struct buffer *out, const struct schema *schema)
 {
     add_string(out, schema->sensor);
@@ -76,7 +95,7 @@ static void add_schema(struct buffer *out, const struct schema *schema)
         add_number(out, group->column_count);
         for (size_t c = 0; c < group->column_count; c++) {
             add_string(out, group->columns[c].name);
-            add_number(out, group->columns[c].quantity);
+            add_number(out, role_codes[group->columns[c].role]);
         }
     }
 }
@@ -92,10 +111,8 @@ static struct schema *take_schema(struct reader *in)
             break;
         group->internal = take_number(in, true);
         group->scaled = take_number(in, true);
-        for (uint64_t columns = take_number(in, in->left); columns && !in->failure; columns--) {
-            name = take_string(in);
-            expect(in, schema_add_column(group, name, (enum quantity)take_number(in, QUANTITY_ENERGY_UJ)), ENOMEM);
-        }
+        for (uint64_t columns = take_number(in, in->left); columns && !in->failure; columns--)
+            expect(in, schema_add_column(group, take_column(in)), ENOMEM);
     }
     return schema;
 }

@@ -3,6 +3,7 @@
 
 #include <sensor/base/cleanup.h>
 #include <sensor/data/schema.h>
+#include <sensor/formats/column_names.h>
 
 enum key_column {
     KEY_TIMESTAMP,
@@ -206,7 +207,7 @@ static void leave_out_remarks(struct source *source)
     struct csv_reader *csv = source->state;
     for (size_t cell = 0; cell < csv->width; cell++) {
         const struct recorded_column *column = csv->columns[cell];
-        if (!column || quantity_of_name(column->name) != QUANTITY_OTHER || isdigit((unsigned char)*csv->cells[cell]))
+        if (!column || column_from_name(column->name).role != ROLE_NONE || isdigit((unsigned char)*csv->cells[cell]))
             continue;
         char message[160];
         snprintf(message, sizeof message, "left out the column \"%.80s\", which has no count here", column->name);

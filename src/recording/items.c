@@ -5,6 +5,7 @@
 #include <sensor/base/log.h>
 #include <sensor/base/text.h>
 #include <sensor/data/schema.h>
+#include <sensor/formats/column_names.h>
 
 static void free_group(void **group)
 {
@@ -113,9 +114,9 @@ void item_free(struct item *item)
 
 void note_energy_column(bool *attributed, bool *raw_energy, const char *name)
 {
-    enum quantity quantity = quantity_of_name(name);
-    *attributed |= quantity == QUANTITY_ENERGY_UJ;
-    *raw_energy |= quantity == QUANTITY_RAPL;
+    enum role role = column_from_name(name).role;
+    *attributed |= role >= ROLE_ENERGY;
+    *raw_energy |= role == ROLE_METER;
 }
 
 void source_warn(const struct source *source, const char *message)

@@ -13,9 +13,6 @@
 #define UJ_PER_J 1000000U
 #define RAPL_UNIT_BITS 32U
 
-enum {
-    MAX_DOMAINS = 5
-};
 enum total_column {
     MEASURED,
     IDLE,
@@ -27,16 +24,16 @@ struct socket_energy {
     uint16_t id;
     uint32_t lowest_cpu;
     bool measured; /* in this tick, in some domain; the others hold 0 */
-    uint64_t total_uj[MAX_DOMAINS][TOTAL_COLUMNS];
-    uint32_t fraction[MAX_DOMAINS];               /* of a microjoule, carried from tick to tick */
-    __uint128_t unmeasured_activity[MAX_DOMAINS]; /* of the ticks since the domain's last reading */
+    uint64_t total_uj[DOMAIN_COUNT][TOTAL_COLUMNS];
+    uint32_t fraction[DOMAIN_COUNT];               /* of a microjoule, carried from tick to tick */
+    __uint128_t unmeasured_activity[DOMAIN_COUNT]; /* of the ticks since the domain's last reading */
 };
 
 struct energy {
     struct energy_setup setup;
     size_t target_group;
     size_t total_group;
-    const struct idle_power *idle[MAX_DOMAINS];
+    const struct idle_power *idle[DOMAIN_COUNT];
     struct socket_energy *sockets; /* by id */
     size_t socket_count;
     size_t target_count;
@@ -46,15 +43,14 @@ struct energy {
 
 static bool add_group(struct energy *energy, bool system, size_t *index)
 {
-    static const char *const parts[TOTAL_COLUMNS] = {"", "_idle", "_unattributed"};
+    static const enum role parts[TOTAL_COLUMNS] = {ROLE_ENERGY, ROLE_IDLE_ENERGY, ROLE_UNATTRIBUTED_ENERGY};
     *index = energy->setup.schema->group_count;
     struct schema_group *group =
         schema_add_group(energy->setup.schema, system ? GROUP_ENERGY_TOTAL : GROUP_ENERGY, system);
     for (size_t d = 0; group && d < energy->setup.input_count; d++) {
         for (size_t part = 0; part < (system ? TOTAL_COLUMNS : 1); part++) {
             char name[64];
-            snprintf(name, sizeof name, "%s%s_uj", energy->setup.inputs[d].domain, parts[part]);
-            if (!schema_add_column(group, name, QUANTITY_ENERGY_UJ))
+            if (!schema_add_column(group, column_of_energy(name, parts[part], energy->setup.inputs[d].domain)))
                 return false;
         }
     }
@@ -72,7 +68,7 @@ static struct socket_energy *socket_of(struct energy *energy, uint16_t id)
         memmove(socket + 1, socket, (energy->socket_count++ - at) * sizeof *socket);
         *socket = (struct socket_energy){.id = id, .lowest_cpu = UINT32_MAX};
         /* Rounds to the nearest, so that whole microjoules from powercap come back from RAPL's unit as they were. */
-        for (size_t d = 0; d < MAX_DOMAINS; d++)
+        for (size_t d = 0; d < DOMAIN_COUNT; d++)
             socket->fraction[d] = 1U << (RAPL_UNIT_BITS - 1);
     }
     return socket;
@@ -81,17 +77,13 @@ static struct socket_energy *socket_of(struct energy *energy, uint16_t id)
 static bool match_idle_power(struct energy *energy, struct error *err)
 {
     const struct config *config = energy->setup.config;
-    for (size_t i = 0; i < config->idle_count; i++) {
-        const struct idle_power *idle = &config->idle[i];
-        size_t d = 0;
-        while (d < energy->setup.input_count && strcmp(energy->setup.inputs[d].domain, idle->domain) != 0)
-            d++;
-        if (d == energy->setup.input_count)
-            continue;
+    for (size_t d = 0; d < energy->setup.input_count; d++) {
+        enum domain domain = energy->setup.inputs[d].domain;
+        const struct idle_power *idle = &config->idle[domain];
         if (idle->by_socket && idle->count != energy->socket_count)
             return error_set(err, STATUS_UNSUPPORTED,
                              "idle_watts.%s lists %zu sockets, and this machine has %zu; run `sensor calibrate` on it",
-                             idle->domain, idle->count, energy->socket_count);
+                             energy_domains[domain].name, idle->count, energy->socket_count);
         energy->idle[d] = idle;
     }
     return true;
@@ -185,7 +177,7 @@ static const struct slot *find_slots(const struct layout *layout, int group, uin
 static uint64_t idle_uw(const struct energy *energy, size_t domain, size_t socket)
 {
     const struct idle_power *idle = energy->idle[domain];
-    if (!idle)
+    if (!idle->count)
         return 0;
     if (idle->by_socket)
         return socket < idle->count ? idle->power_uw[socket] : 0;
@@ -296,7 +288,7 @@ json_object *energy_describe(const struct energy *energy)
         json_object *domain = json_object_new_object();
         json_set_text(domain, "basis", energy->setup.inputs[d].basis);
         json_set(domain, "idle_uw_by_socket", idle);
-        json_set(domains, energy->setup.inputs[d].domain, domain);
+        json_set(domains, energy_domains[energy->setup.inputs[d].domain].name, domain);
     }
     json_object *description = json_object_new_object();
     json_set(description, "estimated", json_object_new_boolean(true));

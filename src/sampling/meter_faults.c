@@ -14,7 +14,7 @@ enum {
 static void record(const struct sampler_setup *setup, const struct meter_fault *fault, int64_t timestamp_ms)
 {
     json_object *fields = json_object_new_object();
-    json_set_text(fields, "domain", fault->gap.domain);
+    json_set_text(fields, "domain", fault->name);
     json_set_u64(fields, "socket", fault->gap.socket);
     json_set_text(fields, "source", fault->source);
     json_set_text(fields, "cause", fault->cause);
@@ -29,14 +29,14 @@ static void log_fault(struct meter_faults *faults, const struct meter_fault *fau
 {
     const struct energy_gap *gap = &fault->gap;
     if (fault->begins)
-        log_limited(&faults->log, LOG_BURST, LOG_LEVEL_WARNING, "the %s meter of socket %u: %s; %s", gap->domain,
+        log_limited(&faults->log, LOG_BURST, LOG_LEVEL_WARNING, "the %s meter of socket %u: %s; %s", fault->name,
                     gap->socket, fault->problem.message,
                     strcmp(fault->cause, FAULT_FROZEN) == 0 ? "a virtual machine or the firmware may have turned it off"
                     : fault->ongoing                        ? "it is tried again at each tick"
                                                             : "that energy is left out");
     else if (!fault->ongoing)
         log_limited(&faults->log, LOG_BURST, LOG_LEVEL_INFO, "the %s meter of socket %u works again, after %.3f s",
-                    gap->domain, gap->socket, (double)(tick->to_ms - fault->from_ms) / MS_PER_S);
+                    fault->name, gap->socket, (double)(tick->to_ms - fault->from_ms) / MS_PER_S);
 }
 
 void meter_faults_tell(struct meter_faults *faults, const struct sampler_setup *setup, const struct tick_bounds *tick)
@@ -54,7 +54,7 @@ void meter_faults_tell(struct meter_faults *faults, const struct sampler_setup *
         log_fault(faults, fault, tick);
         if (fault->begins || !fault->ongoing || fault->gap.covered_ns || repeats)
             record(setup, fault, tick->to_ms);
-        if (!fault->whole && fault->of_energy && (fault->attributed || !attributes))
+        if (!fault->whole && fault->gap.domain != DOMAIN_NONE && (fault->attributed || !attributes))
             buffer_add(&faults->gaps, &fault->gap, sizeof fault->gap);
     }
 }

@@ -134,13 +134,18 @@ static bool open_sources(struct counters *counters, struct error *err)
 static bool add_schema_group(struct schema *schema, const struct group *group)
 {
     struct schema_group *added = schema_add_group(schema, group->name, group->system);
-    if (!added || !schema_add_column(added, "time_enabled", QUANTITY_TIME_ENABLED) ||
-        !schema_add_column(added, "time_running", QUANTITY_TIME_RUNNING))
+    if (!added || !schema_add_times(added))
         return false;
     added->internal = group->internal;
-    for (size_t e = 0; e < group->event_count; e++)
-        if (!schema_add_column(added, group->events[e].name, group->events[e].quantity))
+    for (const struct event *event = group->events; event < group->events + group->event_count; event++) {
+        struct column column = column_new(event->name, event->role, event->domain);
+        column.excluded_modes = event->excluded_modes;
+        column.scale = event->scale;
+        if (event->unit[0])
+            memcpy(column.unit, event->unit, sizeof column.unit);
+        if (!schema_add_column(added, column))
             return false;
+    }
     return true;
 }
 

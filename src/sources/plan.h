@@ -26,12 +26,13 @@ enum event_scope {
 
 struct event {
     char name[256]; /* as typed */
-    enum quantity quantity;
+    enum role role;
+    unsigned excluded_modes;
     enum event_scope scope;
     unsigned core_types;                          /* a bit for each core type that has it */
     struct perf_event_attr attrs[MAX_CORE_TYPES]; /* by core type; what to count, but not how to read it */
     const struct pmu *pmu;                        /* of a shared event, else NULL */
-    const char *rapl_domain;                      /* or NULL */
+    enum domain domain;                           /* DOMAIN_NONE for all but RAPL */
     const char *resolver;                         /* "libpfm4", "sysfs", "raw", "generic" or "powercap" */
     char counted_as[256];                         /* the equivalent that stands in for the name, or "" */
     char unit[32];                                /* or "" */

@@ -192,8 +192,8 @@ def test_no_memory_or_descriptor_is_left_at_exit(cgroup, tmp_path, listener, mon
 def test_without_a_config_it_records_this_machine_to_csv(cli, cgroup, tmp_path):
     busy = cgroup.make("system.slice/busy.service")
     busy.start_burn()
-    cli("--duration", "2s")
+    log = cli("--duration", "2s").stderr
 
     target = f"/{cgroup.path.name}{busy.target}"
     mine = [r for r in read_csv(tmp_path / "sensor-data", complete=True) if r.target == target]
-    assert sum(report.total("time_running", "core") for report in mine) > 0
+    assert sum(report.total("time_running", "core") for report in mine) > 0, log

@@ -18,10 +18,9 @@ struct made_layout {
 static inline size_t made_group(struct schema *schema, const char *name, bool system, size_t event_count)
 {
     struct schema_group *group = schema_add_group(schema, name, system);
-    schema_add_column(group, "time_enabled", QUANTITY_TIME_ENABLED);
-    schema_add_column(group, "time_running", QUANTITY_TIME_RUNNING);
+    schema_add_times(group);
     for (size_t e = 0; e < event_count; e++)
-        schema_add_column(group, (char[]){(char)('a' + e), '\0'}, QUANTITY_OTHER);
+        schema_add_column(group, column_new((char[]){(char)('a' + e), '\0'}, ROLE_NONE, DOMAIN_NONE));
     return schema->group_count - 1;
 }
 

@@ -13,12 +13,11 @@ static inline struct schema *make_schema(const char *sensor, size_t event_count)
     struct schema *schema = schema_new(sensor);
     for (size_t g = 0; g < 2; g++) {
         struct schema_group *group = schema_add_group(schema, g ? "second.group" : "core", false);
-        schema_add_column(group, "time_enabled", QUANTITY_TIME_ENABLED);
-        schema_add_column(group, "time_running", QUANTITY_TIME_RUNNING);
+        schema_add_times(group);
         for (size_t e = 0; e < event_count + g; e++) {
             char name[32];
             snprintf(name, sizeof name, "event.%zu", e);
-            schema_add_column(group, name, QUANTITY_OTHER);
+            schema_add_column(group, column_new(name, ROLE_NONE, DOMAIN_NONE));
         }
     }
     return schema;

@@ -39,8 +39,8 @@ enum {
 };
 
 struct summary_measure {
-    const char *title;      /* an energy domain, an event, or GROUP/EVENT where two groups count the event */
-    enum quantity quantity; /* QUANTITY_ENERGY_UJ for a domain */
+    const char *title; /* an energy domain, an event, or GROUP/EVENT where two groups count the event */
+    enum role role;    /* ROLE_ENERGY for a domain */
 };
 
 struct summary_value {

@@ -12,16 +12,6 @@ struct total {
     uint64_t sums[]; /* one for each column of each group */
 };
 
-enum {
-    MAX_FAULTY_DOMAINS = 5
-};
-
-/* The time for which a domain's meter, on one socket or another, gave no reading of its own. */
-struct unmeasured {
-    const char *domain; /* NULL for none */
-    uint64_t time_ns;
-};
-
 /* Starts zeroed but for `job_path`. */
 struct totals {
     const char *job_path;
@@ -36,7 +26,8 @@ struct totals {
     bool incomplete;  /* there were too many others, or too little memory */
     bool multiplexed;
     uint64_t sampled_ns; /* what the ticks cover: a little more than the command's own time */
-    struct unmeasured unmeasured[MAX_FAULTY_DOMAINS];
+    unsigned faulty_domains;
+    uint64_t unmeasured_ns[DOMAIN_COUNT]; /* in which a meter, on one socket or another, gave no reading */
 };
 
 /* Its context is the totals, which may be read once the outputs have stopped. */

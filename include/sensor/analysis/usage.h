@@ -16,6 +16,7 @@ enum figure {
 /* Where each figure is in the reports of cgroups, or of `all`, which has only the energy figures. */
 struct usage_columns {
     struct column_ref of[FIGURE_COUNT];
+    bool has_ipc;
 };
 
 struct usage {

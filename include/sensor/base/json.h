@@ -12,6 +12,8 @@ void json_set_u64(json_object *object, const char *key, uint64_t value);
 void json_append(json_object *array, json_object *value);
 /* A printable string, or NULL for NULL. */
 json_object *json_new_text(const char *text);
+/* The member as text, which lives as long as the object; "" if there is none. `object` may be any value, or NULL. */
+const char *json_text(json_object *object, const char *key);
 
 /*
  * At least the memory that json-c takes to parse the text. An empty object costs 250 times its text, so the size of

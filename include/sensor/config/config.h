@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sensor/config/fields.h>
+#include <sensor/data/domain.h>
 #include <sensor/data/metadata.h>
 
 #include <stdatomic.h>
@@ -97,9 +98,8 @@ struct http_config {
 
 /* One member of idle_watts, such as "pkg": 21.5 for the node, or "pkg": [10.5, 11] by socket. */
 struct idle_power {
-    char *domain; /* pkg, dram, cores, gpu or psys */
     bool by_socket;
-    size_t count;
+    size_t count; /* 0 if it is not set */
     uint64_t *power_uw;
 };
 
@@ -138,9 +138,8 @@ struct config {
     bool omit_idle_cpus;    /* omit_idle_cpus: false */
     bool sum_per_socket;    /* sum_per_socket: false */
 
-    enum energy_mode energy; /* energy */
-    size_t idle_count;
-    struct idle_power *idle; /* idle_watts */
+    enum energy_mode energy;              /* energy */
+    struct idle_power idle[DOMAIN_COUNT]; /* idle_watts */
 
     /* These change on reload. */
     struct rule_set *rules;            /* rules, rules_directory, builtin_rules */

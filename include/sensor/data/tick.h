@@ -21,7 +21,7 @@ struct report {
 
 /* A domain of one socket whose energy in a tick does not cover just that tick's time. */
 struct energy_gap {
-    const char *domain; /* static */
+    enum domain domain;
     unsigned socket;
     uint64_t covered_ns; /* 0 without a reading; more than the tick's interval when a reading comes late */
 };
@@ -60,7 +60,7 @@ void tick_unref(struct tick *tick);
 void tick_prefetch_names(const struct tick *tick, const struct report *report, bool json);
 
 /* The gap of this domain and socket, or NULL. */
-const struct energy_gap *energy_gap_find(const struct energy_gap *gaps, size_t count, const char *domain,
+const struct energy_gap *energy_gap_find(const struct energy_gap *gaps, size_t count, enum domain domain,
                                          unsigned socket);
 
 static inline size_t gap_words(size_t count)

@@ -38,7 +38,7 @@ struct counter_traits {
 
 /* What the attribution of one RAPL domain reads. */
 struct energy_input {
-    const char *domain;         /* "pkg", "dram", ... */
+    enum domain domain;
     const char *basis;          /* "cycles", "cache_misses" or "cpu_time"; "none" without a hierarchy */
     struct column_ref measured; /* on `all`, in 2^-32 J, one entry per socket */
     struct column_ref machine;  /* on `all`: the whole machine's activity on each CPU, without idle time */
@@ -55,11 +55,11 @@ struct energy_input {
 
 /* What was wrong with one meter in one tick. */
 struct meter_fault {
-    struct energy_gap gap;
+    struct energy_gap gap; /* of DOMAIN_NONE for another event of a RAPL group */
+    const char *name;      /* of the domain, or of that event */
     const char *source;
     const char *cause;
     int64_t from_ms; /* the last tick before it */
-    bool of_energy;  /* if not, the "domain" is the name of an event in a RAPL group, and is not static */
     bool attributed; /* the meter is one that energy attribution reads */
     bool begins;     /* no earlier tick has told of this cause */
     bool ongoing;    /* the ticks that follow have no reading either, until one says otherwise */

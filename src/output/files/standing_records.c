@@ -2,6 +2,7 @@
 #include "standing_records.h"
 
 #include <sensor/base/cleanup.h>
+#include <sensor/base/json.h>
 
 #include <json-c/json_tokener.h>
 #include <string.h>
@@ -12,12 +13,6 @@ struct standing_record {
     char json[];
 };
 
-static const char *text_of(json_object *record, const char *key)
-{
-    const char *text = json_object_get_string(json_object_object_get(record, key));
-    return text ? text : "";
-}
-
 struct record_role record_role_of(const char *json)
 {
     static const struct {
@@ -26,7 +21,7 @@ struct record_role record_role_of(const char *json)
     } types[] = {{"start", false},  {"reload", false},     {"overrun", true},  {"clock_step", true},
                  {"suspend", true}, {"meter_fault", true}, {"uncounted", true}};
     auto_json json_object *record = json_tokener_parse(json);
-    const char *type = text_of(record, "type");
+    const char *type = json_text(record, "type");
     struct record_role role = {.timestamp_ms = json_object_get_int64(json_object_object_get(record, "timestamp")),
                                .starts_run = strcmp(type, "start") == 0};
     for (size_t i = 0; i < COUNT_OF(types); i++) {
@@ -35,8 +30,8 @@ struct record_role record_role_of(const char *json)
         role.of_next_tick = types[i].of_next_tick;
         bool goes_on = !role.of_next_tick || json_object_get_boolean(json_object_object_get(record, "ongoing"));
         role.until_ms = goes_on ? INT64_MAX : role.timestamp_ms;
-        snprintf(role.subject, sizeof role.subject, "%s %s %s", type, text_of(record, "socket"),
-                 text_of(record, "domain"));
+        snprintf(role.subject, sizeof role.subject, "%s %s %s", type, json_text(record, "socket"),
+                 json_text(record, "domain"));
     }
     return role;
 }

@@ -6,8 +6,8 @@
 #define S_PER_NS 1e-9
 
 enum family_id {
-    FAMILY_CPU,
     FAMILY_EVENTS,
+    FAMILY_CPU,
     FAMILY_EVENT_SECONDS,
     FAMILY_ENABLED,
     FAMILY_RUNNING,
@@ -23,8 +23,8 @@ static const struct family {
     double unit;
     const char *help;
 } families[FAMILY_COUNT] = {
-    {"cpu_seconds_total", S_PER_NS, "CPU time."},
     {"events_total", 1, "Events counted; scaled for multiplexing only if the series says so."},
+    {"cpu_seconds_total", S_PER_NS, "CPU time."},
     {"event_seconds_total", S_PER_NS, "Events that count time. The machine's include idle time."},
     {"group_enabled_seconds_total", S_PER_NS, "Time for which a group of events was enabled."},
     {"group_running_seconds_total", S_PER_NS, "Time for which it counted: less than enabled under multiplexing."},
@@ -32,6 +32,16 @@ static const struct family {
     {"energy_joules_total", J_PER_UJ, "Energy: measured for the machine, and an estimated share of that for others."},
     {"idle_energy_joules_total", J_PER_UJ, "The part of the measured energy that is put down to idle power."},
     {"unattributed_energy_joules_total", J_PER_UJ, "The part that is put down to work outside any target."},
+};
+
+static const enum family_id family_of_role[ROLE_COUNT] = {
+    [ROLE_TIME_ENABLED] = FAMILY_ENABLED,
+    [ROLE_TIME_RUNNING] = FAMILY_RUNNING,
+    [ROLE_CPU_TIME] = FAMILY_EVENT_SECONDS,
+    [ROLE_METER] = FAMILY_RAPL,
+    [ROLE_ENERGY] = FAMILY_ENERGY,
+    [ROLE_IDLE_ENERGY] = FAMILY_IDLE_ENERGY,
+    [ROLE_UNATTRIBUTED_ENERGY] = FAMILY_UNATTRIBUTED_ENERGY,
 };
 
 static const char *const prefixes[SCOPE_COUNT] = {"sensor_", "sensor_namespace_", "sensor_machine_"};
@@ -66,38 +76,18 @@ void prometheus_end_labels(struct buffer *out)
         out->length--;
 }
 
-static enum family_id family_of(const struct schema_column *column)
-{
-    switch (column->quantity) {
-    case QUANTITY_TIME_ENABLED:
-        return FAMILY_ENABLED;
-    case QUANTITY_TIME_RUNNING:
-        return FAMILY_RUNNING;
-    case QUANTITY_CPU_TIME:
-        return FAMILY_EVENT_SECONDS;
-    case QUANTITY_RAPL:
-        return FAMILY_RAPL;
-    case QUANTITY_ENERGY_UJ:
-        if (strstr(column->name, "_idle_"))
-            return FAMILY_IDLE_ENERGY;
-        return strstr(column->name, "_unattributed_") ? FAMILY_UNATTRIBUTED_ENERGY : FAMILY_ENERGY;
-    default:
-        return FAMILY_EVENTS;
-    }
-}
-
 static bool add_metric(struct metrics *metrics, const struct schema *schema, struct metric metric)
 {
     const struct schema_group *group = &schema->groups[metric.group];
-    const struct schema_column *column = &group->columns[metric.column];
+    const struct column *column = &group->columns[metric.column];
     struct buffer labels = {0};
-    if (column->quantity == QUANTITY_ENERGY_UJ) {
-        buffer_printf(&labels, "domain=\"%.*s\",", (int)strcspn(column->name, "_"), column->name);
+    if (column->role >= ROLE_ENERGY) {
+        prometheus_add_label(&labels, "domain", energy_domains[column->domain].name);
     } else if (metric.family != &families[FAMILY_CPU]) {
-        bool is_event = metric.column >= COLUMN_FIRST_EVENT;
+        bool is_event = !column_is_time(column);
         prometheus_add_label(&labels, "group", group->name);
         prometheus_add_label(&labels, "event", is_event ? column->name : NULL);
-        prometheus_add_label(&labels, "domain", rapl_domain_of_name(column->name));
+        prometheus_add_label(&labels, "domain", energy_domains[column->domain].name);
         prometheus_add_label(&labels, "scaled", is_event && group->scaled ? "true" : NULL);
     }
     metric.labels = buffer_take_text(&labels);
@@ -120,7 +110,7 @@ static bool add_family(struct metrics *metrics, const struct schema *schema, enu
         for (size_t c = 0; !group->internal && group->system == (scope == SCOPE_MACHINE) && c < group->column_count;
              c++) {
             bool is_cpu_time = cpu_time.group == (int)g && cpu_time.column == (int)c;
-            enum family_id own = family_of(&group->columns[c]);
+            enum family_id own = family_of_role[group->columns[c].role];
             bool belongs =
                 family == FAMILY_CPU ? is_cpu_time : own == family && !(is_cpu_time && own == FAMILY_EVENT_SECONDS);
             if (belongs && !add_metric(metrics, schema, (struct metric){&families[family], scope, g, c, NULL}))

@@ -35,8 +35,8 @@ static void catalog_close(struct catalog *catalog)
 
 static void catalog_walk(const struct catalog *catalog, name_visitor *visit, void *context)
 {
-    for (unsigned d = 0; d < RAPL_DOMAIN_COUNT; d++)
-        visit(context, rapl_names[d].event, rapl_names[d].description);
+    for (unsigned d = 0; d < DOMAIN_COUNT; d++)
+        visit(context, energy_domains[d].event, energy_domains[d].description);
     list_known_names(visit, context);
     list_sysfs_names(catalog->host, visit, context);
     list_libpfm_names(visit, context);
@@ -44,15 +44,15 @@ static void catalog_walk(const struct catalog *catalog, name_visitor *visit, voi
 
 static bool catalog_resolve(const struct catalog *catalog, const char *name, struct event *event, struct error *err)
 {
-    int domain = rapl_domain_of_event(name);
-    if (domain < 0)
+    enum domain domain = domain_of_event(name);
+    if (domain == DOMAIN_NONE)
         return event_resolve(catalog->host, name, event, err);
     enum source_id source;
     if (!rapl_choose(catalog->rapl, 1U << domain, &source)) {
         rapl_explain(catalog->rapl, catalog->host, 1U << domain, err);
         return error_wrap(err, "cannot count \"%s\"", name);
     }
-    rapl_make_event(catalog->rapl, source, (enum rapl_domain)domain, name, event);
+    rapl_make_event(catalog->rapl, source, domain, name, event);
     return true;
 }
 

@@ -136,7 +136,7 @@ void list_libpfm_names(name_visitor *visit, void *context)
             continue;
         for (int index = pmu.first_event; index != -1; index = pfm_get_event_next(index)) {
             pfm_event_info_t event;
-            if (get_event(index, &event) && !rapl_domain_of_name(event.name) &&
+            if (get_event(index, &event) && domain_of_event(event.name) == DOMAIN_NONE &&
                 (pmu.type != PFM_PMU_TYPE_OS_GENERIC || is_generic_cache_event(event.name)))
                 list_event(&pmu, &event, visit, context);
         }

@@ -78,8 +78,7 @@ static void take(struct event *event, unsigned core_type, const struct encoding 
         event->resolver = resolver;
     if (encoding->counted_as)
         snprintf(event->counted_as, sizeof event->counted_as, "%s", encoding->counted_as);
-    bool clock = encoding->attr.type == PERF_TYPE_SOFTWARE && encoding->attr.config <= PERF_COUNT_SW_TASK_CLOCK;
-    snprintf(event->unit, sizeof event->unit, "%s", clock ? "ns" : encoding->unit);
+    snprintf(event->unit, sizeof event->unit, "%s", event->role == ROLE_CPU_TIME ? "ns" : encoding->unit);
     event->scale = encoding->scale > 0 ? encoding->scale : 1;
 }
 
@@ -126,6 +125,7 @@ static void resolve_for_type(const struct host *host, unsigned core_type, struct
         struct error failure;
         enum encoder_result result = encoders[i].encode(host, event->name, core_type, &encoding, &failure);
         if (result == ENCODED && try_encoding(host, core_type, &encoding, event, &failure)) {
+            event_find_role(host, &encoding.attr, event);
             take(event, core_type, &encoding, encoders[i].name);
             return;
         }
@@ -138,7 +138,7 @@ static void resolve_for_type(const struct host *host, unsigned core_type, struct
 
 bool event_resolve(const struct host *host, const char *name, struct event *event, struct error *err)
 {
-    *event = (struct event){.quantity = quantity_of_name(name)};
+    *event = (struct event){.domain = DOMAIN_NONE};
     if (strlen(name) >= sizeof event->name)
         return error_set(err, STATUS_INVALID, "the event name \"%.32s...\" is over the limit of %zu bytes", name,
                          sizeof event->name - 1);

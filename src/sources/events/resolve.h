@@ -10,6 +10,8 @@
 bool event_resolve(const struct host *host, const char *name, struct event *event, struct error *err);
 /* Adds the nearest names that open here to the error. Returns false. */
 bool event_suggest(const struct host *host, const char *name, struct error *err);
+/* Sets `role` and `excluded_modes` of an event whose scope is known. */
+void event_find_role(const struct host *host, const struct perf_event_attr *attr, struct event *event);
 
 struct encoding {
     struct perf_event_attr attr;

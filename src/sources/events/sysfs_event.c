@@ -134,6 +134,8 @@ static bool apply_terms(const struct host *host, const struct pmu *pmu, const ch
     for (char *value; (value = strsep(&rest, ","));) {
         const char *term = strsep(&value, "=");
         term += strspn(term, " ");
+        if (pmu->core && strcasecmp(term, "cycles") == 0 && host->vendor != VENDOR_ARM)
+            term = "cpu-cycles"; /* as perf takes it */
         char file[NAME_BYTES];
         if (!value && find_file(host, pmu, "events", term, file)
                 ? !apply_event(host, pmu, file, typed, encoding, err)

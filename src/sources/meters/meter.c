@@ -13,18 +13,13 @@
 #define FROZEN_NS (2 * NS_PER_S)
 #define NEVER_ADVANCED_NS (100 * NS_PER_MS)
 
-static bool is_domain(const struct meter *meter, enum rapl_domain domain)
-{
-    return meter->event->rapl_domain == rapl_names[domain].domain;
-}
-
 void meter_init(struct meter *meter, const struct meter_driver *driver, const struct host *host,
                 const struct event *event, unsigned socket)
 {
     *meter = (struct meter){.driver = driver, .host = host, .event = event, .socket = socket};
-    meter->whole_machine = meter->guard.alternatives = is_domain(meter, RAPL_PSYS);
+    meter->whole_machine = meter->guard.alternatives = event->domain == DOMAIN_PSYS;
     meter->guard.units_per_j = driver->units_per_j;
-    if (event->rapl_domain)
+    if (event->role == ROLE_METER)
         meter->guard.limit_w = meter->whole_machine ? NODE_LIMIT_W : SOCKET_LIMIT_W;
 }
 
@@ -126,7 +121,7 @@ void meter_judge(struct meter *meter, int64_t now_ns, int64_t suspended_ns)
 static bool is_frozen(const struct meter *meter, bool last_tick)
 {
     const struct guard *guard = &meter->guard;
-    return meter->event->rapl_domain && !is_domain(meter, RAPL_GPU) && !meter->failing &&
+    return meter->event->role == ROLE_METER && meter->event->domain != DOMAIN_GPU && !meter->failing &&
            meter->read.total == meter->settled.total &&
            guard->still_ns >= (last_tick && !guard->advanced ? NEVER_ADVANCED_NS : FROZEN_NS);
 }
@@ -155,9 +150,9 @@ bool meter_end_tick(struct meter *meter, const struct tick_bounds *tick, struct 
                    meter->driver->name);
     }
     *fault = (struct meter_fault){
-        .gap = {meter->event->rapl_domain ? meter->event->rapl_domain : meter->event->name, meter->socket, covered_ns},
+        .gap = {meter->event->domain, meter->socket, covered_ns},
+        .name = meter->event->role == ROLE_METER ? energy_domains[meter->event->domain].name : meter->event->name,
         .source = meter->driver->name,
-        .of_energy = meter->event->rapl_domain != NULL,
         .attributed = meter->attributed,
         .cause = meter->cause,
         .from_ms = meter->fault_from_ms,

@@ -13,7 +13,7 @@
 #define SAME_TIME_NS (5 * NS_PER_MS)
 
 /* One meter as a column of one entry, with its totals as far as the entry has had them. */
-struct column {
+struct meter_column {
     struct meter *meter;
     uint64_t total;
     uint64_t covered_ns;
@@ -22,7 +22,7 @@ struct column {
 struct entry {
     const struct group *group;
     const struct place *place;
-    struct column *columns;
+    struct meter_column *columns;
 };
 
 struct meters {
@@ -38,7 +38,7 @@ struct meters {
     size_t entry_count;
     struct entry *entries;
     size_t column_count;
-    struct column *columns;
+    struct meter_column *columns;
 };
 
 /* Only a tick's read may make links: the poller could meet a host that is being refreshed. */
@@ -117,7 +117,7 @@ static struct meter *meter_for(struct meters *meters, const struct meter_driver 
 {
     struct meter *meter = meters->each;
     for (; meter < meters->each + meters->count; meter++)
-        if (event->rapl_domain && meter->event->rapl_domain == event->rapl_domain && meter->socket == socket)
+        if (event->role == ROLE_METER && meter->event->domain == event->domain && meter->socket == socket)
             return meter;
     meters->count++;
     meter_init(meter, driver, host, event, socket);
@@ -203,8 +203,8 @@ static void *set_open(void *source, const struct target *target, struct error *e
     read_for_tick(meters);
     for (struct meter *meter = meters->each; meter < meters->each + meters->count; meter++)
         meter->settled = meter->read;
-    for (struct column *column = meters->columns; column < meters->columns + meters->column_count; column++)
-        *column = (struct column){column->meter, column->meter->read.total, column->meter->read.covered_ns};
+    for (struct meter_column *column = meters->columns; column < meters->columns + meters->column_count; column++)
+        *column = (struct meter_column){column->meter, column->meter->read.total, column->meter->read.covered_ns};
     bool started = poll_if_needed(meters, err);
     pthread_mutex_unlock(&meters->lock);
     return started ? meters : NULL;
@@ -221,10 +221,10 @@ static uint64_t in_perf_units(const struct meter *meter, uint64_t total)
  */
 static void fill_entry(const struct entry *entry, struct reading *reading)
 {
-    struct column *end = entry->columns + entry->group->event_count;
+    struct meter_column *end = entry->columns + entry->group->event_count;
     uint64_t least_ns = UINT64_MAX;
     uint64_t most_ns = 0;
-    for (const struct column *column = entry->columns; column < end; column++) {
+    for (const struct meter_column *column = entry->columns; column < end; column++) {
         if (column->meter->failing && !entry->group->internal)
             return;
         least_ns = MIN(least_ns, column->meter->read.covered_ns - column->covered_ns);
@@ -232,7 +232,7 @@ static void fill_entry(const struct entry *entry, struct reading *reading)
     }
     bool sound = entry->group->internal ? most_ns > 0 : least_ns > 0 && most_ns - least_ns <= SAME_TIME_NS;
     uint64_t *values = reading->values + entry->place->offset;
-    for (struct column *column = entry->columns; column < end; column++) {
+    for (struct meter_column *column = entry->columns; column < end; column++) {
         const struct meter *meter = column->meter;
         if (sound)
             values[COLUMN_FIRST_EVENT + (column - entry->columns)] +=

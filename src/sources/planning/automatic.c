@@ -51,11 +51,11 @@ static bool fill_rapl(struct plan *plan, struct group *group, struct buffer *mis
 {
     unsigned domains = RAPL_ALL_DOMAINS;
     if (host_socket_count(plan->host) > 1)
-        domains &= ~(1U << RAPL_PSYS);
+        domains &= ~(1U << DOMAIN_PSYS);
     /* Sapphire Rapids offers psys through perf even where the firmware has turned it off. */
-    if ((domains & plan->rapl->perf_domains & 1U << RAPL_PSYS) &&
-        !perf_rapl_advances(plan->host, &plan->rapl->perf_events[RAPL_PSYS])) {
-        domains &= ~(1U << RAPL_PSYS);
+    if ((domains & plan->rapl->perf_domains & 1U << DOMAIN_PSYS) &&
+        !perf_rapl_advances(plan->host, &plan->rapl->perf_events[DOMAIN_PSYS])) {
+        domains &= ~(1U << DOMAIN_PSYS);
         plan_note(plan, LOG_LEVEL_INFO, "the group \"%s\" leaves out psys, which does not advance", group->name);
     }
     if (!group_add_rapl(plan, group, domains, err))

@@ -10,12 +10,12 @@
 
 static const struct basis {
     const char *name;
-    enum quantity quantity;
+    enum role role;
     const char *event;
     unsigned domains;
 } hardware_bases[] = {
-    {"cycles", QUANTITY_CYCLES, "cycles", 1U << RAPL_PKG | 1U << RAPL_CORES},
-    {"cache_misses", QUANTITY_CACHE_MISSES, "cache-misses", 1U << RAPL_DRAM},
+    {"cycles", ROLE_CYCLES, "cycles", 1U << DOMAIN_PKG | 1U << DOMAIN_CORES},
+    {"cache_misses", ROLE_CACHE_MISSES, "cache-misses", 1U << DOMAIN_DRAM},
 };
 
 static const struct column_ref no_column = {-1, -1};
@@ -36,24 +36,24 @@ static const struct event *event_at(const struct plan *plan, struct column_ref r
     return &plan->groups[ref.group].events[ref.column - COLUMN_FIRST_EVENT];
 }
 
-static struct column_ref find_domain(const struct plan *plan, enum rapl_domain domain)
+static struct column_ref find_domain(const struct plan *plan, enum domain domain)
 {
     for (const struct group *group = plan->groups; group < plan->groups + plan->group_count; group++)
         for (size_t e = 0; group->internal && e < group->event_count; e++)
-            if (group->events[e].rapl_domain == rapl_names[domain].domain)
+            if (group->events[e].domain == domain)
                 return column_of(plan, group, e);
     return no_column;
 }
 
 /* Only a group that is counted on every CPU, all the time, will do. */
-static struct column_ref find_activity(const struct plan *plan, bool system, enum quantity quantity, bool multiplexed)
+static struct column_ref find_activity(const struct plan *plan, bool system, enum role role, bool multiplexed)
 {
     for (const struct group *group = plan->groups; group < plan->groups + plan->group_count; group++) {
         if (group->system != system || group->one_cpu_per_socket || group->pmu ||
             !covers_all_cores(plan, group->core_types) || (multiplexed && group_uses_counters(group)))
             continue;
         for (size_t e = 0; e < group->event_count; e++)
-            if (group->events[e].quantity == quantity)
+            if (group->events[e].role == role && !group->events[e].excluded_modes)
                 return column_of(plan, group, e);
     }
     return no_column;
@@ -69,7 +69,7 @@ size_t energy_reserve(const struct plan *plan, struct event events[MAX_ENERGY_IN
 {
     size_t count = 0;
     for (const struct basis *basis = hardware_bases; basis < hardware_bases + COUNT_OF(hardware_bases); basis++)
-        if ((domains_here(plan) & basis->domains) && find_activity(plan, true, basis->quantity, false).group < 0 &&
+        if ((domains_here(plan) & basis->domains) && find_activity(plan, true, basis->role, false).group < 0 &&
             resolve_basis(plan, basis, &events[count]))
             count++;
     return count;
@@ -102,8 +102,8 @@ static bool ensure_column(struct plan *plan, bool system, const struct event *ev
 /* Leaves `input->basis` NULL where the PMU lacks the event or the room. */
 static bool plan_hardware(struct plan *plan, const struct basis *basis, struct energy_input *input, struct error *err)
 {
-    input->machine = find_activity(plan, true, basis->quantity, false);
-    input->target = find_activity(plan, false, basis->quantity, false);
+    input->machine = find_activity(plan, true, basis->role, false);
+    input->target = find_activity(plan, false, basis->role, false);
     /* Both sides must count the very same thing. */
     struct event added[2];
     if (input->target.group >= 0 || input->machine.group >= 0)
@@ -123,15 +123,19 @@ static bool plan_hardware(struct plan *plan, const struct basis *basis, struct e
 
 static bool plan_cpu_time(struct plan *plan, struct energy_input *input, struct error *err)
 {
-    static const struct event busy_time = {
-        .name = "busy_time", .core_types = ~0U, .resolver = "/proc/stat", .unit = "ns", .scale = 1};
+    static const struct event busy_time = {.name = "busy_time",
+                                           .domain = DOMAIN_NONE,
+                                           .core_types = ~0U,
+                                           .resolver = "/proc/stat",
+                                           .unit = "ns",
+                                           .scale = 1};
     struct group *machine = internal_group(plan, "energy_busy_time", true, err);
     if (!machine || (!machine->event_count && !group_add_event(machine, &busy_time, err)))
         return false;
     machine->source = SOURCE_BUSY_TIME;
     input->basis = "cpu_time";
     input->machine = column_of(plan, machine, 0);
-    input->target = find_activity(plan, false, QUANTITY_CPU_TIME, !fit_together(plan, 1, NULL, 0));
+    input->target = find_activity(plan, false, ROLE_CPU_TIME, !fit_together(plan, 1, NULL, 0));
     struct event clock;
     return event_resolve(plan->host, "cpu-clock", &clock, err) &&
            ensure_column(plan, false, &clock, &input->target, err);
@@ -148,14 +152,10 @@ static bool add_domains(struct plan *plan, unsigned domains, struct error *err)
 
 static void note_unused_idle_power(struct plan *plan, unsigned domains)
 {
-    for (size_t i = 0; i < plan->config->idle_count; i++) {
-        unsigned d = 0;
-        while (d < RAPL_DOMAIN_COUNT && strcmp(rapl_names[d].domain, plan->config->idle[i].domain) != 0)
-            d++;
-        if (!(domains >> d & 1))
+    for (enum domain d = 0; d < DOMAIN_COUNT; d++)
+        if (plan->config->idle[d].count && !(domains >> d & 1))
             plan_note(plan, LOG_LEVEL_WARNING, "idle_watts.%s is not used: this machine attributes no such domain",
-                      plan->config->idle[i].domain);
-    }
+                      energy_domains[d].name);
 }
 
 bool energy_plan(struct plan *plan, struct energy_input inputs[MAX_ENERGY_INPUTS], size_t *count, struct error *err)
@@ -171,11 +171,11 @@ bool energy_plan(struct plan *plan, struct energy_input inputs[MAX_ENERGY_INPUTS
     if (!add_domains(plan, domains, err))
         return false;
     note_unused_idle_power(plan, domains);
-    for (unsigned d = 0; d < RAPL_DOMAIN_COUNT; d++) {
+    for (unsigned d = 0; d < DOMAIN_COUNT; d++) {
         if (!(domains >> d & 1))
             continue;
         struct energy_input *input = &inputs[(*count)++];
-        *input = (struct energy_input){rapl_names[d].domain, NULL, find_domain(plan, d), no_column, no_column};
+        *input = (struct energy_input){d, NULL, find_domain(plan, d), no_column, no_column};
         if (!plan->hierarchy) {
             input->basis = "none";
             continue;

@@ -21,11 +21,11 @@ bool group_add_event(struct group *group, const struct event *event, struct erro
 bool group_add_rapl(struct plan *plan, struct group *group, unsigned domains, struct error *err)
 {
     unsigned found = rapl_choose(plan->rapl, domains, &group->source);
-    for (unsigned d = 0; d < RAPL_DOMAIN_COUNT; d++) {
+    for (unsigned d = 0; d < DOMAIN_COUNT; d++) {
         if (!(found >> d & 1))
             continue;
         struct event event;
-        rapl_make_event(plan->rapl, group->source, d, rapl_names[d].event, &event);
+        rapl_make_event(plan->rapl, group->source, d, energy_domains[d].event, &event);
         if (!group_add_event(group, &event, err))
             return false;
     }
@@ -55,7 +55,7 @@ bool covers_all_cores(const struct plan *plan, unsigned core_types)
 
 static bool is_psys(const struct event *event)
 {
-    return event->rapl_domain && strcmp(event->rapl_domain, rapl_names[RAPL_PSYS].domain) == 0;
+    return event->domain == DOMAIN_PSYS;
 }
 
 /* A group with an uncore or RAPL event is counted where that event's PMU says, and only there. */
@@ -65,7 +65,8 @@ static bool settle_shared(const struct plan *plan, struct group *group, const st
         return error_set(err, STATUS_UNSUPPORTED,
                          "\"%s\" counts for a whole socket, and the kernel cannot split it by cgroup; move it to a "
                          "\"system\" group%s",
-                         shared->name, shared->rapl_domain ? ", and set \"energy\": true for joules by target" : "");
+                         shared->name,
+                         shared->role == ROLE_METER ? ", and set \"energy\": true for joules by target" : "");
     for (const struct event *event = group->events; event < group->events + group->event_count; event++) {
         bool same_pmu = event->scope == SCOPE_SHARED && event->pmu == shared->pmu;
         bool rides_along = event->scope == SCOPE_SOFTWARE && group->one_cpu_per_socket && shared->pmu;

@@ -52,8 +52,8 @@ static unsigned domains_named(const struct group_config *config)
 {
     unsigned domains = 0;
     for (size_t e = 0; e < config->events.count; e++) {
-        int domain = rapl_domain_of_event(config->events.items[e]);
-        if (domain >= 0)
+        enum domain domain = domain_of_event(config->events.items[e]);
+        if (domain != DOMAIN_NONE)
             domains |= 1U << domain;
     }
     return domains;
@@ -82,13 +82,13 @@ static bool fill_named(struct plan *plan, struct group *group, const struct grou
     unsigned found = wanted ? rapl_choose(plan->rapl, wanted, &group->source) : 0;
     for (size_t e = 0; e < config->events.count; e++) {
         const char *name = config->events.items[e];
-        int domain = rapl_domain_of_event(name);
-        if (domain < 0) {
+        enum domain domain = domain_of_event(name);
+        if (domain == DOMAIN_NONE) {
             if (!add_perf_event(plan, group, name, err))
                 return false;
         } else if (found >> domain & 1) {
             struct event event;
-            rapl_make_event(plan->rapl, group->source, (enum rapl_domain)domain, name, &event);
+            rapl_make_event(plan->rapl, group->source, domain, name, &event);
             if (!group_add_event(group, &event, err))
                 return false;
         } else if (!found || (plan->rapl->denied_domains >> domain & 1)) {

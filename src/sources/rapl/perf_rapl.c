@@ -66,7 +66,7 @@ static bool connect_meter(struct meter *meter, struct error *err)
     if (!perf_rapl_cpus(host, &cpus))
         return error_set_errno(err, STATUS_FAILED, "cannot read the cpumask of the PMU \"" RAPL_PMU "\"");
     struct meter_link *link = &meter->link;
-    size_t most = meter->event->rapl_domain ? MAX_METER_COUNTERS : 1;
+    size_t most = meter->event->role == ROLE_METER ? MAX_METER_COUNTERS : 1;
     for (const struct cpu *cpu = host->cpus; cpu < host->cpus + host->cpu_count && link->count < most; cpu++) {
         if (!cpu_list_has(&cpus, cpu->number) || (cpu->socket != meter->socket && !meter->whole_machine))
             continue;

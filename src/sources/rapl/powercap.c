@@ -46,7 +46,7 @@ static bool connect_meter(struct meter *meter, struct error *err)
     struct zones zones = {0};
     bool linked = powercap_find_zones(meter->host, &zones) || error_no_memory(err);
     for (const struct zone *zone = zones.each; linked && zone < zones.each + zones.count; zone++)
-        if (rapl_names[zone->domain].domain == meter->event->rapl_domain && meter->link.count < MAX_METER_COUNTERS &&
+        if (zone->domain == meter->event->domain && meter->link.count < MAX_METER_COUNTERS &&
             (meter->whole_machine || zone->socket == meter->socket))
             linked = link_zone(meter, zone, err);
     free(zones.each);

@@ -54,19 +54,19 @@ static bool identify(const struct zone_search *search, const char *directory, st
         return false;
     }
     name[strcspn(name, "-")] = '\0';
-    for (zone->domain = 0; strcmp(name, rapl_names[zone->domain].zone) != 0;)
-        if (++zone->domain == RAPL_DOMAIN_COUNT)
+    for (zone->domain = 0; strcmp(name, energy_domains[zone->domain].zone) != 0;)
+        if (++zone->domain == DOMAIN_COUNT)
             return false;
     /* On AMD "core" is the energy of a single core. */
-    return zone->domain == RAPL_PSYS || (parse_package(top, &zone->socket, &zone->die) &&
-                                         (host->vendor != VENDOR_AMD || zone->domain != RAPL_CORES));
+    return zone->domain == DOMAIN_PSYS || (parse_package(top, &zone->socket, &zone->die) &&
+                                           (host->vendor != VENDOR_AMD || zone->domain != DOMAIN_CORES));
 }
 
 /* On AMD every die repeats its package. Elsewhere two drivers may each offer the same die. */
 static bool is_repeated(const struct zone_search *search, const struct zone *zone)
 {
     for (const struct zone *other = search->zones->each; other < search->zones->each + search->zones->count; other++)
-        if (zone->domain != RAPL_PSYS && other->domain == zone->domain && other->socket == zone->socket &&
+        if (zone->domain != DOMAIN_PSYS && other->domain == zone->domain && other->socket == zone->socket &&
             (other->die == zone->die || search->host->vendor == VENDOR_AMD))
             return true;
     return false;
@@ -79,7 +79,7 @@ static bool opens(const struct zone_search *search, const struct zone *zone)
     snprintf(path, sizeof path, POWERCAP_DIRECTORY "/%s/energy_uj", zone->directory);
     auto_close int fd = openat(search->host->root_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
-        note_obstacle(search, rapl_names[zone->domain].zone, path + strlen(POWERCAP_DIRECTORY "/"));
+        note_obstacle(search, energy_domains[zone->domain].zone, path + strlen(POWERCAP_DIRECTORY "/"));
     return fd >= 0;
 }
 

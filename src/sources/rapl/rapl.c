@@ -9,25 +9,17 @@
 
 #include <string.h>
 
-const struct rapl_names rapl_names[RAPL_DOMAIN_COUNT] = {
-    [RAPL_PKG] = {"pkg", "RAPL_ENERGY_PKG", "power/energy-pkg/", "package", "Energy of the processor package"},
-    [RAPL_DRAM] = {"dram", "RAPL_ENERGY_DRAM", "power/energy-ram/", "dram", "Energy of the memory"},
-    [RAPL_CORES] = {"cores", "RAPL_ENERGY_CORES", "power/energy-cores/", "core", "Energy of the package's cores"},
-    [RAPL_GPU] = {"gpu", "RAPL_ENERGY_GPU", "power/energy-gpu/", "uncore", "Energy of the built-in GPU"},
-    [RAPL_PSYS] = {"psys", "RAPL_ENERGY_PSYS", "power/energy-psys/", "psys", "Energy of the whole platform"},
-};
-
 static bool survey_powercap(const struct host *host, struct rapl *rapl, bool *obstructed)
 {
     struct zones zones = {0};
     bool found = powercap_find_zones(host, &zones);
-    size_t counts[RAPL_DOMAIN_COUNT] = {0};
+    size_t counts[DOMAIN_COUNT] = {0};
     for (size_t z = 0; z < zones.count; z++)
         counts[zones.each[z].domain]++;
     free(zones.each);
     /* A column needs a value on every socket. */
-    for (unsigned d = 0; d < RAPL_DOMAIN_COUNT; d++)
-        if (counts[d] && (d == RAPL_PSYS || counts[d] == counts[RAPL_PKG]))
+    for (unsigned d = 0; d < DOMAIN_COUNT; d++)
+        if (counts[d] && (d == DOMAIN_PSYS || counts[d] == counts[DOMAIN_PKG]))
             rapl->powercap_domains |= 1U << d;
     rapl->powercap_domains &= ~zones.denied_domains;
     rapl->denied_domains = zones.denied_domains;
@@ -46,9 +38,9 @@ struct rapl *rapl_survey(const struct host *host, struct error *err)
         return NULL;
     }
     /* The kernel's own description, never libpfm's, which encodes domains that do not exist and lacks new CPUs. */
-    for (unsigned d = 0; d < RAPL_DOMAIN_COUNT; d++) {
+    for (unsigned d = 0; d < DOMAIN_COUNT; d++) {
         struct error failure;
-        if (event_resolve(host, rapl_names[d].perf, &rapl->perf_events[d], &failure)) {
+        if (event_resolve(host, energy_domains[d].perf_event, &rapl->perf_events[d], &failure)) {
             rapl->perf_domains |= 1U << d;
         } else if (perf_denied(&failure)) {
             rapl->denied_domains |= 1U << d;
@@ -68,15 +60,6 @@ void rapl_free(struct rapl *rapl)
     free(rapl);
 }
 
-int rapl_domain_of_event(const char *name)
-{
-    const char *domain = rapl_domain_of_name(name);
-    for (int d = 0; domain && d < RAPL_DOMAIN_COUNT; d++)
-        if (strcmp(domain, rapl_names[d].domain) == 0)
-            return d;
-    return -1;
-}
-
 unsigned rapl_choose(const struct rapl *rapl, unsigned wanted, enum source_id *source)
 {
     unsigned perf = rapl->perf_domains & wanted;
@@ -85,7 +68,7 @@ unsigned rapl_choose(const struct rapl *rapl, unsigned wanted, enum source_id *s
     return *source == SOURCE_POWERCAP ? powercap : perf;
 }
 
-void rapl_make_event(const struct rapl *rapl, enum source_id source, enum rapl_domain domain, const char *name,
+void rapl_make_event(const struct rapl *rapl, enum source_id source, enum domain domain, const char *name,
                      struct event *event)
 {
     if (source == SOURCE_PERF_RAPL)
@@ -95,8 +78,8 @@ void rapl_make_event(const struct rapl *rapl, enum source_id source, enum rapl_d
     snprintf(event->name, sizeof event->name, "%s", name);
     snprintf(event->unit, sizeof event->unit, "J");
     event->scale = J_PER_RAPL_UNIT;
-    event->quantity = QUANTITY_RAPL;
-    event->rapl_domain = rapl_names[domain].domain;
+    event->role = ROLE_METER;
+    event->domain = domain;
 }
 
 bool rapl_explain(const struct rapl *rapl, const struct host *host, unsigned wanted, struct error *err)
@@ -106,9 +89,9 @@ bool rapl_explain(const struct rapl *rapl, const struct host *host, unsigned wan
         return false;
     }
     auto_buffer struct buffer others = {0};
-    for (unsigned d = 0; d < RAPL_DOMAIN_COUNT; d++)
+    for (unsigned d = 0; d < DOMAIN_COUNT; d++)
         if ((rapl->perf_domains | rapl->powercap_domains) >> d & 1)
-            buffer_printf(&others, "%s%s", others.length ? ", " : "", rapl_names[d].event);
+            buffer_printf(&others, "%s%s", others.length ? ", " : "", energy_domains[d].event);
     if (others.length && buffer_text(&others))
         return error_set(err, STATUS_UNSUPPORTED, "this machine's RAPL lacks that domain; it has %s", others.data);
     error_set(err, STATUS_UNSUPPORTED, "this machine has no RAPL, in the \"power\" PMU or in %s/" POWERCAP_DIRECTORY,
@@ -137,9 +120,9 @@ json_object *counters_describe_rapl(const struct host *host, struct error *err)
         error_no_memory(err);
         return NULL;
     }
-    for (unsigned d = 0; d < RAPL_DOMAIN_COUNT; d++)
+    for (unsigned d = 0; d < DOMAIN_COUNT; d++)
         if (found >> d & 1)
-            json_append(domains, json_new_text(rapl_names[d].domain));
+            json_append(domains, json_new_text(energy_domains[d].name));
     json_set_text(object, "source", source == SOURCE_POWERCAP ? "powercap" : "perf");
     json_set(object, "domains", steal(domains));
     return steal(object);

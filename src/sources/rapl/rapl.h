@@ -3,35 +3,16 @@
 
 #include "sources/plan.h"
 
-enum rapl_domain {
-    RAPL_PKG,
-    RAPL_DRAM,
-    RAPL_CORES,
-    RAPL_GPU,
-    RAPL_PSYS,
-    RAPL_DOMAIN_COUNT,
-};
-
-#define RAPL_ALL_DOMAINS ((1U << RAPL_DOMAIN_COUNT) - 1)
+#define RAPL_ALL_DOMAINS ((1U << DOMAIN_COUNT) - 1)
 /* No activity of the CPUs explains gpu or psys. */
-#define RAPL_ATTRIBUTED_DOMAINS (1U << RAPL_PKG | 1U << RAPL_DRAM | 1U << RAPL_CORES)
+#define RAPL_ATTRIBUTED_DOMAINS (1U << DOMAIN_PKG | 1U << DOMAIN_DRAM | 1U << DOMAIN_CORES)
 #define RAPL_PMU "power"
 #define POWERCAP_DIRECTORY "class/powercap"
-
-struct rapl_names {
-    const char *domain;
-    const char *event; /* as libpfm4 and SmartWatts know it */
-    const char *perf;
-    const char *zone;
-    const char *description;
-};
-
-extern const struct rapl_names rapl_names[RAPL_DOMAIN_COUNT];
 
 /* One energy counter of powercap: a domain of one die. */
 struct zone {
     char directory[64];
-    enum rapl_domain domain;
+    enum domain domain;
     unsigned socket; /* not of psys */
     unsigned die;
     uint64_t range_uj; /* 0 if it is not known */
@@ -47,7 +28,7 @@ struct zones {
 
 struct rapl {
     unsigned perf_domains;
-    struct event perf_events[RAPL_DOMAIN_COUNT];
+    struct event perf_events[DOMAIN_COUNT];
     unsigned powercap_domains; /* those that every package has, and that open */
     unsigned denied_domains;   /* they exist, or may, but are hidden or denied */
     struct error denial;
@@ -58,11 +39,9 @@ struct rapl *rapl_survey(const struct host *host, struct error *err);
 /* Accepts NULL. */
 void rapl_free(struct rapl *rapl);
 
-/* The domain that an event's name stands for, or -1. */
-int rapl_domain_of_event(const char *name);
 /* Picks the source that has most of `wanted`, perf if it can, and returns those that it has. */
 unsigned rapl_choose(const struct rapl *rapl, unsigned wanted, enum source_id *source);
-void rapl_make_event(const struct rapl *rapl, enum source_id source, enum rapl_domain domain, const char *name,
+void rapl_make_event(const struct rapl *rapl, enum source_id source, enum domain domain, const char *name,
                      struct event *event);
 /* Says why none of `wanted` can be read, and what to do. Returns false. */
 bool rapl_explain(const struct rapl *rapl, const struct host *host, unsigned wanted, struct error *err);

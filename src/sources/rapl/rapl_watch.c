@@ -37,8 +37,8 @@ static unsigned domains_wanted(const struct plan *plan)
         if (group->automatic && strcasecmp(group->name, "rapl") == 0)
             wanted |= RAPL_ALL_DOMAINS;
         for (size_t e = 0; e < group->events.count; e++) {
-            int domain = rapl_domain_of_event(group->events.items[e]);
-            wanted |= domain < 0 ? 0 : 1U << domain;
+            enum domain domain = domain_of_event(group->events.items[e]);
+            wanted |= domain == DOMAIN_NONE ? 0 : 1U << domain;
         }
     }
     return wanted;

@@ -115,7 +115,7 @@ TEST(sections_are_read_in_their_units)
     assert_int_equal(config->period_ms, 2000);
     assert_int_equal(config->duration_ms, 90000);
     assert_int_equal(config->energy, ENERGY_OFF);
-    assert_string_equal(config->idle[1].domain, "dram");
+    assert_int_equal(config->idle[DOMAIN_CORES].count, 0);
     assert_true(!config->idle[0].by_socket && config->idle[1].by_socket && config->http.enabled);
     assert_int_equal(config->idle[0].power_uw[0], 21250000);
     assert_int_equal(config->idle[1].power_uw[1], 2000000);

@@ -6,6 +6,7 @@
 #include <sensor/base/cleanup.h>
 #include <sensor/base/files.h>
 #include <sensor/base/log.h>
+#include <sensor/formats/column_names.h>
 #include <sensor/formats/json.h>
 #include <sensor/output/file_journal.h>
 #include <sensor/output/sinks.h>
@@ -32,7 +33,7 @@ static void add_group(struct schema *into, const char *name, bool system, const 
     struct schema_group *group = schema_add_group(into, name, system);
     const char *columns[] = {"time_enabled", "time_running", event, "Z"};
     for (size_t c = 0; c < COUNT_OF(columns); c++)
-        assert_true(schema_add_column(group, columns[c], quantity_of_name(columns[c])));
+        assert_true(schema_add_column(group, column_from_name(columns[c])));
 }
 
 static int enter_directory(void **state)

@@ -26,7 +26,6 @@ struct node {
     unsigned cores;
     struct config config;
     uint64_t idle_uw[MAX_SOCKETS];
-    struct idle_power idle;
     struct energy_input inputs[DOMAINS];
     struct made_layout system;
     struct made_layout cgroup;
@@ -66,11 +65,11 @@ static struct node *node_new(unsigned sockets, unsigned cores)
     add_slots(node, &node->cgroup, made_group(schema, "core", false, DOMAINS), cores);
     for (int d = 0; d < DOMAINS; d++) {
         int column = COLUMN_FIRST_EVENT + d;
-        node->inputs[d] =
-            (struct energy_input){d ? "dram" : "pkg", "cycles", {RAPL, column}, {MACHINE, column}, {CORE, column}};
+        node->inputs[d] = (struct energy_input){
+            d ? DOMAIN_DRAM : DOMAIN_PKG, "cycles", {RAPL, column}, {MACHINE, column}, {CORE, column}};
     }
-    node->idle = (struct idle_power){"pkg", true, sockets, node->idle_uw};
-    node->config = (struct config){.idle = &node->idle, .idle_count = 1};
+    node->gap.domain = DOMAIN_NONE;
+    node->config = (struct config){.idle = {{true, sockets, node->idle_uw}}};
     struct error err;
     node->packer.energy = energy_new(&(struct energy_setup){&node->config, schema, &node->system.layout,
                                                             &node->cgroup.layout, node->inputs, DOMAINS},
@@ -123,7 +122,7 @@ static struct split attribute(struct node *node, unsigned alive, uint64_t interv
     struct target *targets[MAX_TARGETS];
     struct reading *readings[MAX_TARGETS];
     struct harvest harvest = {node->all, &node->machine, 0,          targets,
-                              readings,  interval_ns,    &node->gap, node->gap.domain != NULL};
+                              readings,  interval_ns,    &node->gap, node->gap.domain != DOMAIN_NONE};
     for (size_t t = 0; t < MAX_TARGETS; t++) {
         targets[harvest.count] = node->targets[t];
         readings[harvest.count] = &node->readings[t];
@@ -203,7 +202,7 @@ static struct split read_late(uint64_t earlier_activity, uint64_t last_activity)
 {
     struct node *node = node_new(1, 1);
     node->idle_uw[0] = 20000000;
-    node->gap = (struct energy_gap){"pkg", 0, 0};
+    node->gap = (struct energy_gap){DOMAIN_PKG, 0, 0};
     for (int tick = 0; tick < 9; tick++) {
         target_on(node, 0, 0, 0, 1, 1)[0] = earlier_activity;
         attribute(node, 3, NS_PER_S / 10);
@@ -293,7 +292,7 @@ TEST(every_tick_conserves_energy_and_the_ticks_add_up_to_the_counter)
                 for (size_t d = 0; d < DOMAINS; d++)
                     counted[s][d] += rapl_of(node, s)[d] = any_size(&seed, 60);
             unsigned alive = (unsigned)random_next(&seed);
-            node->gap = (struct energy_gap){random_below(&seed, 2) ? "pkg" : NULL, 0, any_size(&seed, 46)};
+            node->gap = (struct energy_gap){random_below(&seed, 2) ? DOMAIN_PKG : DOMAIN_NONE, 0, any_size(&seed, 46)};
             struct split split = attribute(node, alive, any_size(&seed, 46));
             for (unsigned i = 0; i < sockets * DOMAINS; i++) {
                 unsigned s = i / DOMAINS;

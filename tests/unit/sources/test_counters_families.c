@@ -51,6 +51,36 @@ TEST(the_usual_groups_encode)
     assert_string_equal(opened(machine.cgroup), family->opened);
 }
 
+static const struct {
+    const char *machine;
+    const char *event;
+    enum role role;
+    unsigned excluded_modes;
+} spellings[] = {
+    {"@xeon", "cycles", ROLE_CYCLES, 0},      {"@xeon", "cycles:u", ROLE_CYCLES, MODE_KERNEL},
+    {"@xeon", "cpu/cycles/", ROLE_CYCLES, 0}, {"@xeon", "cpu/event=0xc0/k", ROLE_INSTRUCTIONS, MODE_USER},
+    {"@xeon", "r412e", ROLE_CACHE_MISSES, 0}, {"@xeon", "r13c", ROLE_NONE, 0},
+    {"@xeon", "r100003c", ROLE_NONE, 0},      {"@xeon", "task-clock", ROLE_CPU_TIME, 0},
+    {"@xeon", "page-faults", ROLE_NONE, 0},   {"@hybrid", "instructions", ROLE_INSTRUCTIONS, 0},
+    {"@epyc", "r76", ROLE_CYCLES, 0},         {"@epyc", "r3c", ROLE_NONE, 0},
+    {"@arm", "CPU_CYCLES", ROLE_CYCLES, 0},   {"@arm", "L2D_CACHE_REFILL", ROLE_CACHE_MISSES, 0},
+};
+
+TEST(a_role_comes_from_the_encoding_and_not_from_the_spelling)
+{
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        build_machine(spellings[i].machine, 8);
+        char core[256];
+        snprintf(core, sizeof core, "container core %s", spellings[i].event);
+        add_group(core);
+        start();
+        const struct column *column = &counters_schema(machine.counters)->groups[0].columns[COLUMN_FIRST_EVENT];
+        if (column->role != spellings[i].role || column->excluded_modes != spellings[i].excluded_modes)
+            fail_msg("%s has the role %d and lacks the modes %u", column->name, column->role, column->excluded_modes);
+        destroy_machine(NULL);
+    }
+}
+
 /* libpfm reads the variable once, so each family has a process. */
 int main(void)
 {
@@ -68,5 +98,6 @@ int main(void)
             failures++;
         }
     }
-    return failures;
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_role_comes_from_the_encoding_and_not_from_the_spelling)};
+    return failures + cmocka_run_group_tests(tests, NULL, NULL);
 }

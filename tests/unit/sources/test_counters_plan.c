@@ -186,7 +186,8 @@ static const char *energy_inputs(void)
     size_t count = counters_energy_inputs(machine.counters, &inputs);
     buffer_clear(&machine.text);
     for (size_t i = 0; i < count; i++) {
-        buffer_printf(&machine.text, "%s%s by %s:", i ? "; " : "", inputs[i].domain, inputs[i].basis);
+        buffer_printf(&machine.text, "%s%s by %s:", i ? "; " : "", energy_domains[inputs[i].domain].name,
+                      inputs[i].basis);
         const struct column_ref refs[] = {inputs[i].measured, inputs[i].machine, inputs[i].target};
         for (size_t r = 0; r < COUNT_OF(refs); r++) {
             const struct schema_group *group = &schema->groups[refs[r].group];

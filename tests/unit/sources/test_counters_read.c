@@ -23,8 +23,7 @@ static const char *faults(void)
     size_t count = counters_end_tick(machine.counters, &(struct tick_bounds){0}, &each);
     buffer_clear(&machine.text);
     for (size_t i = 0; i < count; i++)
-        buffer_printf(&machine.text, "%s%s/%u %s", i ? ", " : "", each[i].gap.domain, each[i].gap.socket,
-                      each[i].cause);
+        buffer_printf(&machine.text, "%s%s/%u %s", i ? ", " : "", each[i].name, each[i].gap.socket, each[i].cause);
     return buffer_text(&machine.text);
 }
 
