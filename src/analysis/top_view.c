@@ -29,26 +29,35 @@ bool top_view_has(const struct top_view *view, enum top_column column)
 {
     const bool has[TOP_COLUMN_COUNT] = {
         true,
-        usage_has(&view->columns, FIGURE_CPU_NS),
-        usage_has_ipc(&view->columns),
-        usage_has(&view->columns, FIGURE_CACHE_MISSES),
-        usage_has_energy(&view->columns),
+        view->columns.cpu_time.group >= 0,
+        view->columns.has_ipc,
+        view->columns.cache_misses.group >= 0,
+        view->columns.has_energy,
     };
     return has[column];
+}
+
+static struct usage usage_in(const struct top_view *view, const struct tick *tick, const struct report *report)
+{
+    struct sum sum = {0};
+    struct usage usage = {NAN, NAN, NAN, NAN, NAN};
+    if (sum_add(&sum, tick, report) && sum_add_energy(&sum, tick, report, ROLE_ENERGY))
+        usage = usage_of(&view->columns, &sum);
+    sum_clear(&sum);
+    for (size_t i = 0; i < tick->gap_count; i++)
+        if (!tick->gaps[i].covered_ns && energy_domains[tick->gaps[i].domain].in_total)
+            usage.watts = NAN;
+    return usage;
 }
 
 static bool fill_line(struct line *line, const struct top_view *view, const struct tick *tick,
                       const struct report *report)
 {
-    struct usage usage = {0};
-    usage_add(&usage, &view->columns, tick->schema, report);
+    struct usage usage = usage_in(view, tick, report);
     double seconds = (double)tick->interval_ns / NS_PER_S;
-    line->target = report->target;
-    line->name = workload_name(report->target);
-    line->values[TOP_CPU] = 100.0 * (double)usage.of[FIGURE_CPU_NS] / (double)tick->interval_ns;
-    line->values[TOP_IPC] = usage_ipc(&usage);
-    line->values[TOP_MISSES] = (double)usage.of[FIGURE_CACHE_MISSES] / seconds;
-    line->values[TOP_WATTS] = usage_watts(&view->columns, tick, report);
+    *line = (struct line){report->target,
+                          workload_name(report->target),
+                          {0, 100 * usage.cpu_seconds / seconds, usage.ipc, usage.cache_misses / seconds, usage.watts}};
     return line->name != NULL;
 }
 
@@ -113,7 +122,7 @@ static void add_heading(const struct top_view *view, const struct tick *tick, si
     char time_of_day[16];
     strftime(time_of_day, sizeof time_of_day, "%T", localtime_r(&seconds, &local));
     buffer_printf(out, "%s  %s  workloads: %zu", time_of_day, tick->schema->sensor, count);
-    if (usage_has_energy(&view->machine_columns) && !isnan(machine_watts))
+    if (!isnan(machine_watts))
         buffer_printf(out, "  measured: %.2f W", machine_watts);
     for (size_t i = 0; i < tick->gap_count; i++)
         if (!tick->gaps[i].covered_ns)
@@ -138,7 +147,7 @@ void top_view_render(const struct top_view *view, const struct tick *tick, struc
     double machine_watts = NAN;
     for (const struct report *report = tick->reports; report < tick->reports + tick->report_count; report++) {
         if (report->target->spec.kind == TARGET_MACHINE)
-            machine_watts = usage_watts(&view->machine_columns, tick, report);
+            machine_watts = usage_in(view, tick, report).watts;
         else if (fill_line(&lines[count], view, tick, report))
             count++;
     }

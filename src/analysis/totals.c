@@ -10,52 +10,37 @@ enum {
 static void total_free(void **pointer)
 {
     struct total *total = *pointer;
-    if (total)
+    if (total) {
         target_unref(total->target);
+        sum_clear(&total->sum);
+    }
     free(total);
     *pointer = NULL;
 }
 
 static void *totals_open(const struct sink_setup *setup, struct error *err)
 {
+    (void)err;
     struct totals *totals = setup->context;
-    const struct schema *schema = totals->schema = schema_ref(setup->schema);
-    totals->columns = usage_columns_find(schema, false);
+    totals->schema = schema_ref(setup->schema);
+    totals->columns = usage_columns_find(totals->schema);
     totals->others = zhashx_new();
     zhashx_set_destructor(totals->others, total_free);
-    totals->first_column = calloc(schema->group_count + 1, sizeof *totals->first_column);
-    if (!totals->first_column) {
-        error_no_memory(err);
-        return NULL;
-    }
-    for (size_t g = 0; g < schema->group_count; g++)
-        totals->first_column[g + 1] = totals->first_column[g] + schema->groups[g].column_count;
     return totals;
 }
 
-static void add(struct totals *totals, struct total **total, const struct report *report)
+static void add(struct totals *totals, struct total **total, const struct tick *tick, const struct report *report)
 {
-    const struct schema *schema = totals->schema;
-    if (!*total)
-        *total = calloc(1, sizeof **total + totals->first_column[schema->group_count] * sizeof(uint64_t));
-    if (!*total) {
-        totals->incomplete = true;
-        return;
+    if (*total || (*total = calloc(1, sizeof **total))) {
+        target_unref((*total)->target);
+        (*total)->target = target_ref(report->target);
     }
-    target_unref((*total)->target);
-    (*total)->target = target_ref(report->target);
-    usage_add(&(*total)->usage, &totals->columns, schema, report);
-    report_for_each_row (schema, report, row) {
-        const struct schema_group *group = &schema->groups[row->group];
-        for (size_t c = 0; c < group->column_count; c++)
-            (*total)->sums[totals->first_column[row->group] + c] += row->values[c];
-        totals->multiplexed |= group->columns[0].role == ROLE_TIME_ENABLED &&
-                               row->values[COLUMN_TIME_RUNNING] < row->values[COLUMN_TIME_ENABLED];
-    }
+    totals->incomplete |=
+        !*total || !sum_add(&(*total)->sum, tick, report) || !sum_add_energy(&(*total)->sum, tick, report, ROLE_ENERGY);
 }
 
 /* By path, since a template may rename a container once its name is known. */
-static void add_other(struct totals *totals, const struct report *report)
+static void add_other(struct totals *totals, const struct tick *tick, const struct report *report)
 {
     struct total *total = zhashx_lookup(totals->others, report->target->spec.path);
     bool is_new = !total;
@@ -63,7 +48,7 @@ static void add_other(struct totals *totals, const struct report *report)
         totals->incomplete = true;
         return;
     }
-    add(totals, &total, report);
+    add(totals, &total, tick, report);
     if (is_new && total)
         zhashx_insert(totals->others, report->target->spec.path, total);
 }
@@ -93,11 +78,11 @@ static enum sink_result totals_write_tick(void *sink, const struct tick *tick, s
         bool in_job = strncmp(spec->path, totals->job_path, length) == 0 && strchr("/", spec->path[length]);
         bool is_workload = spec->kind == TARGET_CONTAINER || spec->kind == TARGET_VM || spec->kind == TARGET_JOB;
         if (spec->kind == TARGET_MACHINE)
-            add(totals, &totals->machine, report);
+            add(totals, &totals->machine, tick, report);
         else if (in_job && (!spec->path[length] || !is_workload))
-            add(totals, &totals->job, report);
+            add(totals, &totals->job, tick, report);
         else if (is_workload && spec->id > totals->last_initial_id)
-            add_other(totals, report);
+            add_other(totals, tick, report);
     }
     return SINK_DONE;
 }
@@ -114,6 +99,5 @@ void totals_clear(struct totals *totals)
     total_free((void **)&totals->job);
     total_free((void **)&totals->machine);
     zhashx_destroy(&totals->others);
-    free(totals->first_column);
     schema_unref(totals->schema);
 }

@@ -17,6 +17,28 @@ static bool is_reported(const struct schema_group *group, const struct total *to
     return !group->internal && group->system == (total->target->spec.kind == TARGET_MACHINE);
 }
 
+static uint64_t value_of(const struct totals *totals, const struct total *total, struct column_ref column)
+{
+    return (uint64_t)sum_of_column(&total->sum, totals->schema, column);
+}
+
+static bool is_multiplexed(const struct totals *totals, const struct total *total)
+{
+    for (int g = 0; total && g < (int)totals->schema->group_count; g++)
+        if ((totals->schema->groups[g].roles >> ROLE_TIME_RUNNING & 1) &&
+            value_of(totals, total, (struct column_ref){g, COLUMN_TIME_RUNNING}) <
+                value_of(totals, total, (struct column_ref){g, COLUMN_TIME_ENABLED}))
+            return true;
+    return false;
+}
+
+static bool was_multiplexed(const struct totals *totals, struct total *const *others)
+{
+    while (others && *others && !is_multiplexed(totals, *others))
+        others++;
+    return (others && *others) || is_multiplexed(totals, totals->job) || is_multiplexed(totals, totals->machine);
+}
+
 static int compare_totals(const void *a, const void *b)
 {
     return strcmp((*(struct total *const *)a)->target->spec.name, (*(struct total *const *)b)->target->spec.name);
@@ -70,11 +92,11 @@ static void add_energy_line(struct table *table, const struct totals *totals, co
 static void add_sums(struct table *table, const struct totals *totals, const struct total *total, double seconds)
 {
     bool machine = total == totals->machine;
-    bool attributed = usage_has_energy(&totals->columns);
+    bool attributed = totals->columns.has_energy;
     for (size_t g = 0; g < totals->schema->group_count; g++) {
         const struct schema_group *group = &totals->schema->groups[g];
         for (size_t c = 0; is_reported(group, total) && c < group->column_count; c++) {
-            uint64_t sum = total->sums[totals->first_column[g] + c];
+            uint64_t sum = value_of(totals, total, (struct column_ref){(int)g, (int)c});
             char digits[24];
             snprintf(digits, sizeof digits, "%" PRIu64, sum);
             if (attributed ? group->columns[c].role >= ROLE_ENERGY : group->columns[c].role == ROLE_METER)
@@ -96,13 +118,12 @@ static void print_job(const struct totals *totals, const struct job_result *resu
     snprintf(note, sizeof note, "exit status %d", result->status);
     add_line(&table, human_fixed(seconds, 6).text, "s elapsed", note);
     if (totals->job) {
-        const struct usage *usage = &totals->job->usage;
-        double cpu_seconds = (double)usage->of[FIGURE_CPU_NS] / NS_PER_S;
-        snprintf(note, sizeof note, "%.2f CPUs", cpu_seconds / seconds);
-        if (usage_has(&totals->columns, FIGURE_CPU_NS))
-            add_line(&table, human_fixed(cpu_seconds, 6).text, "s CPU time", note);
-        if (usage_has_ipc(&totals->columns) && !isnan(usage_ipc(usage)))
-            add_line(&table, human_fixed(usage_ipc(usage), 2).text, "IPC", "");
+        struct usage usage = usage_of(&totals->columns, &totals->job->sum);
+        snprintf(note, sizeof note, "%.2f CPUs", usage.cpu_seconds / seconds);
+        if (!isnan(usage.cpu_seconds))
+            add_line(&table, human_fixed(usage.cpu_seconds, 6).text, "s CPU time", note);
+        if (!isnan(usage.ipc))
+            add_line(&table, human_fixed(usage.ipc, 2).text, "IPC", "");
         add_sums(&table, totals, totals->job, seconds);
     }
     if (totals->machine)
@@ -116,21 +137,19 @@ static void print_others(const struct totals *totals, struct total *const *other
     auto_table struct table table = {0};
     table_add_column(&table, "STARTED MEANWHILE", false);
     table_add_column(&table, "CPU TIME", true);
-    if (usage_has_ipc(columns))
+    if (columns->has_ipc)
         table_add_column(&table, "IPC", true);
-    if (usage_has_energy(columns))
+    if (columns->has_energy)
         table_add_column(&table, "EST. ENERGY", true);
     for (; *others; others++) {
-        const struct usage *usage = &(*others)->usage;
+        struct usage usage = usage_of(columns, &(*others)->sum);
         auto_free char *name = workload_name((*others)->target);
         table_add(&table, name ? name : (*others)->target->spec.name);
-        table_add(&table, usage_has(columns, FIGURE_CPU_NS)
-                              ? human_duration((double)usage->of[FIGURE_CPU_NS] / NS_PER_S).text
-                              : "-");
-        if (usage_has_ipc(columns))
-            table_add(&table, isnan(usage_ipc(usage)) ? "-" : human_fixed(usage_ipc(usage), 2).text);
-        if (usage_has_energy(columns))
-            table_add(&table, human_quantity(usage_joules(usage), "J").text);
+        table_add(&table, isnan(usage.cpu_seconds) ? "-" : human_duration(usage.cpu_seconds).text);
+        if (columns->has_ipc)
+            table_add(&table, isnan(usage.ipc) ? "-" : human_fixed(usage.ipc, 2).text);
+        if (columns->has_energy)
+            table_add(&table, human_quantity(usage.joules, "J").text);
     }
     fputc('\n', out);
     table_print(&table, out);
@@ -147,7 +166,7 @@ void totals_print(const struct totals *totals, const struct job_result *result, 
         if (totals->faulty_domains >> d & 1)
             fprintf(out, "\nThe %s meter was at fault for at least %.3f s, so its joules are incomplete.\n",
                     energy_domains[d].name, (double)totals->unmeasured_ns[d] / NS_PER_S);
-    if (totals->multiplexed)
+    if (was_multiplexed(totals, others))
         fputs("\nSome counters were multiplexed: they ran for only part of the time.\n", out);
     if (totals->incomplete || !others)
         fputs("\nNot everything that started meanwhile is listed.\n", out);
@@ -165,7 +184,7 @@ static json_object *describe_total(const struct totals *totals, const struct tot
             continue;
         json_object *sums = json_object_new_object();
         for (size_t c = 0; c < group->column_count; c++) {
-            uint64_t sum = total->sums[totals->first_column[g] + c];
+            uint64_t sum = value_of(totals, total, (struct column_ref){(int)g, (int)c});
             json_set_u64(sums, group->columns[c].name, sum);
             if (group->columns[c].role < ROLE_ENERGY)
                 continue;
@@ -183,10 +202,10 @@ static json_object *describe_total(const struct totals *totals, const struct tot
     json_object *json = json_object_new_object();
     json_set_text(json, "target", total->target->spec.name);
     json_set(json, "metadata", metadata);
-    if (total != totals->machine && usage_has(&totals->columns, FIGURE_CPU_NS))
-        json_set_u64(json, "cpu_time_ns", total->usage.of[FIGURE_CPU_NS]);
-    if (usage_has_ipc(&totals->columns) && !isnan(usage_ipc(&total->usage)))
-        json_set(json, "ipc", json_object_new_double(usage_ipc(&total->usage)));
+    if (total != totals->machine && totals->columns.cpu_time.group >= 0)
+        json_set_u64(json, "cpu_time_ns", value_of(totals, total, totals->columns.cpu_time));
+    double ipc = usage_of(&totals->columns, &total->sum).ipc;
+    json_set(json, "ipc", isnan(ipc) ? NULL : json_object_new_double(ipc));
     json_set(json, "joules", joules);
     json_set(json, "groups", groups);
     return json;
@@ -212,7 +231,7 @@ json_object *totals_describe(const struct totals *totals, const struct job_resul
     json_set_u64(json, "elapsed_ns", (uint64_t)result->elapsed_ns);
     json_set_u64(json, "sampled_ns", totals->sampled_ns);
     json_set(json, "unmeasured_ns", unmeasured);
-    json_set(json, "multiplexed", json_object_new_boolean(totals->multiplexed));
+    json_set(json, "multiplexed", json_object_new_boolean(was_multiplexed(totals, others)));
     json_set(json, "complete", json_object_new_boolean(others && !totals->incomplete));
     json_set(json, "command", describe_total(totals, totals->job));
     json_set(json, "started_meanwhile", started);

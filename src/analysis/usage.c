@@ -1,4 +1,4 @@
-/* Finds and sums the columns behind each figure. */
+/* Finds the columns behind each figure, and reads it from a sum. */
 #include <sensor/analysis/usage.h>
 
 #include <sensor/base/buffer.h>
@@ -6,84 +6,51 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
-#include <sys/param.h>
 
-struct usage_columns usage_columns_find(const struct schema *schema, bool system)
+static bool is_attributed(const struct schema *schema, enum domain domain)
 {
-    const struct column_ref none = {-1, -1};
+    return energy_domains[domain].in_total && schema_find_column(schema, false, ROLE_ENERGY, domain).group >= 0;
+}
+
+struct usage_columns usage_columns_find(const struct schema *schema)
+{
+    struct column_ref cycles = schema_find_column(schema, false, ROLE_CYCLES, DOMAIN_NONE);
+    struct column_ref instructions = schema_find_column(schema, false, ROLE_INSTRUCTIONS, DOMAIN_NONE);
     struct usage_columns columns = {
-        {
-            [FIGURE_CPU_NS] = system ? none : schema_find_cpu_time(schema),
-            [FIGURE_CYCLES] = system ? none : schema_find_column(schema, false, ROLE_CYCLES, DOMAIN_NONE),
-            [FIGURE_INSTRUCTIONS] = system ? none : schema_find_column(schema, false, ROLE_INSTRUCTIONS, DOMAIN_NONE),
-            [FIGURE_CACHE_MISSES] = system ? none : schema_find_column(schema, false, ROLE_CACHE_MISSES, DOMAIN_NONE),
-            [FIGURE_PKG_UJ] = schema_find_column(schema, system, ROLE_ENERGY, DOMAIN_PKG),
-            [FIGURE_DRAM_UJ] = schema_find_column(schema, system, ROLE_ENERGY, DOMAIN_DRAM),
-        },
-        false};
-    /* In different groups they may have been counted for different times. */
-    struct column_ref cycles = columns.of[FIGURE_CYCLES];
-    struct column_ref instructions = columns.of[FIGURE_INSTRUCTIONS];
-    columns.has_ipc =
-        cycles.group >= 0 && cycles.group == instructions.group &&
-        schema_column(schema, cycles)->excluded_modes == schema_column(schema, instructions)->excluded_modes;
+        .schema = schema,
+        .cpu_time = schema_find_cpu_time(schema),
+        .cycles = cycles,
+        .instructions = instructions,
+        .cache_misses = schema_find_column(schema, false, ROLE_CACHE_MISSES, DOMAIN_NONE),
+        /* In different groups they may have been counted for different times. */
+        .has_ipc = cycles.group >= 0 && cycles.group == instructions.group &&
+                   schema_column(schema, cycles)->excluded_modes == schema_column(schema, instructions)->excluded_modes,
+    };
+    for (enum domain d = 0; d < DOMAIN_COUNT; d++)
+        columns.has_energy |= is_attributed(schema, d);
     return columns;
 }
 
-bool usage_has(const struct usage_columns *columns, enum figure figure)
+static double figure(const struct usage_columns *columns, const struct sum *sum, struct column_ref column)
 {
-    return columns->of[figure].group >= 0;
+    return column.group < 0 ? NAN : (double)sum_of_column(sum, columns->schema, column);
 }
 
-bool usage_has_ipc(const struct usage_columns *columns)
+struct usage usage_of(const struct usage_columns *columns, const struct sum *sum)
 {
-    return columns->has_ipc;
-}
-
-bool usage_has_energy(const struct usage_columns *columns)
-{
-    return usage_has(columns, FIGURE_PKG_UJ) || usage_has(columns, FIGURE_DRAM_UJ);
-}
-
-void usage_add(struct usage *usage, const struct usage_columns *columns, const struct schema *schema,
-               const struct report *report)
-{
-    report_for_each_row (schema, report, row)
-        for (size_t f = 0; f < FIGURE_COUNT; f++)
-            if (columns->of[f].group == row->group)
-                usage->of[f] += row->values[columns->of[f].column];
-}
-
-double usage_ipc(const struct usage *usage)
-{
-    return usage->of[FIGURE_CYCLES] ? (double)usage->of[FIGURE_INSTRUCTIONS] / (double)usage->of[FIGURE_CYCLES] : NAN;
-}
-
-double usage_joules(const struct usage *usage)
-{
-    return (double)(usage->of[FIGURE_PKG_UJ] + usage->of[FIGURE_DRAM_UJ]) * J_PER_UJ;
-}
-
-double usage_watts(const struct usage_columns *columns, const struct tick *tick, const struct report *report)
-{
-    static const enum domain domains[FIGURE_COUNT] = {[FIGURE_PKG_UJ] = DOMAIN_PKG, [FIGURE_DRAM_UJ] = DOMAIN_DRAM};
-    double watts = 0;
-    for (enum figure f = FIGURE_PKG_UJ; f <= FIGURE_DRAM_UJ; f++) {
-        for (size_t i = 0; usage_has(columns, f) && i < tick->gap_count; i++)
-            if (!tick->gaps[i].covered_ns && tick->gaps[i].domain == domains[f])
-                return NAN;
-        report_for_each_row (tick->schema, report, row) {
-            if (columns->of[f].group != row->group)
-                continue;
-            const struct energy_gap *gap = energy_gap_find(tick->gaps, tick->gap_count, domains[f], row->socket);
-            uint64_t covered_ns = gap ? gap->covered_ns : tick->interval_ns;
-            if (report->target->spec.kind != TARGET_MACHINE)
-                covered_ns = MIN(covered_ns, tick->interval_ns);
-            watts += (double)row->values[columns->of[f].column] * J_PER_UJ * NS_PER_S / (double)covered_ns;
-        }
-    }
-    return watts;
+    struct energy_sum energy = {0};
+    for (enum domain d = 0; d < DOMAIN_COUNT; d++)
+        if (is_attributed(columns->schema, d))
+            sum_of_domain(sum, d, &energy);
+    double cycles = figure(columns, sum, columns->cycles);
+    double j_per_unit = columns->has_energy ? J_PER_UJ / (double)ENERGY_SUM_PER_UJ : NAN;
+    return (struct usage){
+        .cpu_seconds = figure(columns, sum, columns->cpu_time) / NS_PER_S,
+        .ipc = columns->has_ipc && cycles > 0 ? figure(columns, sum, columns->instructions) / cycles : NAN,
+        .cache_misses = figure(columns, sum, columns->cache_misses),
+        .joules = (double)energy.energy * j_per_unit,
+        .watts = energy.weighted * j_per_unit * NS_PER_S / (double)sum->reported_ns,
+    };
 }
 
 char *workload_name(const struct target *target)

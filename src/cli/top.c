@@ -85,8 +85,7 @@ static void *top_open(const struct sink_setup *setup, struct error *err)
 {
     struct top *top = setup->context;
     top->view.health = setup->health;
-    top->view.columns = usage_columns_find(setup->schema, false);
-    top->view.machine_columns = usage_columns_find(setup->schema, true);
+    top->view.columns = usage_columns_find(setup->schema);
     if (top_view_has(&top->view, top->view.sort))
         return top;
     error_set(err, STATUS_UNSUPPORTED, "cannot sort by %s: that is not counted here; see `sensor check`",

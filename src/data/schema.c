@@ -25,7 +25,8 @@ struct schema_group *schema_add_group(struct schema *schema, const char *name, b
     if (!groups)
         return NULL;
     schema->groups = groups;
-    groups[schema->group_count] = (struct schema_group){.name = text_printable(name), .system = system};
+    groups[schema->group_count] = (struct schema_group){
+        .name = text_printable(name), .system = system, .first_column = schema_column_count(schema)};
     return groups[schema->group_count].name ? &groups[schema->group_count++] : NULL;
 }
 
@@ -35,6 +36,7 @@ bool schema_add_column(struct schema_group *group, struct column column)
     if (!columns)
         return false;
     group->columns = columns;
+    group->roles |= 1U << column.role;
     column.name = text_printable(column.name);
     if (column.name)
         columns[group->column_count++] = column;
@@ -66,6 +68,12 @@ void schema_unref(struct schema *schema)
     free(schema->groups);
     free(schema->sensor);
     free(schema);
+}
+
+size_t schema_column_count(const struct schema *schema)
+{
+    const struct schema_group *last = schema->group_count ? &schema->groups[schema->group_count - 1] : NULL;
+    return last ? last->first_column + last->column_count : 0;
 }
 
 json_object *schema_describe(const struct schema *schema)

@@ -7,8 +7,9 @@ enum {
     SLEPT_S = 8 * 3600
 };
 
-int clock_gettime(clockid_t clock,
-                  struct timespec *now) /* NOLINT(readability-inconsistent-declaration-parameter-name) */
+int shifted_clock(clockid_t clock, struct timespec *now) __asm__("clock_gettime");
+
+int shifted_clock(clockid_t clock, struct timespec *now)
 {
     int (*real)(clockid_t, struct timespec *) =
         (int (*)(clockid_t, struct timespec *))dlsym(RTLD_NEXT, "clock_gettime");

@@ -20,7 +20,6 @@ extern const char *const top_column_names[];
 struct top_view {
     const struct health *health;
     struct usage_columns columns;
-    struct usage_columns machine_columns;
     enum top_column sort;
     bool reversed;
     size_t width;  /* 0 for any */

@@ -8,8 +8,7 @@
 
 struct total {
     struct target *target;
-    struct usage usage;
-    uint64_t sums[]; /* one for each column of each group */
+    struct sum sum;
 };
 
 /* Starts zeroed but for `job_path`. */
@@ -19,12 +18,10 @@ struct totals {
 
     struct schema *schema;
     struct usage_columns columns;
-    size_t *first_column; /* of each group among the sums, and their number at the end */
     struct total *job;
     struct total *machine;
-    zhashx_t *others; /* of struct total, by path */
-    bool incomplete;  /* there were too many others, or too little memory */
-    bool multiplexed;
+    zhashx_t *others;    /* of struct total, by path */
+    bool incomplete;     /* there were too many others, or too little memory */
     uint64_t sampled_ns; /* what the ticks cover: a little more than the command's own time */
     unsigned faulty_domains;
     uint64_t unmeasured_ns[DOMAIN_COUNT]; /* in which a meter, on one socket or another, gave no reading */

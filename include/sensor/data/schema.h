@@ -18,9 +18,11 @@ enum {
 
 struct schema_group {
     char *name;
-    bool system;   /* reported on `all`, not on cgroups; one group of each sort may share a name */
-    bool internal; /* read for energy attribution only: no tick has a row of it */
-    bool scaled;   /* its counts are scaled by enabled over running time */
+    bool system;         /* reported on `all`, not on cgroups; one group of each sort may share a name */
+    bool internal;       /* read for energy attribution only: no tick has a row of it */
+    bool scaled;         /* its counts are scaled by enabled over running time */
+    unsigned roles;      /* a bit for each that a column has */
+    size_t first_column; /* the number of columns in the groups before it */
     size_t column_count;
     struct column *columns;
 };
@@ -43,7 +45,7 @@ struct column_ref {
 struct schema *schema_new(const char *sensor);
 /* Adds a group with no column. The result, NULL when memory ran out, lives until the next group is added. */
 struct schema_group *schema_add_group(struct schema *schema, const char *name, bool system);
-/* Copies it, with its name made printable. False when memory ran out. */
+/* For the last group. Copies the column, with its name made printable. False when memory ran out. */
 bool schema_add_column(struct schema_group *group, struct column column);
 /* Adds the two columns that a group of counters starts with. False when memory ran out. */
 bool schema_add_times(struct schema_group *group);
@@ -52,6 +54,8 @@ struct schema *schema_ref(struct schema *schema);
 /* Accepts NULL. */
 void schema_unref(struct schema *schema);
 
+/* Of all its groups. */
+size_t schema_column_count(const struct schema *schema);
 /* The reported columns, each with its group, for the `start` record. The caller owns it. */
 json_object *schema_describe(const struct schema *schema);
 

@@ -23,7 +23,8 @@ struct report {
 struct energy_gap {
     enum domain domain;
     unsigned socket;
-    uint64_t covered_ns; /* 0 without a reading; more than the tick's interval when a reading comes late */
+    uint64_t covered_ns;     /* 0 without a reading; more than the tick's interval when a reading comes late */
+    int64_t frozen_since_ms; /* if not 0, the meter is found to have stood still since the tick with this timestamp */
 };
 
 /* Immutable once it is published. */
@@ -38,7 +39,7 @@ struct tick {
     struct report *reports; /* sorted bytewise by target name; no name comes twice */
     size_t word_count;
     uint64_t *words;
-    size_t gap_count; /* a stored tick has none: its `meter_fault` records say the same */
+    size_t gap_count; /* they are not stored: a recording has them from `meter_fault` records */
     const struct energy_gap *gaps;
 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <sensor/config/config.h>
-#include <sensor/data/tick.h>
+#include <sensor/data/sum.h>
 
 #include <czmq.h>
 
@@ -14,20 +14,20 @@ enum scope {
 };
 
 /* The series of one target or namespace. */
-struct tally {
+struct series_set {
     char *key;
     char *labels;          /* as exposed, with a comma after each */
     struct target *target; /* that the labels were made from */
     bool in_namespace;     /* its sums so far have been added to its namespace's */
     int64_t seen_ns;
-    __uint128_t sums[]; /* for each column of each group; RAPL fills 64 bits in a few months */
+    struct sum sum;
 };
 
-/* A tally keeps its place for as long as it lives, so a scrape can walk them while ticks come in. */
-struct tallies {
+/* A set keeps its place for as long as it lives, so a scrape can walk them while ticks come in. */
+struct series_table {
     zhashx_t *by_key;
-    struct tally **places; /* NULL where free */
-    size_t place_count;    /* that have ever been used */
+    struct series_set **places; /* NULL where free */
+    size_t place_count;         /* that have ever been used */
     size_t capacity;
     size_t first_free;   /* no place before it is */
     int64_t all_live_ns; /* the last tick in which none was found that could give way */
@@ -35,11 +35,10 @@ struct tallies {
 
 struct series {
     const struct schema *schema;
-    size_t *first_column; /* of each group among the sums, and their number at the end */
-    struct tallies scopes[SCOPE_COUNT];
+    struct series_table scopes[SCOPE_COUNT];
     int64_t keep_ended_ns;
     size_t omitted_targets; /* of the last tick, for want of room */
-    size_t evicted;         /* in the last tick: tallies that gave way before their time */
+    size_t evicted;         /* in the last tick: sets that gave way before their time */
 };
 
 /* Starts zeroed, and is cleared by the caller. It holds at most `most` targets and namespaces together. */

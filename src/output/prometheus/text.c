@@ -1,4 +1,4 @@
-/* Writes tallies as counters in base units. */
+/* Writes sums as counters in base units. */
 #include "text.h"
 
 #include <sensor/base/cleanup.h>
@@ -136,12 +136,13 @@ void metrics_clear(struct metrics *metrics)
     free(metrics->each);
 }
 
-static void add_line(const struct metric *metric, const struct series *series, const struct tally *tally,
+static void add_line(const struct metric *metric, const struct series *series, const struct series_set *set,
                      struct buffer *out)
 {
-    buffer_printf(out, "%s%s{%s%s", prefixes[metric->scope], metric->family->name, tally->labels, metric->labels);
+    buffer_printf(out, "%s%s{%s%s", prefixes[metric->scope], metric->family->name, set->labels, metric->labels);
     prometheus_end_labels(out);
-    __uint128_t sum = tally->sums[series->first_column[metric->group] + metric->column];
+    wide_sum sum =
+        sum_of_column(&set->sum, series->schema, (struct column_ref){(int)metric->group, (int)metric->column});
     buffer_printf(out, " %.15g\n", (double)sum * metric->family->unit);
 }
 
@@ -150,19 +151,19 @@ void metrics_add_lines(const struct metrics *metrics, const struct series *serie
 {
     while (scrape->metric < metrics->count && out->length < size && !out->failed) {
         const struct metric *metric = &metrics->each[scrape->metric];
-        const struct tallies *tallies = &series->scopes[metric->scope];
-        if (scrape->place >= tallies->place_count) {
+        const struct series_table *table = &series->scopes[metric->scope];
+        if (scrape->place >= table->place_count) {
             scrape->place = 0;
             scrape->described &= ++scrape->metric < metrics->count && metric[1].family == metric->family &&
                                  metric[1].scope == metric->scope;
             continue;
         }
-        const struct tally *tally = tallies->places[scrape->place++];
-        if (!tally || !tally->labels)
+        const struct series_set *set = table->places[scrape->place++];
+        if (!set || !set->labels)
             continue;
         if (!scrape->described)
             prometheus_add_heading(out, prefixes[metric->scope], metric->family->name, metric->family->help);
         scrape->described = true;
-        add_line(metric, series, tally, out);
+        add_line(metric, series, set, out);
     }
 }

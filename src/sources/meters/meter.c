@@ -150,7 +150,8 @@ bool meter_end_tick(struct meter *meter, const struct tick_bounds *tick, struct 
                    meter->driver->name);
     }
     *fault = (struct meter_fault){
-        .gap = {meter->event->domain, meter->socket, covered_ns},
+        .gap = {meter->event->domain, meter->socket, covered_ns,
+                frozen && !meter->recorded_cause ? meter->fault_from_ms : 0},
         .name = meter->event->role == ROLE_METER ? energy_domains[meter->event->domain].name : meter->event->name,
         .source = meter->driver->name,
         .attributed = meter->attributed,

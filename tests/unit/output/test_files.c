@@ -286,7 +286,8 @@ TEST(a_record_that_fills_a_part_keeps_its_tick)
     run_once(10);
     struct stat rows;
     struct stat targets;
-    assert_int_equal(stat("out/core.csv", &rows) || stat("out/targets.jsonl", &targets), 0);
+    assert_int_equal(stat("out/core.csv", &rows), 0);
+    assert_int_equal(stat("out/targets.jsonl", &targets), 0);
     output.rotation.size_bytes = (uint64_t)(rows.st_size + targets.st_size + 1);
     void *sink = open_sink(&csv_sink);
     note(sink, OVERRUN(20));
