@@ -1,153 +1,151 @@
-/* Tells energy from counters, and gives each event one column unless two groups count it. */
+/* Gives each domain one measure, and each event one unless two groups count it. */
 #include "summary_measures.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/log.h>
-#include <sensor/formats/column_names.h>
 
 #include <string.h>
 
-static void drop_items(struct measures *measures)
-{
-    while (measures->count)
-        free((char *)measures->items[--measures->count].title);
-    free(steal(measures->items));
-}
+struct counter {
+    const struct schema *schema;
+    struct column_ref place;
+    const struct schema_group *group;
+    const struct column *column;
+    size_t measure; /* of an event, once they are laid out */
+    wide_sum total; /* of a time */
+};
+
+#define for_each_counter(measures, each)                                                                               \
+    for (struct counter * (each) = (struct counter *)(measures)->counters.data;                                        \
+         (size_t)((char *)(each) - (measures)->counters.data) < (measures)->counters.length; (each)++)
 
 void measures_clear(struct measures *measures)
 {
-    drop_items(measures);
-    free(measures->meanings);
-    *measures = (struct measures){0};
+    while (measures->count)
+        free((char *)measures->items[--measures->count].title);
+    free(measures->items);
+    for (size_t g = 0; g < measures->groups.length / sizeof(struct schema *); g++)
+        schema_unref(((struct schema **)measures->groups.data)[g]);
+    buffer_free(&measures->groups);
+    buffer_free(&measures->counters);
 }
 
-static struct meaning meaning_of(const struct recorded_column *column)
+static void meet_group(struct measures *measures, const struct schema *schema, int index)
 {
-    struct column kind = column_from_name(column->name);
-    struct meaning meaning = {column, kind.role, kind.domain == DOMAIN_NONE ? -1 : (int)kind.domain,
-                              .scope = kind.role == ROLE_IDLE_ENERGY           ? SCOPE_IDLE
-                                       : kind.role == ROLE_UNATTRIBUTED_ENERGY ? SCOPE_UNATTRIBUTED
-                                                                               : SCOPE_MACHINE};
-    return meaning;
-}
-
-struct meaning *measures_meet(struct measures *measures, const struct recorded_column *column, bool on_machine)
-{
-    if (column->index >= measures->meaning_count) {
-        struct meaning *meanings = reallocarray(measures->meanings, column->index + 1, sizeof *meanings);
-        if (!meanings)
-            return NULL;
-        measures->meanings = meanings;
-        while (measures->meaning_count <= column->index)
-            meanings[measures->meaning_count++] = (struct meaning){0};
+    const struct schema_group *group = &schema->groups[index];
+    for (int c = 0; c < (int)group->column_count; c++) {
+        const struct column *column = &group->columns[c];
+        if (!column->adds_over_time || !column->adds_over_cgroups)
+            log_warning("left out %s of the group %s, as its values do not add up", column->name, group->name);
+        else if (column->domain != DOMAIN_NONE)
+            measures->domains |= 1U << column->domain;
+        else
+            buffer_add(&measures->counters, &(struct counter){schema, {index, c}, group, column, 0, 0},
+                       sizeof(struct counter));
     }
-    struct meaning *meaning = &measures->meanings[column->index];
-    if (!meaning->column)
-        *meaning = meaning_of(column);
-    if (meaning->domain >= 0)
-        measures->has_domain[meaning->domain] = true;
-    meaning->on_machine |= on_machine;
-    meaning->on_workloads |= !on_machine;
-    return meaning;
 }
 
-static bool is_counter(const struct meaning *meaning)
+bool measures_meet(struct measures *measures, const struct tick *tick)
 {
-    return meaning->column && meaning->domain < 0 && !meaning_is_time(meaning);
+    while (measures->groups.length / sizeof(struct schema *) < tick->schema->group_count && !measures->groups.failed)
+        buffer_add(&measures->groups, &(struct schema *){NULL}, sizeof(struct schema *));
+    struct schema **met = (struct schema **)measures->groups.data;
+    for (size_t r = 0; r < tick->report_count && !measures->groups.failed; r++)
+        report_for_each_row (tick->schema, &tick->reports[r], row)
+            if (!met[row->group])
+                meet_group(measures, met[row->group] = schema_ref(tick->schema), row->group);
+    return !measures->groups.failed && !measures->counters.failed;
 }
 
 /* Whether one target could have the event in two groups, whose sum would count it twice. */
 static bool is_counted_twice(const struct measures *measures, const char *event)
 {
-    size_t on_machine = 0;
-    size_t on_workloads = 0;
-    for (size_t i = 0; i < measures->meaning_count; i++) {
-        const struct meaning *m = &measures->meanings[i];
-        if (is_counter(m) && strcmp(m->column->name, event) == 0) {
-            on_machine += m->on_machine;
-            on_workloads += m->on_workloads;
-        }
+    const char *groups[2] = {NULL, NULL}; /* of cgroups, and of `all` */
+    for_each_counter (measures, counter) {
+        const char **group = &groups[counter->group->system];
+        if (strcmp(counter->column->name, event) != 0)
+            continue;
+        if (*group && strcmp(*group, counter->group->name) != 0)
+            return true;
+        *group = counter->group->name;
     }
-    return on_machine > 1 || on_workloads > 1;
+    return false;
 }
 
 /* CPU time leads, as the figure that people look for first. */
 static int compare_counters(const void *a, const void *b)
 {
-    const struct meaning *first = *(struct meaning *const *)a;
-    const struct meaning *second = *(struct meaning *const *)b;
-    int order = (second->role == ROLE_CPU_TIME) - (first->role == ROLE_CPU_TIME);
+    const struct counter *first = a;
+    const struct counter *second = b;
+    int order = (second->column->role == ROLE_CPU_TIME) - (first->column->role == ROLE_CPU_TIME);
     order = order ? order : strcmp(first->column->name, second->column->name);
-    return order ? order : strcmp(first->column->group->name, second->column->group->name);
+    return order ? order : strcmp(first->group->name, second->group->name);
 }
 
-static bool add_measure(struct measures *measures, const char *group, const char *name, enum role role)
+/* Adds none if there is one of that title. Returns its index, or SIZE_MAX when memory ran out. */
+static size_t add_measure(struct measures *measures, const char *group, const struct column *column)
 {
-    char *title = NULL;
-    if (asprintf(&title, "%s%s%s", group ? group : "", group ? "/" : "", name) < 0)
-        return false;
-    measures->items[measures->count++] = (struct summary_measure){title, role};
-    return true;
+    auto_free char *title = NULL;
+    if (asprintf(&title, "%s%s%s", group ? group : "", group ? "/" : "", column->name) < 0)
+        return SIZE_MAX;
+    for (size_t m = 0; m < measures->count; m++)
+        if (measures->items[m].domain == column->domain && strcmp(measures->items[m].title, title) == 0)
+            return m;
+    measures->items[measures->count] =
+        (struct summary_measure){steal(title), column->role, column->domain, column->excluded_modes};
+    return measures->count++;
 }
 
 bool measures_lay_out(struct measures *measures)
 {
-    drop_items(measures);
-    measures->items = calloc(DOMAIN_COUNT + measures->meaning_count, sizeof *measures->items);
-    auto_free struct meaning **counters = calloc(measures->meaning_count + 1, sizeof(struct meaning *));
-    if (!measures->items || !counters)
+    size_t count = measures->counters.length / sizeof(struct counter);
+    if (!(measures->items = calloc(DOMAIN_COUNT + count, sizeof *measures->items)))
         return false;
-    for (size_t d = 0; d < DOMAIN_COUNT; d++)
-        if (measures->has_domain[d] && !add_measure(measures, NULL, energy_domains[d].name, ROLE_ENERGY))
+    for (enum domain d = 0; d < DOMAIN_COUNT; d++) {
+        struct column energy = column_new(energy_domains[d].name, ROLE_ENERGY, d);
+        if ((measures->domains >> d & 1) && add_measure(measures, NULL, &energy) == SIZE_MAX)
             return false;
-    size_t count = 0;
-    for (size_t i = 0; i < measures->meaning_count; i++)
-        if (is_counter(&measures->meanings[i]))
-            counters[count++] = &measures->meanings[i];
-    qsort(counters, count, sizeof(struct meaning *), compare_counters);
-    for (size_t i = 0; i < count; i++) {
-        const struct recorded_column *column = counters[i]->column;
-        bool apart = is_counted_twice(measures, column->name);
-        bool shares = !apart && i && strcmp(counters[i - 1]->column->name, column->name) == 0;
-        if (!shares && !add_measure(measures, apart ? column->group->name : NULL, column->name, counters[i]->role))
+    }
+    if (count)
+        qsort(measures->counters.data, count, sizeof(struct counter), compare_counters);
+    for_each_counter (measures, counter) {
+        if (column_is_time(counter->column))
+            continue;
+        bool apart = is_counted_twice(measures, counter->column->name);
+        if ((counter->measure = add_measure(measures, apart ? counter->group->name : NULL, counter->column)) ==
+            SIZE_MAX)
             return false;
-        counters[i]->measure = measures->count - 1;
     }
     return true;
 }
 
-void measures_fill(const struct measures *measures, const struct summary_value *slots, size_t slot_count,
-                   struct summary_value *values)
+void measures_add_counters(struct measures *measures, const struct sum *sum, struct summary_value *values)
 {
-    const wide_sum half = (wide_sum)1 << (ENERGY_FRACTION_BITS - 1);
-    for (size_t slot = 0, energy = 0; slot < slot_count; slot++) {
-        const struct summary_value *sum = &slots[slot];
-        if (slot < DOMAIN_COUNT && measures->has_domain[slot])
-            values[energy++] =
-                (struct summary_value){sum->present, sum->scale, (sum->sum + half) >> ENERGY_FRACTION_BITS};
-        else if (slot >= DOMAIN_COUNT && sum->present)
-            values[measures->meanings[slot - DOMAIN_COUNT].measure] = *sum;
+    for_each_counter (measures, counter) {
+        wide_sum value = sum_of_column(sum, counter->schema, counter->place);
+        if (column_is_time(counter->column)) {
+            counter->total += value;
+        } else {
+            values[counter->measure].present |= sum_has_group(sum, counter->schema, (size_t)counter->place.group);
+            values[counter->measure].sum += value;
+        }
     }
-}
-
-static wide_sum time_running(const struct measures *measures, const struct meaning *enabled)
-{
-    for (const struct meaning *m = measures->meanings; m < measures->meanings + measures->meaning_count; m++)
-        if (m->role == ROLE_TIME_RUNNING && m->column->group == enabled->column->group)
-            return m->total;
-    return enabled->total;
 }
 
 void measures_warn(const struct measures *measures)
 {
-    for (size_t i = 0; i < measures->meaning_count; i++) {
-        const struct meaning *enabled = &measures->meanings[i];
-        if (enabled->role != ROLE_TIME_ENABLED || !enabled->total)
+    const char *last = "";
+    for_each_counter (measures, enabled) {
+        if (enabled->column->role != ROLE_TIME_ENABLED || strcmp(enabled->group->name, last) == 0)
             continue;
-        double percent = 100 * (double)time_running(measures, enabled) / (double)enabled->total;
-        if (percent < 99.5)
+        last = enabled->group->name;
+        double times[ROLE_COUNT] = {0};
+        for_each_counter (measures, counter)
+            if ((counter->group->roles >> ROLE_TIME_RUNNING & 1) && strcmp(counter->group->name, last) == 0)
+                times[counter->column->role] += (double)counter->total;
+        if (times[ROLE_TIME_RUNNING] < 0.995 * times[ROLE_TIME_ENABLED])
             log_warning("the group %s was multiplexed, and counted for %.0f %% of the time; its totals are the sums of "
                         "the values as they were recorded",
-                        enabled->column->group->name, percent);
+                        last, 100 * times[ROLE_TIME_RUNNING] / times[ROLE_TIME_ENABLED]);
     }
 }

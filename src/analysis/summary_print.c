@@ -71,7 +71,7 @@ static void add_text(struct line *line, const char *title, const char *text)
 }
 
 /* The value over 10 to the power of `decimals`, with every digit. */
-static void add_decimal(struct buffer *out, unsigned __int128 value, int decimals)
+static void add_decimal(struct buffer *out, wide_sum value, int decimals)
 {
     char text[48];
     char *start = text + sizeof text;
@@ -95,7 +95,7 @@ static void add_cells(struct line *line, bool series, const struct summary_step 
         if (begin_cell(line, "timestamp", ""))
             add_decimal(line->out, (uint64_t)step->end_ms, 0);
     }
-    add_text(line, "scope", summary_scope_name(row->scope));
+    add_text(line, "scope", summary_scopes[row->scope].name);
     for (size_t k = 0; k < step->key_count; k++)
         add_text(line, step->key_titles[k], row->keys[k]);
     if (begin_value(line, "seconds", "", row->covered_ns))
@@ -170,11 +170,11 @@ static int key_titled(const struct summary_step *step, const char *title)
     return -1;
 }
 
-static int only_measure_of(const struct summary_step *step, enum role role)
+static int only_measure_of(const struct summary_step *step, enum role role, unsigned excluded_modes)
 {
     int found = -1;
     for (size_t m = 0; m < step->measure_count; m++) {
-        if (step->measures[m].role != role)
+        if (step->measures[m].role != role || step->measures[m].excluded_modes != excluded_modes)
             continue;
         if (found >= 0)
             return -1;
@@ -186,10 +186,8 @@ static int only_measure_of(const struct summary_step *step, enum role role)
 /* To save width, a name stands in for its target, and one node for all rows goes without saying. */
 static struct layout lay_out(const struct summary_step *step)
 {
-    struct layout layout = {.target_key = key_titled(step, "target"),
-                            .name_key = key_titled(step, "name"),
-                            .cycles = only_measure_of(step, ROLE_CYCLES),
-                            .instructions = only_measure_of(step, ROLE_INSTRUCTIONS)};
+    struct layout layout = {
+        .target_key = key_titled(step, "target"), .name_key = key_titled(step, "name"), .instructions = -1};
     for (size_t k = 0; k < step->key_count; k++)
         layout.shown[k] = true;
     if (layout.target_key >= 0) {
@@ -205,8 +203,10 @@ static struct layout lay_out(const struct summary_step *step)
         for (size_t r = 0; r < step->row_count; r++)
             layout.shown[uid] |= *step->rows[r]->keys[uid] && !*step->rows[r]->keys[pod];
     }
-    if (layout.cycles < 0)
-        layout.instructions = -1;
+    for (unsigned modes = 0; modes < 2 * MODE_HOST && layout.instructions < 0; modes++) {
+        layout.cycles = only_measure_of(step, ROLE_CYCLES, modes);
+        layout.instructions = layout.cycles < 0 ? -1 : only_measure_of(step, ROLE_INSTRUCTIONS, modes);
+    }
     return layout;
 }
 
@@ -240,7 +240,7 @@ static void add_figure(struct table *table, bool present, struct human figure)
 static void add_table_row(struct table *table, const struct summary_step *step, const struct layout *layout,
                           const struct summary_row *row)
 {
-    table_add(table, summary_scope_name(row->scope));
+    table_add(table, summary_scopes[row->scope].name);
     for (size_t k = 0; k < step->key_count; k++) {
         bool by_name = (int)k == layout->target_key && *row->keys[layout->name_key];
         const char *text = row->keys[by_name ? (size_t)layout->name_key : k];

@@ -6,95 +6,112 @@
 
 #include <sys/param.h>
 
-const char *summary_scope_name(enum summary_scope scope)
-{
-    static const char *const names[] = {"workload", "unattributed", "idle", "machine"};
-    return names[scope];
-}
+const struct summary_scope_info summary_scopes[SCOPE_COUNT] = {
+    [SCOPE_WORKLOAD] = {"workload", ROLE_ENERGY},
+    [SCOPE_UNATTRIBUTED] = {"unattributed", ROLE_UNATTRIBUTED_ENERGY},
+    [SCOPE_IDLE] = {"idle", ROLE_IDLE_ENERGY},
+    [SCOPE_MACHINE] = {"machine", ROLE_ENERGY},
+};
 
-static void free_tally(void **pointer)
+struct open_row {
+    struct summary_row row;
+    struct node_sum *nodes;
+    int64_t covered_until_ms;
+    const struct node_sum *covered_by;
+    bool time_unknown;
+    bool active;
+    struct open_row *next_active;
+};
+
+static void free_row(void **pointer)
 {
-    struct tally *tally = steal(*pointer);
+    struct open_row *row = steal(*pointer);
     for (size_t k = 0; k < SUMMARY_MAX_KEYS; k++)
-        free(tally->row.keys[k]);
-    free(tally->slots);
-    node_sums_free(tally->nodes);
-    free(tally);
+        free(row->row.keys[k]);
+    for (struct node_sum *node = row->nodes, *next = NULL; node; node = next) {
+        next = node->next;
+        sum_clear(&node->sum);
+        free(node);
+    }
+    free(row);
 }
 
-bool tallies_init(struct tallies *tallies, const char *by, struct error *err)
+bool row_table_init(struct row_table *table, const char *by, struct error *err)
 {
-    *tallies = (struct tallies){.by_identity = zhashx_new()};
-    if (!tallies->by_identity)
-        return error_no_memory(err);
-    zhashx_set_destructor(tallies->by_identity, free_tally);
-    return summary_keys_parse(&tallies->keys, by, err);
+    *table = (struct row_table){.by_identity = zhashx_new()};
+    zhashx_set_destructor(table->by_identity, free_row);
+    return summary_keys_parse(&table->keys, by, err);
 }
 
-void tallies_clear(struct tallies *tallies)
+void row_table_clear(struct row_table *table)
 {
-    zhashx_destroy(&tallies->by_identity);
-    summary_keys_clear(&tallies->keys);
-    measures_clear(&tallies->measures);
+    zhashx_destroy(&table->by_identity);
+    summary_keys_clear(&table->keys);
+    measures_clear(&table->measures);
 }
 
-struct tally *tallies_find(struct tallies *tallies, enum summary_scope scope, const struct key_subject *subject)
+static struct node_sum **place_of_node(struct open_row *row, const char *sensor)
 {
+    struct node_sum **node = &row->nodes;
+    while (*node && strcmp((*node)->sensor, sensor) != 0)
+        node = &(*node)->next;
+    return node;
+}
+
+struct node_sum *row_table_find(struct row_table *table, enum summary_scope scope, const char *sensor,
+                                const struct target *target)
+{
+    const struct key_subject subject = {sensor, target->spec.name, &target->metadata};
     auto_buffer struct buffer identity = {0};
     buffer_add_char(&identity, (char)('0' + scope));
-    summary_keys_identify(&tallies->keys, subject, &identity);
+    summary_keys_identify(&table->keys, &subject, &identity);
     if (!buffer_text(&identity))
         return NULL;
-    struct tally *tally = zhashx_lookup(tallies->by_identity, identity.data);
-    if (!tally) {
-        if (!(tally = calloc(1, sizeof *tally)))
+    struct open_row *row = zhashx_lookup(table->by_identity, identity.data);
+    if (!row) {
+        if (!(row = calloc(1, sizeof *row)))
             return NULL;
-        tally->row.scope = scope;
-        zhashx_insert(tallies->by_identity, identity.data, tally);
+        row->row.scope = scope;
+        zhashx_insert(table->by_identity, identity.data, row);
     }
-    return summary_keys_describe(&tallies->keys, subject, &tally->row) ? tally : NULL;
+    struct node_sum **node = place_of_node(row, sensor);
+    if (!*node && (*node = calloc(1, sizeof **node + strlen(sensor) + 1))) {
+        (*node)->row = row;
+        memcpy((*node)->sensor, sensor, strlen(sensor) + 1);
+    }
+    return summary_keys_describe(&table->keys, &subject, &row->row) ? *node : NULL;
 }
 
-/* A row's time is the union of its members' ticks, so that two containers of a pod do not halve its power. */
-static void cover(struct tally *tally, const struct timeline *timeline)
+/* A row's time is the union of its targets' ticks, so that two containers of a pod do not halve its power. */
+void row_table_cover(struct row_table *table, const struct node_sum *node, const struct tick *tick)
 {
-    int64_t tick_ms = timeline->tick_ms;
-    uint64_t interval_ns = timeline->interval_ns;
-    if (!interval_ns) {
-        tally->time_unknown = true;
-        return;
+    struct open_row *row = node->row;
+    if (!row->active) {
+        row->active = true;
+        row->next_active = table->active;
+        table->active = row;
     }
-    if (tick_ms == tally->covered_until_ms)
+    row->time_unknown |= !tick->interval_ns;
+    if (!tick->interval_ns || tick->timestamp_ms == row->covered_until_ms)
         return;
     /* One node's ticks never overlap: a late one is longer than its step, and the next is shorter. */
-    wide_sum step_ns = (wide_sum)(tick_ms - tally->covered_until_ms) * NS_PER_MS;
-    bool overlaps = timeline != tally->covered_by && interval_ns > step_ns + NS_PER_MS;
-    tally->row.covered_ns += overlaps ? (uint64_t)step_ns : interval_ns;
-    tally->covered_until_ms = tick_ms;
-    tally->covered_by = timeline;
+    wide_sum step_ns = (wide_sum)(tick->timestamp_ms - row->covered_until_ms) * NS_PER_MS;
+    bool overlaps = node != row->covered_by && tick->interval_ns > step_ns + NS_PER_MS;
+    row->row.covered_ns += overlaps ? (uint64_t)step_ns : tick->interval_ns;
+    row->covered_until_ms = tick->timestamp_ms;
+    row->covered_by = node;
 }
 
-bool tallies_add(struct tallies *tallies, struct tally *tally, struct node_sum *node, size_t slot, wide_sum value)
+void row_table_discount_frozen(struct row_table *table, const struct tick *tick)
 {
-    if (slot >= tally->slot_count) {
-        size_t count = DOMAIN_COUNT + tallies->measures.meaning_count;
-        struct summary_value *slots = reallocarray(tally->slots, count, sizeof *slots);
-        if (!slots)
-            return false;
-        memset(slots + tally->slot_count, 0, (count - tally->slot_count) * sizeof *slots);
-        tally->slots = slots;
-        tally->slot_count = count;
+    bool any = false;
+    for (size_t i = 0; i < tick->gap_count; i++)
+        any |= tick->gaps[i].frozen_since_ms != 0;
+    for (struct open_row *row = table->active; any && row; row = row->next_active) {
+        struct node_sum *node = *place_of_node(row, tick->schema->sensor);
+        if (node)
+            sum_discount_frozen(&node->sum, tick);
     }
-    if (!tally->active) {
-        tally->active = true;
-        tally->next_active = tallies->active;
-        tallies->active = tally;
-    }
-    tally->slots[slot].present = true;
-    tally->slots[slot].sum += value;
-    cover(tally, node->timeline);
-    node_sum_report(node);
-    return true;
 }
 
 static int compare_rows(const void *a, const void *b, void *context)
@@ -113,61 +130,59 @@ static int compare_rows(const void *a, const void *b, void *context)
     return order;
 }
 
-static void reset(struct tallies *tallies)
+/* Moves the row's sums into `values`. A domain that no meter covered has none, though the energy groups hold 0. */
+static void close_row(struct measures *measures, struct open_row *row, struct summary_value *values,
+                      uint64_t uncovered_ns[DOMAIN_COUNT])
 {
-    for (struct tally *tally = steal(tallies->active); tally; tally = tally->next_active) {
-        memset(tally->slots, 0, tally->slot_count * sizeof *tally->slots);
-        node_sums_reset(tally->nodes);
-        tally->active = tally->time_unknown = false;
-        tally->row.covered_ns = 0;
-        tally->row.values = NULL;
+    for (size_t m = 0; m < measures->count && measures->items[m].domain != DOMAIN_NONE; m++) {
+        enum domain domain = measures->items[m].domain;
+        struct energy_sum sum = {0};
+        for (const struct node_sum *node = row->nodes; node; node = node->next)
+            sum_of_domain(&node->sum, domain, &sum);
+        values[m] = (struct summary_value){sum.measured, sum.energy ? sum.weighted / (double)sum.energy : 1,
+                                           (sum.energy + ENERGY_SUM_PER_UJ / 2) / ENERGY_SUM_PER_UJ};
+        if (row->row.scope == SCOPE_MACHINE)
+            uncovered_ns[domain] = MAX(uncovered_ns[domain], sum.uncovered_ns);
     }
+    for (struct node_sum *node = row->nodes; node; node = node->next) {
+        measures_add_counters(measures, &node->sum, values);
+        sum_reset(&node->sum);
+    }
+    row->row.values = values;
+    if (row->time_unknown)
+        row->row.covered_ns = 0;
+    row->active = row->time_unknown = false;
 }
 
-/* A domain that no meter covered has no value, though the energy groups hold 0 for it. */
-static void weigh_energy(struct tallies *tallies, struct tally *tally, uint64_t uncovered_ns[DOMAIN_COUNT])
+bool row_table_flush(struct row_table *table, int64_t end_ms, summary_visitor *visit, void *context, struct error *err)
 {
-    for (size_t d = 0; d < DOMAIN_COUNT && d < tally->slot_count; d++) {
-        struct domain_power power = node_sums_power(tally->nodes, d);
-        tally->slots[d].present &= power.measured;
-        tally->slots[d].scale = power.scale;
-        if (tally->row.scope == SCOPE_MACHINE && tallies->measures.has_domain[d])
-            uncovered_ns[d] = MAX(uncovered_ns[d], power.uncovered_ns);
-    }
-}
-
-bool tallies_flush(struct tallies *tallies, int64_t end_ms, summary_visitor *visit, void *context, struct error *err)
-{
-    struct measures *measures = &tallies->measures;
-    if (!tallies->active)
+    struct measures *measures = &table->measures;
+    if (!table->active)
         return true;
     if (!measures->items && !measures_lay_out(measures))
         return error_no_memory(err);
-    struct summary_step step = {end_ms, tallies->keys.count, .measure_count = measures->count,
+    struct summary_step step = {end_ms, table->keys.count, .measure_count = measures->count,
                                 .measures = measures->items};
     for (size_t k = 0; k < step.key_count; k++)
-        step.key_titles[k] = tallies->keys.items[k].title;
+        step.key_titles[k] = table->keys.items[k].title;
     size_t count = 0;
-    for (const struct tally *tally = tallies->active; tally; tally = tally->next_active)
+    for (const struct open_row *row = table->active; row; row = row->next_active)
         count++;
     auto_free struct summary_row **rows = calloc(count, sizeof(struct summary_row *));
-    auto_free struct summary_value *values = calloc(count, measures->count * sizeof *values);
+    auto_free struct summary_value *values = calloc(count * measures->count + 1, sizeof *values);
     if (!rows || !values)
         return error_no_memory(err);
     uint64_t uncovered_ns[DOMAIN_COUNT] = {0};
-    for (struct tally *tally = tallies->active; tally; tally = tally->next_active) {
-        weigh_energy(tallies, tally, uncovered_ns);
-        tally->row.values = values + step.row_count * measures->count;
-        measures_fill(measures, tally->slots, tally->slot_count, tally->row.values);
-        if (tally->time_unknown)
-            tally->row.covered_ns = 0;
-        rows[step.row_count++] = &tally->row;
+    for (struct open_row *row = steal(table->active); row; row = row->next_active) {
+        close_row(measures, row, values + step.row_count * measures->count, uncovered_ns);
+        rows[step.row_count++] = &row->row;
     }
-    for (size_t d = 0; d < DOMAIN_COUNT; d++)
-        tallies->uncovered_ns[d] += uncovered_ns[d];
+    for (enum domain d = 0; d < DOMAIN_COUNT; d++)
+        table->uncovered_ns[d] += uncovered_ns[d];
     step.rows = rows;
     qsort_r(rows, count, sizeof(struct summary_row *), compare_rows, &step);
     bool visited = visit(context, &step, err);
-    reset(tallies);
+    while (count)
+        rows[--count]->covered_ns = 0;
     return visited;
 }

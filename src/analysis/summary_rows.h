@@ -2,35 +2,34 @@
 #pragma once
 
 #include "summary_keys.h"
-#include "summary_power.h"
+#include "summary_measures.h"
 
 #include <czmq.h>
 
-struct tally {
-    struct summary_row row;
-    int64_t covered_until_ms;
-    const struct timeline *covered_by;
-    bool time_unknown;
-    bool active; /* in the current step */
-    struct tally *next_active;
-    size_t slot_count;
-    struct summary_value *slots;
-    struct node_sum *nodes;
+/* What one row has of one node, in the present step. */
+struct node_sum {
+    struct sum sum;
+    struct open_row *row;
+    struct node_sum *next;
+    char sensor[];
 };
 
-struct tallies {
+struct row_table {
     struct summary_keys keys;
     struct measures measures;
     zhashx_t *by_identity;
-    struct tally *active;
+    struct open_row *active;             /* those that have a report in the present step */
     uint64_t uncovered_ns[DOMAIN_COUNT]; /* what the machines' meters lack, over the steps so far */
 };
 
-bool tallies_init(struct tallies *tallies, const char *by, struct error *err);
-void tallies_clear(struct tallies *tallies);
-/* The row that the subject belongs to, which lives as long as `tallies`. NULL when memory ran out. */
-struct tally *tallies_find(struct tallies *tallies, enum summary_scope scope, const struct key_subject *subject);
-/* Adds to a slot (see struct measures) for the node's present tick. False when memory ran out. */
-bool tallies_add(struct tallies *tallies, struct tally *tally, struct node_sum *node, size_t slot, wide_sum value);
-/* Hands on the rows that got a value since the last call, if any did, and zeroes them. */
-bool tallies_flush(struct tallies *tallies, int64_t end_ms, summary_visitor *visit, void *context, struct error *err);
+bool row_table_init(struct row_table *table, const char *by, struct error *err);
+void row_table_clear(struct row_table *table);
+/* The sum that the target belongs to, which lives as long as the table. NULL when memory ran out. */
+struct node_sum *row_table_find(struct row_table *table, enum summary_scope scope, const char *sensor,
+                                const struct target *target);
+/* Notes that the sum gets a report of this tick. */
+void row_table_cover(struct row_table *table, const struct node_sum *node, const struct tick *tick);
+/* sum_discount_frozen() for every sum of the tick's node. */
+void row_table_discount_frozen(struct row_table *table, const struct tick *tick);
+/* Hands on the rows that got a report since the last call, if any did, and empties them. */
+bool row_table_flush(struct row_table *table, int64_t end_ms, summary_visitor *visit, void *context, struct error *err);

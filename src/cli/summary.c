@@ -41,7 +41,7 @@ static bool parse_span(const char *text, uint64_t *span_ms, struct error *err)
            (*span_ms < INT64_MAX / 1024 || error_set(err, STATUS_INVALID, "%s is too long", text));
 }
 
-static bool parse_moment(const char *flag, const char *text, struct summary_moment *moment, struct error *err)
+static bool parse_moment(const char *flag, const char *text, struct moment *moment, struct error *err)
 {
     if (!text)
         return true;
@@ -61,10 +61,11 @@ static bool parse_request(const struct flags *flags, struct summary_request *req
         return error_wrap(err, "--every");
     if (flags->every && !request->every_ms)
         return error_set(err, STATUS_INVALID, "--every: expected at least 1ms");
-    if (!parse_moment("--from", flags->from, &request->from, err) ||
-        !parse_moment("--to", flags->to, &request->to, err))
+    if (!parse_moment("--from", flags->from, &request->recording.from, err) ||
+        !parse_moment("--to", flags->to, &request->recording.to, err))
         return false;
-    if (flags->from && request->from.kind == request->to.kind && request->from.ms >= request->to.ms)
+    if (flags->from && request->recording.from.kind == request->recording.to.kind &&
+        request->recording.from.ms >= request->recording.to.ms)
         return error_set(err, STATUS_INVALID, "--from must be earlier than --to");
     return true;
 }
@@ -89,9 +90,10 @@ static bool choose_format(const struct flags *flags, summary_visitor **print, st
 static bool summarise(const struct flags *flags, const struct arguments *arguments, struct error *err)
 {
     static char *const default_path[] = {"sensor-data"};
-    struct summary_request request = {.paths = arguments->operands, .path_count = arguments->operand_count};
-    if (!request.path_count)
-        request = (struct summary_request){.paths = default_path, .path_count = 1};
+    struct summary_request request = {
+        .recording = {.paths = arguments->operands, .path_count = arguments->operand_count}};
+    if (!arguments->operand_count)
+        request.recording = (struct recording_request){.paths = default_path, .path_count = 1};
     summary_visitor *print = NULL;
     if (!parse_request(flags, &request, err) || !choose_format(flags, &print, err))
         return false;

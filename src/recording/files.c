@@ -5,7 +5,11 @@
 #include <sensor/output/file_journal.h>
 #include <sensor/output/file_lines.h>
 
+#include <errno.h>
+#include <fcntl.h>
 #include <fts.h>
+#include <limits.h>
+#include <string.h>
 
 #define JOURNAL_SUFFIX "sensor-files"
 
@@ -33,38 +37,38 @@ static int64_t unfinished_tick(const char *path, int stem_length)
     return journal.activity == ACTIVITY_WRITING ? journal.timestamp_ms : NO_TIMESTAMP;
 }
 
-static bool add_file(struct sources *sources, const char *path, const struct stat *status, bool named,
+static bool add_file(struct stored_files *files, const char *path, const struct stat *status, bool named,
                      struct error *err)
 {
-    if (sources->count == MAX_FILES)
+    if (files->count == MAX_FILES)
         return error_set(err, STATUS_FAILED, "more than %d files, which is the limit", MAX_FILES);
-    if ((sources->count & (sources->count - 1)) == 0) {
-        struct source *items = reallocarray(sources->items, sources->count * 2 + 1, sizeof *items);
+    if ((files->count & (files->count - 1)) == 0) {
+        struct stored_file *items = reallocarray(files->items, files->count * 2 + 1, sizeof *items);
         if (!items)
             return error_no_memory(err);
-        sources->items = items;
+        files->items = items;
     }
     bool json = ends_with(path, ".jsonl") || ends_with(path, ".json") || ends_with(path, ".ndjson");
     size_t stem_length = json ? strlen(basename(path)) - (ends_with(path, ".jsonl") ? strlen(".jsonl") : 0) : 0;
-    struct source *source = &sources->items[sources->count++];
-    *source = (struct source){
+    struct stored_file *file = &files->items[files->count++];
+    *file = (struct stored_file){
         .lines = {.path = strdup(path), .status = *status, .fd = -1},
         .format = json ? &json_format : &csv_format,
         .named = named,
         .torn_ms = unfinished_tick(path, (int)stem_length),
     };
-    return source->lines.path || error_no_memory(err);
+    return file->lines.path || error_no_memory(err);
 }
 
 /* A jsonl output keeps the records of out.jsonl in out.runs.jsonl. */
-static bool add_run_records(struct sources *sources, const char *path, struct error *err)
+static bool add_run_records(struct stored_files *files, const char *path, struct error *err)
 {
     if (!ends_with(path, ".jsonl"))
         return true;
     char sibling[PATH_MAX];
     snprintf(sibling, sizeof sibling, "%.*s.runs.jsonl", (int)(strlen(path) - strlen(".jsonl")), path);
     struct stat status;
-    return stat(sibling, &status) < 0 || !S_ISREG(status.st_mode) || add_file(sources, sibling, &status, false, err);
+    return stat(sibling, &status) < 0 || !S_ISREG(status.st_mode) || add_file(files, sibling, &status, false, err);
 }
 
 static int compare_entries(const FTSENT **a, const FTSENT **b)
@@ -72,7 +76,7 @@ static int compare_entries(const FTSENT **a, const FTSENT **b)
     return strverscmp((*a)->fts_name, (*b)->fts_name);
 }
 
-static bool add_entry(struct sources *sources, FTS *walk, FTSENT *entry, struct error *err)
+static bool add_entry(struct stored_files *files, FTS *walk, FTSENT *entry, struct error *err)
 {
     bool named = entry->fts_level == FTS_ROOTLEVEL;
     if (!named && entry->fts_name[0] == '.') {
@@ -88,30 +92,30 @@ static bool add_entry(struct sources *sources, FTS *walk, FTSENT *entry, struct 
                error_set(err, STATUS_INVALID, "%s is neither a file nor a directory", entry->fts_path);
     if (!named && !ends_with(entry->fts_name, ".csv") && !ends_with(entry->fts_name, ".jsonl"))
         return true;
-    return add_file(sources, entry->fts_path, entry->fts_statp, named, err) &&
-           (!named || add_run_records(sources, entry->fts_path, err));
+    return add_file(files, entry->fts_path, entry->fts_statp, named, err) &&
+           (!named || add_run_records(files, entry->fts_path, err));
 }
 
-bool sources_add(struct sources *sources, const char *path, struct error *err)
+bool stored_files_add(struct stored_files *files, const char *path, struct error *err)
 {
     FTS *walk = fts_open((char *[]){(char *)path, NULL}, FTS_LOGICAL, compare_entries);
     if (!walk)
         return error_set_errno(err, STATUS_INVALID, "cannot read \"%s\"", path);
     bool added = true;
     for (FTSENT *entry = NULL; added && (entry = fts_read(walk));)
-        added = add_entry(sources, walk, entry, err);
+        added = add_entry(files, walk, entry, err);
     fts_close(walk);
     return added;
 }
 
-void sources_clear(struct sources *sources)
+void stored_files_clear(struct stored_files *files)
 {
-    for (size_t i = 0; i < sources->count; i++) {
-        struct source *source = &sources->items[i];
-        source->format->forget(source->state);
-        line_reader_park(&source->lines);
-        free(source->lines.path);
+    for (size_t i = 0; i < files->count; i++) {
+        struct stored_file *file = &files->items[i];
+        file->format->forget(file->state);
+        line_reader_park(&file->lines);
+        free(file->lines.path);
     }
-    free(sources->items);
-    *sources = (struct sources){0};
+    free(files->items);
+    *files = (struct stored_files){0};
 }

@@ -1,14 +1,14 @@
 /* Finds the files of a recording. */
 #pragma once
 
-#include <sensor/recording/recording_source.h>
+#include <sensor/formats/stored_file.h>
 
 /* Starts zeroed. */
-struct sources {
-    struct source *items;
+struct stored_files {
+    struct stored_file *items;
     size_t count;
 };
 
 /* Adds a file, or every .csv and .jsonl file below a directory. */
-bool sources_add(struct sources *sources, const char *path, struct error *err);
-void sources_clear(struct sources *sources);
+bool stored_files_add(struct stored_files *files, const char *path, struct error *err);
+void stored_files_clear(struct stored_files *files);

@@ -32,7 +32,9 @@ struct node {
     char *name;
     struct output_config output;
     void *sink;
-    struct tick_builder *builder;
+    struct catalog *catalog;
+    struct schema *schema; /* in which just one group of each name is not internal */
+    struct buffer items;   /* the pointers to those of the tick being built */
     int64_t timestamp_ms;  /* of the tick being built */
     struct buffer records; /* struct timed_record, by time */
     size_t next_record;
@@ -167,18 +169,31 @@ static bool write_records_before(struct node *node, int64_t timestamp_ms, struct
     return true;
 }
 
+static void drop_items(struct node *node)
+{
+    for (size_t i = 0; i < node->items.length / sizeof(struct stored_item *); i++)
+        stored_item_free(((struct stored_item **)node->items.data)[i]);
+    buffer_clear(&node->items);
+}
+
 static bool write_tick(struct exporter *exporter, struct error *err)
 {
     struct node *node = &exporter->node;
-    struct tick *tick = tick_builder_take(node->builder, node->timestamp_ms, &exporter->repeats);
+    struct stored_item **items = (struct stored_item **)node->items.data;
+    size_t count = node->items.length / sizeof(struct stored_item *);
+    if (!count)
+        return true;
+    struct tick *tick = stored_assemble(node->catalog, node->schema, items, count, 0);
+    drop_items(node);
     if (!tick)
         return error_no_memory(err);
+    exporter->repeats += count - tick->report_count;
     size_t reports = tick->report_count;
-    bool written = !reports || (write_records_before(node, tick->timestamp_ms, err) &&
-                                csv_sink.write_tick(node->sink, tick, err) == SINK_DONE);
+    bool written =
+        write_records_before(node, tick->timestamp_ms, err) && csv_sink.write_tick(node->sink, tick, err) == SINK_DONE;
     tick_unref(tick);
-    if (!written || !reports)
-        return written;
+    if (!written)
+        return false;
     exporter->progress->ticks++;
     exporter->progress->reports += reports;
     exporter->progress->timestamp_ms = node->timestamp_ms;
@@ -213,8 +228,8 @@ static bool begin_node(struct exporter *exporter, const char *name, struct error
         exporter->found[i] |= strcmp(exporter->request->nodes[i], name) == 0;
     node->name = strdup(name);
     node->output = (struct output_config){.type = OUTPUT_CSV, .label = node->name, .path = folder_of(exporter, name)};
-    node->builder = tick_builder_new(name);
-    if (!node->name || !node->output.path || !node->builder)
+    node->catalog = catalog_new();
+    if (!node->name || !node->output.path || !node->catalog)
         return error_no_memory(err);
     if (!directory_make(exporter->request->directory, err))
         return false;
@@ -228,7 +243,10 @@ static void clear_node(struct node *node)
 {
     if (node->sink)
         csv_sink.close(node->sink);
-    tick_builder_free(node->builder);
+    drop_items(node);
+    buffer_free(&node->items);
+    schema_unref(node->schema);
+    catalog_free(node->catalog);
     forget_records(node);
     free(node->output.path);
     free(node->name);
@@ -241,6 +259,47 @@ static bool end_node(struct exporter *exporter, struct error *err)
         !exporter->node.name || (write_tick(exporter, err) && write_records_before(&exporter->node, INT64_MAX, err));
     clear_node(&exporter->node);
     return written;
+}
+
+/* A file has one header, so of the groups of one name only the one that the tick's items have is written. */
+static bool choose_groups(const struct node *node, const struct stored_item *item, struct schema *schema,
+                          struct error *err)
+{
+    for (size_t g = 0; g < schema->group_count; g++)
+        schema->groups[g].internal =
+            !node->schema || g >= node->schema->group_count || node->schema->groups[g].internal;
+    int chosen[2 * MAX_STORED_COLUMNS] = {0}; /* by namesake: the group, plus one */
+    size_t count = node->items.length / sizeof(struct stored_item *);
+    for (size_t i = 0; i <= count; i++) {
+        stored_for_each_row (schema, i < count ? ((struct stored_item **)node->items.data)[i] : item, row) {
+            int *choice = &chosen[catalog_first_namesake(node->catalog, row->group)];
+            if (*choice && *choice != row->group + 1)
+                return error_set(err, STATUS_INVALID, "the events of \"%s\" differ within the tick",
+                                 schema->groups[row->group].name);
+            *choice = row->group + 1;
+        }
+    }
+    for (size_t g = 0; g < schema->group_count; g++)
+        if (chosen[catalog_first_namesake(node->catalog, g)])
+            schema->groups[g].internal = chosen[catalog_first_namesake(node->catalog, g)] != (int)g + 1;
+    return true;
+}
+
+/* Makes the node's schema one that suits the item. */
+static bool suit_schema(struct node *node, const struct stored_item *item, struct error *err)
+{
+    bool suits = node->schema && node->schema->group_count == catalog_size(node->catalog);
+    if (suits)
+        stored_for_each_row (node->schema, item, row)
+            suits &= !node->schema->groups[row->group].internal;
+    if (suits)
+        return true;
+    struct schema *schema = catalog_schema(node->catalog, item->sensor, NULL);
+    bool chosen = schema ? choose_groups(node, item, schema, err) : error_no_memory(err);
+    schema_unref(chosen ? node->schema : schema);
+    if (chosen)
+        node->schema = schema;
+    return chosen;
 }
 
 static bool take_document(struct exporter *exporter, const bson_t *document, struct error *err)
@@ -259,8 +318,13 @@ static bool take_document(struct exporter *exporter, const bson_t *document, str
         return false;
     }
     node->timestamp_ms = timestamp_ms;
-    if (tick_builder_add(node->builder, document, err))
+    struct stored_item *item = mongodb_decode_report(document, node->catalog, err);
+    if (item && suit_schema(node, item, err) && (buffer_reserve(&node->items, sizeof(item)) || error_no_memory(err))) {
+        item->origin = node->items.length;
+        buffer_add(&node->items, &item, sizeof(item));
         return true;
+    }
+    stored_item_free(item);
     if (err->status == STATUS_INVALID && exporter->skipped++ < SKIPPED_LINES)
         log_warning("left out a document of \"%s\" at %" PRId64 ": %s", name, timestamp_ms, err->message);
     return err->status == STATUS_INVALID;

@@ -1,246 +1,302 @@
-/*
- * Merges the files of a recording by time. One heap holds both the items that have been read and the files, each
- * under the earliest time that it may still yield; so a file is open only while the playback is near its rows.
- */
-#include "files.h"
-#include "heap.h"
+/* Gathers the items of each node and timestamp into a tick. */
+#include <sensor/recording/recording.h>
+
+#include "merge.h"
+#include "timeline.h"
 
 #include <sensor/base/cleanup.h>
+#include <sensor/base/clock.h>
+#include <sensor/base/json.h>
 #include <sensor/base/log.h>
+#include <sensor/base/timestamp.h>
 
-#include <inttypes.h>
+#include <czmq.h>
 #include <sys/param.h>
 
-/* The year 2001 in seconds, or January 1970 in milliseconds. */
-#define FIRST_TIME_IN_SECONDS INT64_C(1000000000)
-
 enum {
-    /* hwpc-sensor reads each target in a thread of its own, so rows of neighbouring ticks can be out of order. */
-    DISORDER_PERIODS = 8,
-    PROBED_STEPS = 9,
-    PARK_AHEAD_MS = 60 * 1000,
-    /* A rank holds, from the top: the kind, whether it is not attributed energy, the CPU, and the order of arrival. */
-    RANK_KIND_SHIFT = 61,
-    RANK_ENERGY_SHIFT = 60,
-    RANK_CPU_SHIFT = 44,
+    LISTED_GAPS = 5
 };
 
 struct recording {
-    struct catalog catalog;
-    struct sources sources;
+    const struct recording_request *request;
+    struct merge merge;
+};
+
+struct node {
+    struct timeline timeline;
+    json_object *described; /* the columns, as its last start record has them */
+    struct schema *schema;  /* NULL until it is needed */
+    zhashx_t *targets;      /* by name, with their latest metadata */
+    struct buffer items;    /* the pointers to those with rows that wait for their tick */
+    struct node *next_due;
+};
+
+struct playback {
+    struct recording *recording;
+    const struct recording_listener *listener;
+    zhashx_t *nodes; /* by sensor */
+    uint64_t target_count;
+    struct node *due; /* those with items, which all have the timestamp `now_ms` */
+    struct node **due_end;
+    int64_t now_ms;
+    bool started;
+    struct time_span whole;
+    struct time_span window;
     bool played;
-    struct heap heap;
-    uint64_t arrivals;
-    int64_t now_ms;     /* of the last item handed on */
-    int64_t emitted_ms; /* of the last item that the current file yielded */
+    bool warned_of_copies;
+    size_t gap_count;
+    int64_t gaps_ms;
 };
 
-struct probe {
-    bool has_item;
-    int64_t latest_ms;
-    size_t step_count;
-    int64_t steps_ms[PROBED_STEPS];
-    bool done;
-};
-
-/* Sets `ended` after the last line. */
-static bool read_line(struct source *source, bool *ended, struct error *err)
+static struct stored_item **items_of(const struct node *node, size_t *count)
 {
-    char *line = NULL;
-    if (!line_reader_next(&source->lines, &line, err) || !source->format->read_line(source, line, err))
-        return error_wrap(err, "%s, line %zu", source->lines.path, MAX(source->lines.line_number, 1));
-    *ended = !line || source->foreign;
-    return true;
+    *count = node->items.length / sizeof(struct stored_item *);
+    return (struct stored_item **)node->items.data;
 }
 
-static void rewind_source(struct source *source)
+static void drop_items(struct node *node)
 {
-    source->format->forget(steal(source->state));
-    line_reader_rewind(&source->lines);
+    size_t count = 0;
+    for (struct stored_item **items = items_of(node, &count); count;)
+        stored_item_free(items[--count]);
+    buffer_clear(&node->items);
 }
 
-static bool note_step(struct source *source, struct item *item, struct error *err)
+static void free_node(void **pointer)
 {
-    (void)err;
-    struct probe *probe = source->context;
-    if (probe->has_item && item->timestamp_ms > probe->latest_ms && probe->step_count < PROBED_STEPS)
-        probe->steps_ms[probe->step_count++] = item->timestamp_ms - probe->latest_ms;
-    source->first_ms = MIN(source->first_ms, item->timestamp_ms);
-    probe->latest_ms = MAX(probe->latest_ms, item->timestamp_ms);
-    probe->has_item = true;
-    /* Only readings that do not say what they cover need a period. */
-    probe->done = probe->step_count == PROBED_STEPS || item->kind == ITEM_RECORD || item->interval_ns;
-    item_free(item);
-    return true;
+    struct node *node = steal(*pointer);
+    drop_items(node);
+    buffer_free(&node->items);
+    buffer_free(&node->timeline.meters);
+    json_object_put(node->described);
+    schema_unref(node->schema);
+    zhashx_destroy(&node->targets);
+    free(node);
 }
 
-static int compare_steps(const void *a, const void *b)
+static void free_target(void **target)
 {
-    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+    target_unref(steal(*target));
 }
 
-/* Finds the file's first timestamp, and its usual step. */
-static bool probe_source(struct source *source, struct error *err)
+static struct node *node_of(struct playback *playback, const char *sensor)
 {
-    struct probe probe = {0};
-    source->emit = note_step;
-    source->context = &probe;
-    source->quiet = true;
-    source->first_ms = INT64_MAX;
-    bool sound = true;
-    for (bool ended = false; sound && !ended && !probe.done;)
-        sound = read_line(source, &ended, err);
-    source->context = NULL;
-    rewind_source(source);
-    qsort(probe.steps_ms, probe.step_count, sizeof *probe.steps_ms, compare_steps);
-    source->period_ms = (uint64_t)probe.steps_ms[probe.step_count / 2];
-    if (!sound || !source->foreign)
-        return sound;
-    const char *expected = source->format == &csv_format ? "no header with timestamp, sensor, target, socket and cpu"
-                                                         : "no report in its first line";
-    if (source->named)
-        return error_set(err, STATUS_FAILED, "%s is not a recording: it has %s", source->lines.path, expected);
-    log_warning("left out %s: it has %s", source->lines.path, expected);
-    return true;
-}
-
-static bool find_sources(struct recording *recording, char *const *paths, size_t path_count, struct error *err)
-{
-    struct sources *sources = &recording->sources;
-    for (size_t p = 0; p < path_count; p++) {
-        size_t first = sources->count;
-        if (!sources_add(sources, paths[p], err))
-            return false;
-        bool any = false;
-        for (size_t i = first; i < sources->count; i++) {
-            sources->items[i].catalog = &recording->catalog;
-            if (!probe_source(&sources->items[i], err))
-                return false;
-            any |= sources->items[i].first_ms != INT64_MAX;
-        }
-        if (!any)
-            return error_set(err, STATUS_FAILED,
-                             "%s holds no reports; name the directory of a csv output, or the file "
-                             "of a jsonl output",
-                             paths[p]);
+    struct node *node = zhashx_lookup(playback->nodes, sensor);
+    if (!node && (node = calloc(1, sizeof *node))) {
+        node->targets = zhashx_new();
+        zhashx_set_destructor(node->targets, free_target);
+        zhashx_insert(playback->nodes, sensor, node);
     }
+    return node;
+}
+
+/* Borrowed, and brought up to date with the item's metadata. NULL when memory ran out. */
+static struct target *target_of(struct playback *playback, struct node *node, const struct stored_item *item)
+{
+    struct target *known = zhashx_lookup(node->targets, item->name);
+    if (known && (!item->has_metadata || metadata_equal(&known->metadata, &item->metadata)))
+        return known;
+    struct target_spec spec = {.id = known ? known->spec.id : ++playback->target_count,
+                               .path = item->name,
+                               .kind = strcmp(item->name, TARGET_ALL) == 0 ? TARGET_MACHINE : TARGET_CGROUP};
+    struct target *target = target_new(&spec, &item->metadata);
+    if (target)
+        zhashx_update(node->targets, item->name, target);
+    return target;
+}
+
+static void note_gap(struct playback *playback, const char *sensor, struct time_span gap)
+{
+    int64_t length_ms = MIN(gap.end_ms, playback->window.end_ms) - MAX(gap.start_ms, playback->window.start_ms);
+    if (length_ms <= 0 || playback->recording->merge.played)
+        return;
+    playback->gaps_ms += length_ms;
+    if (playback->gap_count++ < LISTED_GAPS)
+        log_warning("gap: %s has no readings for %.3f s, from %s to %s", sensor,
+                    (double)(gap.end_ms - gap.start_ms) / MS_PER_S, timestamp_text(gap.start_ms).text,
+                    timestamp_text(gap.end_ms).text);
+}
+
+static int64_t resolve(struct moment moment, int64_t first_ms, int64_t otherwise_ms)
+{
+    if (moment.kind == MOMENT_UNSET)
+        return otherwise_ms;
+    return moment.kind == MOMENT_ABSOLUTE ? moment.ms : first_ms + moment.ms;
+}
+
+static const struct stored_file *file_of(const struct playback *playback, const struct stored_item *item)
+{
+    return &playback->recording->merge.files.items[item->origin];
+}
+
+/* Returns whether the tick that starts with this item lies in the window. */
+static bool follow_time(struct playback *playback, struct node *node, const struct stored_item *first,
+                        uint64_t interval_ns)
+{
+    int64_t now_ms = playback->whole.end_ms = playback->now_ms;
+    struct time_span gap = timeline_advance(&node->timeline, now_ms, interval_ns, file_of(playback, first)->period_ms);
+    if (!playback->started) {
+        const struct recording_request *request = playback->recording->request;
+        int64_t start_ms = now_ms - (int64_t)((node->timeline.interval_ns + NS_PER_MS / 2) / NS_PER_MS);
+        playback->started = true;
+        playback->whole.start_ms = start_ms;
+        playback->window =
+            (struct time_span){resolve(request->from, start_ms, -1), resolve(request->to, start_ms, MAX_TIMESTAMP_MS)};
+    }
+    note_gap(playback, first->sensor, gap);
+    return now_ms > playback->window.start_ms && now_ms <= playback->window.end_ms;
+}
+
+/* A run that wrote both CSV and JSON Lines has every reading twice. */
+static bool check_copy(struct playback *playback, const struct stored_item *item, struct error *err)
+{
+    const char *original = file_of(playback, item->copy_of)->lines.path;
+    const char *copy = file_of(playback, item)->lines.path;
+    if (item->differs)
+        return error_set(err, STATUS_FAILED,
+                         "%s and %s have different readings of %s on %s at %s, as when two sensors share a name or "
+                         "the clock was set back; summarise them separately",
+                         original, copy, item->name, item->sensor, timestamp_text(item->timestamp_ms).text);
+    if (!playback->warned_of_copies && !playback->recording->merge.played)
+        log_warning("%s repeats readings of %s; they count once", copy, original);
+    playback->warned_of_copies = true;
     return true;
 }
 
-struct recording *recording_open(char *const *paths, size_t path_count, struct error *err)
+static struct tick *make_tick(struct playback *playback, struct node *node, struct stored_item **items, size_t count)
+{
+    const struct catalog *catalog = playback->recording->merge.catalog;
+    if (node->schema && node->schema->group_count < catalog_size(catalog))
+        schema_unref(steal(node->schema));
+    if (!node->schema && !(node->schema = catalog_schema(catalog, items[0]->sensor, node->described)))
+        return NULL;
+    for (size_t i = 0; i < count; i++) {
+        /* Its metadata may have come after it, in another file. */
+        items[i]->has_metadata = false;
+        struct target *target = target_of(playback, node, items[i]);
+        if (!target)
+            return NULL;
+        items[i]->target = target_ref(target);
+    }
+    struct tick *tick = stored_assemble(catalog, node->schema, items, count, timeline_spare_words(&node->timeline));
+    if (tick && !timeline_complete(&node->timeline, tick))
+        tick_unref(steal(tick));
+    return tick;
+}
+
+static bool play_tick(struct playback *playback, struct node *node, struct error *err)
+{
+    size_t count = 0;
+    struct stored_item **items = items_of(node, &count);
+    uint64_t interval_ns = 0;
+    for (size_t i = 0; i < count && !interval_ns; i++)
+        interval_ns = items[i]->interval_ns;
+    bool wanted = follow_time(playback, node, items[0], interval_ns);
+    /* Also outside the window, as a meter's next reading is judged by its last. */
+    struct tick *tick = make_tick(playback, node, items, count);
+    bool sound = tick || error_no_memory(err);
+    for (size_t i = 0; sound && wanted && i < count; i++)
+        sound = !items[i]->copy_of || check_copy(playback, items[i], err);
+    playback->played |= wanted;
+    sound = sound && (!wanted || playback->listener->on_tick(playback->listener->context, tick, err));
+    tick_unref(tick);
+    drop_items(node);
+    return sound;
+}
+
+static bool play_due(struct playback *playback, struct error *err)
+{
+    for (struct node *node = steal(playback->due); node; node = steal(node->next_due))
+        if (!play_tick(playback, node, err))
+            return false;
+    playback->due_end = &playback->due;
+    return true;
+}
+
+static bool take_record(struct playback *playback, struct node *node, const struct stored_item *item, struct error *err)
+{
+    if (strcmp(json_text(item->record, "type"), "start") == 0) {
+        json_object_put(node->described);
+        node->described = json_object_get(json_object_object_get(item->record, "columns"));
+        schema_unref(steal(node->schema));
+    }
+    const struct recording_listener *listener = playback->listener;
+    return (timeline_note(&node->timeline, item) || error_no_memory(err)) &&
+           (!listener->on_record || listener->on_record(listener->context, item->record, err));
+}
+
+/* Sets `item` to NULL if it keeps it. */
+static bool file_item(struct playback *playback, struct stored_item **item, struct error *err)
+{
+    if ((*item)->timestamp_ms > playback->now_ms && !play_due(playback, err))
+        return false;
+    playback->now_ms = MAX(playback->now_ms, (*item)->timestamp_ms);
+    struct node *node = node_of(playback, (*item)->sensor);
+    if (!node || ((*item)->has_metadata && !target_of(playback, node, *item)) ||
+        !buffer_reserve(&node->items, sizeof *item))
+        return error_no_memory(err);
+    if ((*item)->record)
+        return take_record(playback, node, *item, err);
+    if (!(*item)->rows.length)
+        return true;
+    if (!node->items.length) {
+        *playback->due_end = node;
+        playback->due_end = &node->next_due;
+    }
+    buffer_add(&node->items, item, sizeof *item);
+    *item = NULL;
+    return true;
+}
+
+static bool take_item(void *playback, struct stored_item *item, struct error *err)
+{
+    bool sound = file_item(playback, &item, err);
+    stored_item_free(item);
+    return sound;
+}
+
+static bool finish(struct playback *playback, struct error *err)
+{
+    if (!playback->started)
+        return error_set(err, STATUS_FAILED, "the recording has no readings yet");
+    if (!playback->played)
+        return error_set(err, STATUS_FAILED, "no tick lies between --from and --to; the recording runs from %s to %s",
+                         timestamp_text(playback->whole.start_ms).text, timestamp_text(playback->whole.end_ms).text);
+    for (struct node *node = zhashx_first(playback->nodes); node; node = zhashx_next(playback->nodes))
+        note_gap(playback, zhashx_cursor(playback->nodes), timeline_finish(&node->timeline));
+    if (playback->gap_count)
+        log_warning("the recording has %zu gap%s of %.3f s in all: totals lack that time, and means leave it out",
+                    playback->gap_count, playback->gap_count == 1 ? "" : "s", (double)playback->gaps_ms / MS_PER_S);
+    return true;
+}
+
+bool recording_play(struct recording *recording, const struct recording_listener *listener, struct error *err)
+{
+    struct playback playback = {recording, listener, zhashx_new(), .due_end = &playback.due, .now_ms = INT64_MIN};
+    zhashx_set_destructor(playback.nodes, free_node);
+    bool sound =
+        merge_play(&recording->merge, take_item, &playback, err) && play_due(&playback, err) && finish(&playback, err);
+    zhashx_destroy(&playback.nodes);
+    recording->merge.played = true;
+    return sound;
+}
+
+struct recording *recording_open(const struct recording_request *request, struct error *err)
 {
     struct recording *recording = calloc(1, sizeof *recording);
-    if (!recording || !catalog_init(&recording->catalog))
+    if (!recording) {
         error_no_memory(err);
-    else if (find_sources(recording, paths, path_count, err))
-        return recording;
-    recording_close(recording);
-    return NULL;
+        return NULL;
+    }
+    recording->request = request;
+    if (!merge_open(&recording->merge, request->paths, request->path_count, err))
+        recording_close(steal(recording));
+    return recording;
 }
 
 void recording_close(struct recording *recording)
 {
-    if (!recording)
-        return;
-    sources_clear(&recording->sources);
-    catalog_clear(&recording->catalog);
-    free(recording->heap.entries);
+    if (recording)
+        merge_clear(&recording->merge);
     free(recording);
-}
-
-static uint64_t rank_of(const struct item *item, uint64_t arrival)
-{
-    return (uint64_t)(item->kind + 1) << RANK_KIND_SHIFT | (uint64_t)!item->attributed << RANK_ENERGY_SHIFT |
-           (uint64_t)(item->raw_energy ? item->cpu : 0) << RANK_CPU_SHIFT | arrival;
-}
-
-static bool queue_item(struct source *source, struct item *item, struct error *err)
-{
-    struct recording *recording = source->context;
-    int64_t timestamp_ms = recording->emitted_ms = item->timestamp_ms;
-    bool reading = item->kind == ITEM_READING;
-    item->path = source->lines.path;
-    if (reading)
-        item->period_ms = source->period_ms;
-    if (reading && timestamp_ms == source->torn_ms) {
-        item_free(item);
-        return true;
-    }
-    if (timestamp_ms >= FIRST_TIME_IN_SECONDS && timestamp_ms < 10 * FIRST_TIME_IN_SECONDS) {
-        item_free(item);
-        return error_set(err, STATUS_FAILED, "the timestamp %" PRId64 " looks like seconds; expected milliseconds",
-                         timestamp_ms);
-    }
-    if (reading && timestamp_ms < recording->now_ms) {
-        item_free(item);
-        return error_set(err, STATUS_FAILED,
-                         "the time goes back from %" PRId64 " to %" PRId64 "; sort the rows by timestamp",
-                         recording->now_ms, timestamp_ms);
-    }
-    if (heap_push(&recording->heap, (struct heap_entry){timestamp_ms, rank_of(item, recording->arrivals++), item}))
-        return true;
-    item_free(item);
-    return error_no_memory(err);
-}
-
-/* A file has rank 0, and so is read before any item of its time is handed on. */
-static bool queue_source(struct recording *recording, struct source *source, int64_t next_ms, struct error *err)
-{
-    int64_t slack_ms = source->format == &csv_format ? DISORDER_PERIODS * (int64_t)source->period_ms : 0;
-    return heap_push(&recording->heap, (struct heap_entry){next_ms - slack_ms, 0, source}) || error_no_memory(err);
-}
-
-/* Reads on to the next later timestamp. */
-static bool advance(struct recording *recording, struct source *source, int64_t due_ms, struct error *err)
-{
-    int64_t reached_ms = source->reached_ms;
-    recording->emitted_ms = reached_ms;
-    bool ended = false;
-    while (!ended && recording->emitted_ms <= reached_ms)
-        if (!read_line(source, &ended, err))
-            return false;
-    if (ended) {
-        rewind_source(source);
-        return true;
-    }
-    source->reached_ms = recording->emitted_ms;
-    if (source->reached_ms - due_ms > PARK_AHEAD_MS)
-        line_reader_park(&source->lines);
-    return queue_source(recording, source, source->reached_ms, err);
-}
-
-static bool play(struct recording *recording, item_visitor *visit, void *context, struct error *err)
-{
-    for (size_t i = 0; i < recording->sources.count; i++) {
-        struct source *source = &recording->sources.items[i];
-        source->emit = queue_item;
-        source->context = recording;
-        source->quiet = recording->played;
-        source->reached_ms = source->first_ms;
-        if (source->first_ms != INT64_MAX && !queue_source(recording, source, source->first_ms, err))
-            return false;
-    }
-    bool sound = true;
-    while (sound && recording->heap.count) {
-        struct heap_entry entry = heap_pop(&recording->heap);
-        if (entry.rank) {
-            recording->now_ms = MAX(recording->now_ms, entry.time_ms);
-            sound = visit(context, entry.value, err);
-            item_free(entry.value);
-        } else {
-            sound = advance(recording, entry.value, entry.time_ms, err);
-        }
-    }
-    return sound;
-}
-
-bool recording_play(struct recording *recording, item_visitor *visit, void *context, struct error *err)
-{
-    recording->now_ms = INT64_MIN;
-    bool sound = play(recording, visit, context, err);
-    for (struct heap *heap = &recording->heap; heap->count; heap->count--)
-        if (heap->entries[heap->count - 1].rank)
-            item_free(heap->entries[heap->count - 1].value);
-    recording->played = true;
-    return sound;
 }

@@ -20,11 +20,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                         "targets.jsonl", "runs.jsonl", "reports.jsonl", NULL};
     auto_free char *by = scratch_scatter(data, size, files);
     char *path = scratch_enter();
-    struct summary_request request = {.paths = &path, .path_count = 1, .by = *by ? by : "target"};
+    struct summary_request request = {.recording = {.paths = &path, .path_count = 1}, .by = *by ? by : "target"};
     struct error err;
     summary_run(&request, check_step, NULL, &err);
     request.every_ms = 1000;
-    request.from = (struct summary_moment){MOMENT_AFTER_START, 100};
+    request.recording.from = (struct moment){MOMENT_AFTER_START, 100};
     summary_run(&request, check_step, NULL, &err);
     return 0;
 }

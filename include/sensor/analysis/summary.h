@@ -1,27 +1,12 @@
 /* Totals of a recording, whole or in steps of time. */
 #pragma once
 
-#include <sensor/base/error.h>
-#include <sensor/data/schema.h>
-
-#include <stdint.h>
-
-struct summary_moment {
-    enum {
-        MOMENT_UNSET,
-        MOMENT_ABSOLUTE,    /* since 1970 */
-        MOMENT_AFTER_START, /* since the start of the first tick */
-    } kind;
-    int64_t ms;
-};
+#include <sensor/data/sum.h>
+#include <sensor/recording/recording.h>
 
 struct summary_request {
-    char *const *paths; /* files and directories */
-    size_t path_count;
-    const char *by; /* comma-separated: target, pod, namespace, node, label:KEY or a key of the metadata */
-    /* A tick counts if it ends after `from` and no later than `to`. */
-    struct summary_moment from;
-    struct summary_moment to;
+    struct recording_request recording;
+    const char *by;    /* comma-separated: target, pod, namespace, node, label:KEY or a key of the metadata */
     uint64_t every_ms; /* 0 for one step */
 };
 
@@ -34,6 +19,11 @@ enum summary_scope {
     SCOPE_COUNT,
 };
 
+extern const struct summary_scope_info {
+    const char *name;
+    enum role part; /* of the energy */
+} summary_scopes[SCOPE_COUNT];
+
 enum {
     SUMMARY_MAX_KEYS = 16
 };
@@ -41,12 +31,14 @@ enum {
 struct summary_measure {
     const char *title; /* an energy domain, an event, or GROUP/EVENT where two groups count the event */
     enum role role;    /* ROLE_ENERGY for a domain */
+    enum domain domain;
+    unsigned excluded_modes;
 };
 
 struct summary_value {
     bool present;
     double scale; /* of energy: mean power is the sum times this over the row's time, which its meters may not cover */
-    unsigned __int128 sum; /* a count, or microjoules */
+    wide_sum sum; /* a count, or microjoules */
 };
 
 struct summary_row {
@@ -71,4 +63,3 @@ typedef bool summary_visitor(void *context, const struct summary_step *step, str
 
 /* Hands on each step that has rows, and logs warnings about gaps. Fails if no reading lies in the window. */
 bool summary_run(const struct summary_request *request, summary_visitor *visit, void *context, struct error *err);
-const char *summary_scope_name(enum summary_scope scope);

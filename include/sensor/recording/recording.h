@@ -1,84 +1,46 @@
-/* Recordings on disk, of any number of nodes and parts, played back as one stream in the order of time. */
+/* Recordings on disk, of any number of nodes and parts, played back as one stream of ticks and run records. */
 #pragma once
 
 #include <sensor/base/error.h>
-#include <sensor/data/metadata.h>
+#include <sensor/data/tick.h>
 
-#include <stdint.h>
-
-/* The end of the year 9999. */
-#define MAX_TIMESTAMP_MS INT64_C(253402300799999)
-
-/* Wide enough that no sum of 64-bit readings overflows. */
-typedef unsigned __int128 wide_sum;
-
-struct recorded_column {
-    char *name;   /* printable text */
-    size_t index; /* among the columns of all groups of the recording */
-    const struct recorded_group *group;
+struct moment {
+    enum {
+        MOMENT_UNSET,
+        MOMENT_ABSOLUTE,    /* since 1970 */
+        MOMENT_AFTER_START, /* since the start of the first tick */
+    } kind;
+    int64_t ms;
 };
 
-struct recorded_group {
-    char *name; /* printable text */
-    size_t index;
+struct recording_request {
+    char *const *paths; /* files and directories */
+    size_t path_count;
+    /* A tick is played if it ends after `from` and no later than `to`. */
+    struct moment from;
+    struct moment to;
 };
 
-struct recorded_value {
-    const struct recorded_column *column;
-    wide_sum value;
+/* Each function borrows what it is given, and ends the playback by failing. */
+struct recording_listener {
+    /*
+     * Ticks come in the order of time, and their schema names their node. A group has the same index in all of their
+     * schemas. Targets are numbered from 1, apart for each node. `interval_ns` is 0 if the recording does not tell.
+     */
+    bool (*on_tick)(void *context, struct tick *tick, struct error *err);
+    /* Every record, whatever the window, before the tick of its timestamp. May be NULL. */
+    bool (*on_record)(void *context, json_object *record, struct error *err);
+    void *context;
 };
-
-/* Items of one timestamp come in this order. */
-enum item_kind {
-    ITEM_RECORD,
-    ITEM_METADATA,
-    ITEM_READING,
-};
-
-enum record_type {
-    RECORD_START,
-    RECORD_INTERVAL, /* an overrun: it gives the time that a tick covers */
-    RECORD_STOP,
-    RECORD_METER_FAULT,
-};
-
-struct item {
-    enum item_kind kind;
-    int64_t timestamp_ms;
-    const char *path;     /* of the file; the same pointer for all of its items */
-    const char *sensor;   /* printable text, as is `target` */
-    const char *target;   /* "" for a record */
-    const char *key;      /* the two together, to look a target up by */
-    uint64_t interval_ns; /* the time that the tick covers; 0 if the item does not say */
-    uint64_t period_ms;   /* a start record's, or for a reading the usual step in its file; 0 if unknown */
-
-    enum record_type record;
-    struct {
-        char domain[16];
-        int64_t from_ms;
-        uint64_t covered_ns;
-        bool ongoing;
-        bool frozen;
-    } fault;                  /* of the meter on `socket` */
-    struct metadata metadata; /* the visitor may take it */
-
-    /* A reading is the sum of adjacent rows of one target and group. Rows with energy come one by one, by CPU. */
-    const struct recorded_group *group;
-    bool attributed; /* it has energy in microjoules, and comes before the raw RAPL of its tick */
-    bool raw_energy;
-    unsigned socket;
-    unsigned cpu;
-    size_t value_count;
-    struct recorded_value values[];
-};
-
-typedef bool item_visitor(void *context, struct item *item, struct error *err);
 
 struct recording;
 
-/* Finds the files in these files and directories. What is added to them later is not read. */
-struct recording *recording_open(char *const *paths, size_t path_count, struct error *err);
+/* Finds the files. What is added to them later is not read. The request outlives the recording. */
+struct recording *recording_open(const struct recording_request *request, struct error *err);
 /* Accepts NULL. */
 void recording_close(struct recording *recording);
-/* May be repeated; only the first pass logs warnings. Memory does not grow with the number of rows. */
-bool recording_play(struct recording *recording, item_visitor *visit, void *context, struct error *err);
+/*
+ * Gives each reading once, however many files have it, and warns of gaps. Fails if no tick lies in the window. It may
+ * be repeated; only the first pass logs warnings. Memory does not grow with the number of ticks.
+ */
+bool recording_play(struct recording *recording, const struct recording_listener *listener, struct error *err);

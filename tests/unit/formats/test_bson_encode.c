@@ -41,23 +41,28 @@ TEST(ticks_of_any_width_and_magnitude_come_back_the_same)
 {
     static const unsigned widths[] = {1, 2, 11, 256};
     struct mongodb_insert insert = {.nonce = 1};
-    struct tick_builder *builder = tick_builder_new("node");
     for (size_t i = 0; i < COUNT_OF(widths); i++) {
         struct schema *schema = make_schema("node", i);
         struct tick *tick = make_tick(schema, targets, TARGETS, widths[i], 1800000000999 + (int64_t)i);
         bson_iter_t documents;
         encode(&insert, tick, &documents);
-        int64_t timestamp_ms = 0;
         struct error err;
+        struct catalog *catalog = catalog_new();
+        struct stored_item *items[TARGETS];
+        size_t count = 0;
         for (bson_t document; next_document(&documents, &document);)
-            assert_true(mongodb_timestamp(&document, &timestamp_ms) && tick_builder_add(builder, &document, &err));
-        struct tick *decoded = tick_builder_take(builder, timestamp_ms, &(uint64_t){0});
+            assert_non_null(items[count++] = mongodb_decode_report(&document, catalog, &err));
+        struct schema *learnt = catalog_schema(catalog, "node", NULL);
+        struct tick *decoded = stored_assemble(catalog, learnt, items, count, 0);
         assert_same_reports(tick, decoded);
+        while (count)
+            stored_item_free(items[--count]);
+        schema_unref(learnt);
+        catalog_free(catalog);
         tick_unref(decoded);
         tick_unref(tick);
         schema_unref(schema);
     }
-    tick_builder_free(builder);
     mongodb_insert_clear(&insert);
 }
 

@@ -1,9 +1,11 @@
 /* The pure parts of the reader of recordings. */
+#include "formats/spreadsheet.h"
 #include "recording/heap.h"
 #include "unit.h"
 
 #include <sensor/base/cleanup.h>
-#include <sensor/recording/recording_source.h>
+
+#include <string.h>
 
 TEST(numbers_are_read_as_spreadsheets_spell_them)
 {
@@ -27,7 +29,7 @@ TEST(numbers_are_read_as_spreadsheets_spell_them)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct error err;
         uint64_t value = 1;
-        assert_true(recorded_number(cases[i].text, ',', &value, &err));
+        assert_true(spreadsheet_number(cases[i].text, ',', &value, &err));
         assert_int_equal(value, cases[i].value);
     }
 }
@@ -43,7 +45,7 @@ TEST(a_doubtful_number_is_refused_with_its_cause)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct error err;
         uint64_t value = 0;
-        assert_false(recorded_number(cases[i][0], ';', &value, &err));
+        assert_false(spreadsheet_number(cases[i][0], ';', &value, &err));
         assert_non_null(strstr(err.message, cases[i][1]));
     }
 }

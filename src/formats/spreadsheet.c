@@ -1,9 +1,12 @@
-/* Reads whole numbers in the spellings that spreadsheets give them. */
-#include <sensor/recording/recording_source.h>
+/* Reads cells, headers and whole numbers in the spellings that spreadsheets give them. */
+#include "spreadsheet.h"
 
 #include <sensor/base/cleanup.h>
 
+#include <string.h>
+
 #define DIGITS "0123456789"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* A number, split. */
 struct spelling {
@@ -12,6 +15,53 @@ struct spelling {
     size_t decimals; /* how many of the digits follow the decimal mark */
     long exponent;
 };
+
+char *spreadsheet_first_line(char *line)
+{
+    return strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0 ? line + strlen(BYTE_ORDER_MARK) : line;
+}
+
+char *spreadsheet_take_cell(char **rest, char delimiter)
+{
+    char *cell = *rest + strspn(*rest, " ");
+    char *end = cell;
+    char *in = cell;
+    if (*in == '"') {
+        for (in++; *in && !(in[0] == '"' && in[1] != '"'); in++) {
+            in += *in == '"';
+            *end++ = *in;
+        }
+        in = strchrnul(in, delimiter);
+    } else {
+        end = in = strchrnul(in, delimiter);
+        while (end > cell && end[-1] == ' ')
+            end--;
+    }
+    *rest = *in ? in + 1 : NULL;
+    *end = '\0';
+    return cell;
+}
+
+size_t spreadsheet_find_title(const char *title, const char *const *titles, size_t count)
+{
+    size_t index = 0;
+    while (index < count && strcasecmp(title, titles[index]))
+        index++;
+    return index;
+}
+
+char spreadsheet_delimiter(const char *line, const char *const *titles, size_t count)
+{
+    for (const char *delimiter = ",;\t|"; *delimiter; delimiter++) {
+        auto_free char *copy = strdup(line);
+        unsigned missing = (1U << count) - 1;
+        for (char *rest = copy; rest;)
+            missing &= ~(1U << spreadsheet_find_title(spreadsheet_take_cell(&rest, *delimiter), titles, count));
+        if (!missing)
+            return *delimiter;
+    }
+    return 0;
+}
 
 static const char *take_digits(const char *text, size_t count, struct spelling *number)
 {
@@ -70,7 +120,7 @@ static bool is_ambiguous(const char *text, char delimiter)
            (strcmp(text + count, ".000") == 0 || (delimiter != ',' && strcmp(text + count, ",000") == 0));
 }
 
-bool recorded_number(const char *text, char delimiter, uint64_t *value, struct error *err)
+bool spreadsheet_number(const char *text, char delimiter, uint64_t *value, struct error *err)
 {
     struct spelling number = {0};
     size_t count = strspn(text, DIGITS);

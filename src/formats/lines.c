@@ -1,11 +1,15 @@
 /* Splits a file into lines, whichever of LF, CRLF and CR ends them. */
-#include <sensor/recording/recording_source.h>
+#include <sensor/formats/stored_file.h>
+
+#include "spreadsheet.h"
 
 #include <sensor/base/cleanup.h>
+#include <sensor/base/log.h>
 
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
 #include <sys/param.h>
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum {
     READ_CHUNK_BYTES = 16 * 1024,
@@ -88,9 +92,15 @@ bool line_reader_next(struct line_reader *reader, char **line, struct error *err
         return error_set(err, STATUS_FAILED, "a NUL byte: the file is damaged, or is not UTF-8 (save it as UTF-8)");
     size_t taken = length + !reader->unterminated + (end[0] == '\r' && end[1] == '\n');
     *end = '\0';
-    if (reader->offset == 0 && strncmp(*line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        *line += strlen(BYTE_ORDER_MARK);
+    if (reader->offset == 0)
+        *line = spreadsheet_first_line(*line);
     reader->start += taken;
     reader->offset += (off_t)taken;
     return true;
+}
+
+void stored_file_warn(const struct stored_file *file, const char *message)
+{
+    if (!file->quiet)
+        log_warning("%s, line %zu: %s", file->lines.path, file->lines.line_number, message);
 }
