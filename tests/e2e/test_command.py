@@ -186,3 +186,22 @@ def test_joules_add_up_and_the_machines_watts_are_over_the_time_sampled(sensors,
 def test_a_run_that_cannot_be_measured_does_not_start(sensors, cgroup, tmp_path, flags, keys, status, message):
     assert message in sensors.run(*flags, "--", "touch", "started", config=sensors.config(**keys), expect=status).stderr
     assert not (tmp_path / "started").exists() and children(cgroup) == []
+
+
+@pytest.mark.backends
+@pytest.mark.parametrize("recording", ["out", "reports.jsonl"])
+def test_the_summary_of_the_recording_agrees_with_the_live_totals(measure, cli, sysfs, tmp_path, recording):
+    package = sysfs.add_zone("package-0")
+    with drawing({package: 40, sysfs.add_zone("dram", package): 5}):
+        live = measure(tool("burn"), "-m", "300", sysfs_root=str(sysfs), energy=True, idle_watts={"pkg": 10},
+                       container={"core": {"events": ["cpu-clock", "page-faults"]}},
+                       extra_outputs=[{"type": "csv", "directory": tmp_path / "out"}])
+    rows = {row["scope"]: row for row in json.loads(cli("summary", "--json", recording).stdout)}
+    command, machine = live["command"], live["machine"]
+    assert rows["workload"]["target"] == command["target"] and command["joules"]["pkg"] > 0
+    for event in ("cpu-clock", "page-faults"):
+        assert rows["workload"][event] == command["groups"]["core"][event] > 0
+    for domain in ("pkg", "dram"):
+        assert {scope: row[f"{domain}_joules"] for scope, row in rows.items()} == {
+            "workload": command["joules"][domain], "machine": machine["joules"][domain],
+            "idle": machine["joules"][f"{domain}_idle"], "unattributed": machine["joules"][f"{domain}_unattributed"]}

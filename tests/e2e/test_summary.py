@@ -339,3 +339,45 @@ def test_a_line_that_memory_cannot_hold_is_not_taken_for_a_damaged_one(cli, tmp_
 
     assert re.search(f"line 2: .*{message}", summarise(f"[{'{},' * objects}0]", expect=1).stderr)
     assert workloads(summarise(f'"{"{}," * objects}"'), "target", "cycles") == {"/a": 14}
+
+
+def test_the_start_record_says_what_each_column_is(sensors, cgroup, cli, tmp_path):
+    unit = cgroup.make("a.service")
+    sensor = sensors.start(container={"core": {"events": ["cpu-clock:u"]}})
+    unit.burn(50)
+    sensor.stop()
+    start = read_records(sensor.directory / "reports.runs.jsonl")[0]
+    assert [each for each in start["columns"] if each["name"] == "cpu-clock:u"] == [{
+        "name": "cpu-clock:u", "group": "core", "scope": "container", "role": "cpu_time", "unit": "ns", "scale": 1,
+        "adds_over_time": True, "adds_over_cgroups": True}]
+    assert re.search(r"a\.service .* [\d.]+ ms\n", cli("summary", sensor.jsonl_path).stdout)
+
+
+def test_columns_go_by_their_description_where_there_is_one(cli, tmp_path):
+    write(tmp_path / "out/core.csv", "r3c:u,rc0:u,rc0:k,in_use,cycles",
+          [[T0 + s * 1000, "n", "/a", 0, 0, 4, 10, 1, 7, 9] for s in (1, 2)])
+    columns = [{"name": "r3c:u", "role": "cycles", "exclude_kernel": True},
+               {"name": "rc0:u", "role": "instructions", "exclude_kernel": True},
+               {"name": "rc0:k", "role": "instructions", "exclude_user": True},
+               {"name": "in_use", "adds_over_time": False}]
+    write_lines(tmp_path / "out/runs.jsonl", [record("start", 0, columns=[{**c, "group": "core"} for c in columns])])
+    result = cli("summary", "out")
+    header, row = (line.split() for line in result.stdout.splitlines())
+    assert (header[-1], row[-1]) == ("IPC", "2.50") and "in_use" not in header
+    assert "left out in_use of the group core" in result.stderr
+
+
+def test_a_group_whose_events_changed_between_runs_keeps_one_column_for_each(cli, tmp_path):
+    write(tmp_path / "out/1/core.csv", "a,b", [[T0 + 1000, "n", "/a", 0, 0, 1, 10]])
+    write(tmp_path / "out/2/core.csv", "c,b", [[T0 + 2000, "n", "/a", 0, 0, 100, 20]])
+    [row] = json.loads(cli("summary", "out", "--json").stdout)
+    assert (row["a"], row["b"], row["c"]) == (1, 30, 100)
+
+
+def test_a_report_that_one_file_has_twice_counts_once(cli, tmp_path):
+    def report(target, cycles):
+        return {**described(target), "groups": {"core": {"0": {"0": {"cycles": cycles}}}}}
+    write_lines(tmp_path / "r.jsonl", [report("/a", 5), report("/b", 1), report("/a", 5)])
+    assert column(cli("summary", "r.jsonl", "--csv"), "target", "cycles") == {"/a": 5, "/b": 1}
+    write_lines(tmp_path / "r.jsonl", [report("/a", 5), report("/b", 1), report("/a", 6)])
+    assert "different readings of /a" in cli("summary", "r.jsonl", expect=1).stderr

@@ -28,20 +28,21 @@ def catch_up(sensor: Sensor, cgroup: Cgroup, marker: Optional[str] = None) -> li
     """Waits until all earlier changes to the tree are in force, and returns the reports of a tick since then.
 
     Changes apply in order, so it makes one more, a known target whose name starts with "marker", and waits for that.
+    A tick may fall between two of the stops that came before it, so the next can still have last readings.
     """
     start = sensor.jsonl_path.stat().st_size if sensor.jsonl_path.exists() else 0
     made = cgroup.make(marker or f"marker-{next(_markers)}.service")
 
-    def second_tick() -> Optional[list[Report]]:
+    def third_tick() -> Optional[list[Report]]:
         if not sensor.jsonl_path.exists():
             return None
         with open(sensor.jsonl_path, "rb") as file:
             file.seek(start)
             reports = parse_jsonl(file.read().partition(b"\n")[2])
         stamps = [report.timestamp for report in reports if report.target == made.target]
-        return [report for report in reports if report.timestamp == stamps[1]] if len(stamps) > 2 else None
+        return [report for report in reports if report.timestamp == stamps[2]] if len(stamps) > 3 else None
 
-    reports = sensor.wait_for(second_tick, f"reports of {made.target}")
+    reports = sensor.wait_for(third_tick, f"reports of {made.target}")
     made.remove()
     return [report for report in reports if report.target != "all" and not report.target.startswith("/marker")]
 

@@ -40,6 +40,7 @@ void event_find_role(const struct host *host, const struct perf_event_attr *attr
         if (encodings[i].type == (raw ? PERF_TYPE_RAW : attr->type) && encodings[i].config == config &&
             (!raw || encodings[i].vendor == host->vendor))
             event->role = encodings[i].role;
-    event->excluded_modes = (attr->exclude_user ? MODE_USER : 0U) | (attr->exclude_kernel ? MODE_KERNEL : 0U) |
-                            (attr->exclude_host ? MODE_HOST : 0U);
+    if (event->role != ROLE_CPU_TIME) /* clocks ignore modifiers */
+        event->excluded_modes = (attr->exclude_user ? MODE_USER : 0U) | (attr->exclude_kernel ? MODE_KERNEL : 0U) |
+                                (attr->exclude_host ? MODE_HOST : 0U);
 }
