@@ -35,12 +35,17 @@ void catalog_free(struct catalog *catalog)
     free(catalog);
 }
 
+static bool is_time(const char *name)
+{
+    return name[0] == 't' && (strcmp(name, "time_enabled") == 0 || strcmp(name, "time_running") == 0);
+}
+
 /* The two times lead, as in every schema. */
 static int compare_cells(const void *left, const void *right)
 {
     const char *a = ((const struct stored_cell *)left)->name;
     const char *b = ((const struct stored_cell *)right)->name;
-    int order = (strncmp(b, "time_", strlen("time_")) == 0) - (strncmp(a, "time_", strlen("time_")) == 0);
+    int order = is_time(b) - is_time(a);
     return order ? order : strcmp(a, b);
 }
 
@@ -77,7 +82,7 @@ int catalog_find(struct catalog *catalog, const char *group, bool system, struct
     text_add_printable(&catalog->key, group);
     for (size_t c = 0; c < count; c++) {
         buffer_add_char(&catalog->key, '\n');
-        text_add_printable(&catalog->key, cells[c].name);
+        (strchr(cells[c].name, '\n') ? text_add_printable : buffer_add_text)(&catalog->key, cells[c].name);
     }
     if (!buffer_text(&catalog->key)) {
         error_no_memory(err);

@@ -23,7 +23,9 @@ char *spreadsheet_first_line(char *line)
 
 char *spreadsheet_take_cell(char **rest, char delimiter)
 {
-    char *cell = *rest + strspn(*rest, " ");
+    char *cell = *rest;
+    while (*cell == ' ')
+        cell++;
     char *end = cell;
     char *in = cell;
     if (*in == '"') {
@@ -123,7 +125,9 @@ static bool is_ambiguous(const char *text, char delimiter)
 bool spreadsheet_number(const char *text, char delimiter, uint64_t *value, struct error *err)
 {
     struct spelling number = {0};
-    size_t count = strspn(text, DIGITS);
+    size_t count = 0;
+    while (text[count] >= '0' && text[count] <= '9') /* strspn() took a quarter of a summary's time */
+        count++;
     if (count && !text[count])
         take_digits(text, count, &number);
     else if (!*text)
