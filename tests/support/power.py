@@ -3,21 +3,23 @@
 import contextlib
 import threading
 import time
-from typing import Iterator
+from typing import Callable, Iterator, Optional
 
 from .reports import Report, ticks
 from .sysfs import Zone
 
 
 @contextlib.contextmanager
-def drawing(watts: dict[Zone, float]) -> Iterator[None]:
+def drawing(watts: dict[Zone, float], extra_uj: Optional[dict[Zone, Callable[[], int]]] = None) -> Iterator[None]:
+    """`extra_uj` gives what a zone has used so far beyond its steady draw."""
     started = time.monotonic()
     done = threading.Event()
 
     def advance() -> None:
         while not done.wait(0.005):
             for zone, power in watts.items():
-                zone.advance(int((time.monotonic() - started) * power * 1e6) - zone.total_uj)
+                extra = extra_uj[zone]() if extra_uj and zone in extra_uj else 0
+                zone.advance(int((time.monotonic() - started) * power * 1e6) + extra - zone.total_uj)
 
     thread = threading.Thread(target=advance)
     thread.start()
