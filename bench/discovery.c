@@ -96,8 +96,8 @@ static int64_t cpu_time_ns(void)
 static void time_rescans(struct config *config, const struct hierarchy *hierarchy)
 {
     struct error error;
-    struct census *census = census_new(config, &(struct discovery_options){.hierarchy = hierarchy}, &error);
-    struct watcher *watcher = census ? watcher_new(hierarchy, census, true, &error) : NULL;
+    struct target_table *table = target_table_new(config, &(struct discovery_options){.hierarchy = hierarchy}, &error);
+    struct watcher *watcher = table ? watcher_new(hierarchy, table, true, &error) : NULL;
     if (!watcher)
         errx(1, "%s", error.message);
     int64_t rescans[SAMPLES];
@@ -105,7 +105,7 @@ static void time_rescans(struct config *config, const struct hierarchy *hierarch
     for (size_t i = 0; i < SAMPLES; i++) {
         int64_t start_ns = cpu_time_ns();
         watcher_rescan(watcher);
-        census_commit(census);
+        target_table_commit(table);
         rescans[i] = cpu_time_ns() - start_ns;
         FTS *walk = fts_open((char *[]){(char *)base, NULL}, FTS_PHYSICAL | FTS_NOSTAT | FTS_NOCHDIR, NULL);
         while (walk && fts_read(walk))
@@ -115,7 +115,7 @@ static void time_rescans(struct config *config, const struct hierarchy *hierarch
         walks[i] = cpu_time_ns() - start_ns - rescans[i];
     }
     watcher_free(watcher);
-    census_free(census);
+    target_table_free(table);
     print_median("CPU of a rescan", rescans);
     print_median("CPU of an fts(3) walk", walks);
 }

@@ -75,12 +75,12 @@ static void format(const char *path, const struct explanation *explanation, stru
         buffer_printf(out, "  %s: %s\n", target->metadata.pairs[i].key, target->metadata.pairs[i].value);
 }
 
-static bool explain(struct survey *survey, const struct hierarchy *hierarchy, const char *typed, struct error *err)
+static bool explain(struct snapshot *snapshot, const struct hierarchy *hierarchy, const char *typed, struct error *err)
 {
     auto_buffer struct buffer path = {0};
     auto_buffer struct buffer out = {0};
     __attribute__((cleanup(explanation_clear))) struct explanation explanation = {0};
-    if (!normalize(typed, hierarchy, &path, err) || !survey_explain(survey, path.data, &explanation, err))
+    if (!normalize(typed, hierarchy, &path, err) || !snapshot_explain(snapshot, path.data, &explanation, err))
         return false;
     format(path.data, &explanation, &out);
     if (!buffer_text(&out))
@@ -110,10 +110,10 @@ int command_explain(int argc, char **argv)
         log_warning("going by the rules alone: %s", err.message);
         hierarchy = NULL;
     }
-    struct survey *survey = survey_take(invocation.config, hierarchy, &err);
-    bool explained = survey;
+    struct snapshot *snapshot = snapshot_take(invocation.config, hierarchy, &err);
+    bool explained = snapshot;
     for (size_t i = 0; explained && i < arguments->operand_count; i++)
-        explained = explain(survey, hierarchy, arguments->operands[i], &err);
-    survey_free(survey);
+        explained = explain(snapshot, hierarchy, arguments->operands[i], &err);
+    snapshot_free(snapshot);
     return explained ? STATUS_OK : log_failure(&err);
 }

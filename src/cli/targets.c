@@ -79,10 +79,10 @@ static void format_table(struct listing listing, struct buffer *out)
     table_render(&table, 0, out);
 }
 
-static bool print_targets(const struct survey *survey, bool json, struct error *err)
+static bool print_targets(const struct snapshot *snapshot, bool json, struct error *err)
 {
     auto_buffer struct buffer found = {0};
-    survey_visit(survey, collect, &found);
+    snapshot_visit(snapshot, collect, &found);
     struct listing listing = {(const struct target **)found.data, found.length / sizeof(struct target *)};
     if (listing.count)
         qsort((void *)listing.targets, listing.count, sizeof(struct target *), compare_names);
@@ -108,8 +108,8 @@ int command_targets(int argc, char **argv)
     struct hierarchy hierarchy;
     if (!hierarchy_find(invocation.config->cgroup_basepath, &hierarchy, &err))
         return log_failure(&err);
-    struct survey *survey = survey_take(invocation.config, &hierarchy, &err);
-    bool printed = survey && print_targets(survey, json, &err);
-    survey_free(survey);
+    struct snapshot *snapshot = snapshot_take(invocation.config, &hierarchy, &err);
+    bool printed = snapshot && print_targets(snapshot, json, &err);
+    snapshot_free(snapshot);
     return printed ? STATUS_OK : log_failure(&err);
 }

@@ -185,18 +185,18 @@ static void report_budget(struct check_report *report, const struct budget *budg
 static void check_targets(struct check_report *report, struct config *config, const struct startup *startup)
 {
     struct error err;
-    struct survey *survey = startup->hierarchy ? survey_take(config, startup->hierarchy, &err) : NULL;
+    struct snapshot *snapshot = startup->hierarchy ? snapshot_take(config, startup->hierarchy, &err) : NULL;
     struct census census = {0};
-    if (survey)
-        survey_visit(survey, count_target, &census);
-    if ((startup->hierarchy && !survey) || (census.sample && !try_target(startup->counters, census.sample, &err)))
+    if (snapshot)
+        snapshot_visit(snapshot, count_target, &census);
+    if ((startup->hierarchy && !snapshot) || (census.sample && !try_target(startup->counters, census.sample, &err)))
         report_failure(report, "counting", &err);
-    else if (survey)
+    else if (snapshot)
         report_add(report, "targets", census.count ? VERDICT_OK : VERDICT_WARNING,
                    "%zu now, through the %s back end; see `sensor targets`", census.count,
                    text_of(report->counters, "backend"));
     report_budget(report, &startup->budget, census.count);
-    survey_free(survey);
+    snapshot_free(snapshot);
 }
 
 static void check_meters(struct check_report *report, struct counters *counters)

@@ -1,7 +1,7 @@
 /* The thread of discovery: it sleeps until the kernel, a look-up, a reload or the safety rescan wakes it. */
 #include <sensor/discovery/discovery.h>
 
-#include "census.h"
+#include "target_table.h"
 #include "watcher.h"
 
 #include <sensor/base/cleanup.h>
@@ -22,7 +22,7 @@ struct discovery {
     struct hierarchy hierarchy;
     char *own_job;
     int64_t rescan_ns;
-    struct census *census;
+    struct target_table *table;
     struct watcher *watcher;
     pthread_t thread;
     int wake;
@@ -33,14 +33,14 @@ struct discovery {
 static void scan(struct discovery *discovery)
 {
     watcher_scan(discovery->watcher);
-    census_commit(discovery->census);
+    target_table_commit(discovery->table);
 }
 
 static void rescan(struct discovery *discovery)
 {
-    census_retry(discovery->census);
+    target_table_retry(discovery->table);
     watcher_rescan(discovery->watcher);
-    census_commit(discovery->census);
+    target_table_commit(discovery->table);
 }
 
 static void read_all_events(struct discovery *discovery)
@@ -57,7 +57,7 @@ static void take_reload(struct discovery *discovery)
     struct config *config = atomic_exchange(&discovery->reloaded, NULL);
     if (!config)
         return;
-    census_set_config(discovery->census, config);
+    target_table_set_config(discovery->table, config);
     config_unref(config);
     scan(discovery);
 }
@@ -70,14 +70,14 @@ static void *follow(void *context)
         bool gaps = watcher_has_gaps(discovery->watcher);
         int64_t due_ns = scanned_ns + (gaps ? MIN(discovery->rescan_ns, NS_PER_S) : discovery->rescan_ns);
         struct pollfd events = {.fd = watcher_fd(discovery->watcher), .events = POLLIN};
-        struct pollfd answers = {.fd = census_fd(discovery->census), .events = POLLIN};
+        struct pollfd answers = {.fd = target_table_fd(discovery->table), .events = POLLIN};
         struct pollfd wake = {.fd = discovery->wake, .events = POLLIN};
         struct pollfd ready[] = {events, answers, wake};
         poll(ready, COUNT_OF(ready), clock_poll_timeout_ms(due_ns));
         if (ready[0].revents)
             watcher_read(discovery->watcher);
         if (ready[1].revents)
-            census_commit(discovery->census);
+            target_table_commit(discovery->table);
         if (ready[2].revents)
             take_reload(discovery);
         if (clock_monotonic_ns() >= due_ns) {
@@ -86,14 +86,14 @@ static void *follow(void *context)
         }
     }
     read_all_events(discovery);
-    census_settle(discovery->census, 0);
+    target_table_settle(discovery->table, 0);
     return NULL;
 }
 
 static void discovery_free(struct discovery *discovery)
 {
     watcher_free(discovery->watcher);
-    census_free(discovery->census);
+    target_table_free(discovery->table);
     config_unref(atomic_load(&discovery->reloaded));
     cleanup_close(&discovery->wake);
     free(discovery->own_job);
@@ -113,8 +113,8 @@ static bool start(struct discovery *discovery, struct config *config, struct dis
     options.own_job = discovery->own_job;
     options.hierarchy = &discovery->hierarchy;
 
-    discovery->census = census_new(config, &options, err);
-    if (!discovery->census || !(discovery->watcher = watcher_new(options.hierarchy, discovery->census, true, err)))
+    discovery->table = target_table_new(config, &options, err);
+    if (!discovery->table || !(discovery->watcher = watcher_new(options.hierarchy, discovery->table, true, err)))
         return false;
     scan(discovery);
     return thread_start(&discovery->thread, "discovery", follow, discovery, err);

@@ -25,7 +25,7 @@ enum {
 
 struct watcher {
     const struct hierarchy *hierarchy;
-    struct census *census;
+    struct target_table *table;
     struct tree *tree;
     dev_t device;
     bool follow;
@@ -345,10 +345,10 @@ static void announce_departed(struct watcher *watcher, struct directory *parent,
     if (!directory)
         return;
     if (directory_is_monitored(directory))
-        census_commit(watcher->census);
+        target_table_commit(watcher->table);
     else if (directory_is_covered(directory))
-        census_note(watcher->census, directory,
-                    tree_is_sealed(watcher->tree, directory) ? TARGET_SEALED : TARGET_COVERED);
+        target_table_note(watcher->table, directory,
+                          tree_is_sealed(watcher->tree, directory) ? TARGET_SEALED : TARGET_COVERED);
     drop(watcher, directory);
 }
 
@@ -379,7 +379,7 @@ static void on_came(struct watcher *watcher, struct directory *parent, const cha
     struct directory *directory = admit(watcher, parent, name, &status);
     if (directory && directory->needs_scan)
         scan(watcher, directory);
-    census_commit(watcher->census);
+    target_table_commit(watcher->table);
 }
 
 static void on_went(struct watcher *watcher, struct directory *parent, const char *name)
@@ -430,11 +430,12 @@ bool watcher_read(struct watcher *watcher)
     const struct inotify_event *end = (const struct inotify_event *)(events + size);
     for (const struct inotify_event *event = (const void *)events; event < end; event = event_after(event))
         apply(watcher, event, end);
-    census_commit(watcher->census);
+    target_table_commit(watcher->table);
     return true;
 }
 
-struct watcher *watcher_new(const struct hierarchy *hierarchy, struct census *census, bool follow, struct error *err)
+struct watcher *watcher_new(const struct hierarchy *hierarchy, struct target_table *table, bool follow,
+                            struct error *err)
 {
     struct stat base;
     auto_close int fd = open(hierarchy->base, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -448,8 +449,8 @@ struct watcher *watcher_new(const struct hierarchy *hierarchy, struct census *ce
         return NULL;
     }
     watcher->hierarchy = hierarchy;
-    watcher->census = census;
-    watcher->tree = census_tree(census);
+    watcher->table = table;
+    watcher->tree = target_table_tree(table);
     watcher->device = base.st_dev;
     watcher->follow = follow;
     watcher->inotify = -1;

@@ -1,12 +1,13 @@
 /* Keeps the tree equal to the kernel's, by inotify and by scans. */
 #pragma once
 
-#include "census.h"
+#include "target_table.h"
 
 struct watcher;
 
 /* Borrows both. Without `follow` it sets no watches, and is good only for scans. */
-struct watcher *watcher_new(const struct hierarchy *hierarchy, struct census *census, bool follow, struct error *err);
+struct watcher *watcher_new(const struct hierarchy *hierarchy, struct target_table *table, bool follow,
+                            struct error *err);
 /* Accepts NULL. */
 void watcher_free(struct watcher *watcher);
 

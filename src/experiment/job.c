@@ -133,7 +133,7 @@ bool job_reap(struct job *job, int *status)
 }
 
 /* Returns how many processes it moved. */
-static size_t empty_into(const char *directory, const char *refuge)
+static size_t empty_into(const char *directory, const char *destination)
 {
     char path[PATH_MAX + sizeof "/cgroup.procs"];
     snprintf(path, sizeof path, "%s/cgroup.procs", directory);
@@ -143,18 +143,18 @@ static size_t empty_into(const char *directory, const char *refuge)
     for (char *rest = pids; rest;) {
         const char *pid = strsep(&rest, "\n");
         /* A process of another namespace is listed as 0, which written back would mean this one. */
-        moved += *pid && strcmp(pid, "0") != 0 && move_process(refuge, pid);
+        moved += *pid && strcmp(pid, "0") != 0 && move_process(destination, pid);
     }
     return moved;
 }
 
-static bool remove_tree(char *top, const char *refuge, size_t *moved)
+static bool remove_tree(char *top, const char *destination, size_t *moved)
 {
     FTS *walk = fts_open((char *[]){top, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
     for (const FTSENT *entry = NULL; walk && (entry = fts_read(walk));) {
         if (entry->fts_info != FTS_DP)
             continue;
-        *moved += empty_into(entry->fts_path, refuge);
+        *moved += empty_into(entry->fts_path, destination);
         rmdir(entry->fts_path);
     }
     if (walk)

@@ -158,16 +158,16 @@ static struct target *take_target(struct reader *in)
     return target;
 }
 
-void spool_roster_clear(struct spool_roster *roster)
+void spool_header_clear(struct spool_header *header)
 {
-    for (size_t i = 0; i < roster->target_count; i++)
-        target_unref(roster->targets[i]);
-    free(roster->targets);
-    schema_unref(roster->schema);
-    *roster = (struct spool_roster){0};
+    for (size_t i = 0; i < header->target_count; i++)
+        target_unref(header->targets[i]);
+    free(header->targets);
+    schema_unref(header->schema);
+    *header = (struct spool_header){0};
 }
 
-bool spool_roster_is_shared(const struct tick *a, const struct tick *b)
+bool spool_header_is_shared(const struct tick *a, const struct tick *b)
 {
     bool shared = a->schema == b->schema && a->report_count == b->report_count;
     for (size_t i = 0; shared && i < a->report_count; i++)
@@ -175,7 +175,7 @@ bool spool_roster_is_shared(const struct tick *a, const struct tick *b)
     return shared;
 }
 
-void spool_roster_encode(const struct tick *tick, struct buffer *out)
+void spool_header_encode(const struct tick *tick, struct buffer *out)
 {
     add_schema(out, tick->schema);
     add_number(out, tick->report_count);
@@ -183,19 +183,19 @@ void spool_roster_encode(const struct tick *tick, struct buffer *out)
         add_target(out, tick->reports[i].target);
 }
 
-bool spool_roster_decode(struct spool_roster *roster, const char *bytes, size_t size)
+bool spool_header_decode(struct spool_header *header, const char *bytes, size_t size)
 {
     struct reader in = {.at = bytes, .left = size};
-    struct schema *schema = take_schema_or_reuse(&in, roster->schema);
-    spool_roster_clear(roster);
-    roster->schema = schema;
+    struct schema *schema = take_schema_or_reuse(&in, header->schema);
+    spool_header_clear(header);
+    header->schema = schema;
     size_t count = take_number(&in, in.left);
-    roster->targets = calloc(count + 1, sizeof(struct target *));
-    expect(&in, roster->targets, ENOMEM);
-    while (!in.failure && roster->target_count < count)
-        roster->targets[roster->target_count++] = take_target(&in);
+    header->targets = calloc(count + 1, sizeof(struct target *));
+    expect(&in, header->targets, ENOMEM);
+    while (!in.failure && header->target_count < count)
+        header->targets[header->target_count++] = take_target(&in);
     if (in.failure || in.left)
-        spool_roster_clear(roster);
+        spool_header_clear(header);
     return finish(&in);
 }
 
@@ -224,16 +224,16 @@ static void take_rows(struct reader *in, struct tick *tick)
     }
 }
 
-struct tick *spool_readings_decode(const struct spool_roster *roster, const char *bytes, size_t size)
+struct tick *spool_readings_decode(const struct spool_header *header, const char *bytes, size_t size)
 {
     struct reader in = {.at = bytes, .left = size};
-    struct tick *tick = tick_new(roster->schema, roster->target_count, size / sizeof(uint64_t));
+    struct tick *tick = tick_new(header->schema, header->target_count, size / sizeof(uint64_t));
     if (!tick)
         return NULL;
     tick->interval_ns = take_number(&in, UINT64_MAX);
     tick->irregular = take_number(&in, true);
-    for (size_t i = 0; i < roster->target_count && !in.failure; i++) {
-        tick_add_report(tick, roster->targets[i]);
+    for (size_t i = 0; i < header->target_count && !in.failure; i++) {
+        tick_add_report(tick, header->targets[i]);
         take_rows(&in, tick);
     }
     if (in.failure || in.left)

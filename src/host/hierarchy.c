@@ -97,7 +97,7 @@ static bool shows_whole_machine(const struct mount *mount)
     return (access(path, F_OK) == 0) == (mount->version == 1);
 }
 
-static int merit(const struct mount *mount)
+static int preference(const struct mount *mount)
 {
     return mount->point ? 1 + is_within(mount->point, USUAL_PLACE) + 2 * shows_whole_machine(mount) : 0;
 }
@@ -111,9 +111,9 @@ static struct candidates find_candidates(char *table, bool bound_to_v1, const ch
             continue;
         if (is_within(base, mount.point) && (!found.around.point || is_within(mount.point, found.around.point)))
             found.around = mount;
-        if (mount.counts && is_within(mount.point, base) && merit(&mount) > merit(&found.below))
+        if (mount.counts && is_within(mount.point, base) && preference(&mount) > preference(&found.below))
             found.below = mount;
-        if (mount.counts && merit(&mount) > merit(&found.overall))
+        if (mount.counts && preference(&mount) > preference(&found.overall))
             found.overall = mount;
     }
     return found;

@@ -137,7 +137,7 @@ bool host_refresh(struct host *host, struct error *err)
     return true;
 }
 
-static bool survey(struct host *host, const char *sysfs_root, struct error *err)
+static bool detect(struct host *host, const char *sysfs_root, struct error *err)
 {
     host->root_fd = open(sysfs_root, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (host->root_fd < 0) {
@@ -159,7 +159,7 @@ struct host *host_open(const char *sysfs_root, struct error *err)
     struct host *host = calloc(1, sizeof *host);
     if (!host)
         error_no_memory(err);
-    else if (survey(host, sysfs_root, err))
+    else if (detect(host, sysfs_root, err))
         return host;
     host_close(host);
     return NULL;

@@ -1,8 +1,8 @@
 /* Hands ticks and run records to every output, records what they drop, and stops them together. */
 #include <sensor/output/outputs.h>
 
-#include "output/delivery/courier.h"
 #include "output/delivery/spool.h"
+#include "output/delivery/writer.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
@@ -28,7 +28,7 @@ struct outputs {
     int failure_fd;
     size_t capacity;
     atomic_size_t count; /* a sink may ask for statistics while the next one is being added */
-    struct courier *couriers[];
+    struct writer *writers[];
 };
 
 static const struct {
@@ -66,7 +66,7 @@ bool outputs_validate(const struct config *config, struct error *err)
 struct outputs *outputs_new(const struct outputs_setup *setup, struct error *err)
 {
     size_t capacity = setup->config->output_count + MAX_ADDED_OUTPUTS;
-    auto_free struct outputs *outputs = calloc(1, sizeof *outputs + capacity * sizeof(struct courier *));
+    auto_free struct outputs *outputs = calloc(1, sizeof *outputs + capacity * sizeof(struct writer *));
     if (!outputs) {
         (void)error_no_memory(err);
         return NULL;
@@ -82,7 +82,7 @@ struct outputs *outputs_new(const struct outputs_setup *setup, struct error *err
     return steal(outputs);
 }
 
-static bool add(struct outputs *outputs, struct courier_setup setup, struct error *err)
+static bool add(struct outputs *outputs, struct writer_setup setup, struct error *err)
 {
     if (outputs->count == outputs->capacity)
         return error_set(err, STATUS_FAILED, "output %s: too many outputs", setup.label);
@@ -93,10 +93,10 @@ static bool add(struct outputs *outputs, struct courier_setup setup, struct erro
     setup.failure_fd = outputs->failure_fd;
     if (!setup.queue_bytes)
         setup.queue_bytes = outputs->setup.default_queue_bytes;
-    struct courier *courier = courier_new(&setup, err);
-    if (!courier)
+    struct writer *writer = writer_new(&setup, err);
+    if (!writer)
         return error_wrap(err, "output %s", setup.label);
-    outputs->couriers[outputs->count] = courier;
+    outputs->writers[outputs->count] = writer;
     outputs->count++;
     return true;
 }
@@ -109,7 +109,7 @@ bool outputs_add_configured(struct outputs *outputs, struct error *err)
         const struct sink_type *type = validate(output, err);
         if (!type)
             return false;
-        struct courier_setup setup = {
+        struct writer_setup setup = {
             .label = output->label,
             .ops = type->ops,
             .write_batch = type->write_batch,
@@ -126,7 +126,7 @@ bool outputs_add_configured(struct outputs *outputs, struct error *err)
 bool outputs_add(struct outputs *outputs, const char *label, const struct sink_ops *ops, void *context,
                  struct error *err)
 {
-    return add(outputs, (struct courier_setup){.label = label, .ops = ops, .sink.context = context}, err);
+    return add(outputs, (struct writer_setup){.label = label, .ops = ops, .sink.context = context}, err);
 }
 
 void outputs_record(struct outputs *outputs, const char *type, int64_t timestamp_ms, json_object *fields)
@@ -147,7 +147,7 @@ void outputs_record(struct outputs *outputs, const char *type, int64_t timestamp
     if (!json)
         log_warning("lost a run record of type \"%s\": out of memory", type);
     for (size_t i = 0; json && i < outputs->count; i++)
-        courier_add_record(outputs->couriers[i], json);
+        writer_add_record(outputs->writers[i], json);
 }
 
 static void record_loss(struct outputs *outputs, const char *label, enum loss_reason reason, const struct loss *loss)
@@ -165,14 +165,14 @@ static void record_loss(struct outputs *outputs, const char *label, enum loss_re
     outputs_record(outputs, "drop", clock_wall_ns() / NS_PER_MS, fields);
 }
 
-static void record_losses(struct outputs *outputs, struct courier *courier, bool now)
+static void record_losses(struct outputs *outputs, struct writer *writer, bool now)
 {
     for (enum loss_reason reason = 0; reason < LOSS_REASON_COUNT; reason++) {
         struct loss loss;
-        if (!backlog_take_loss(courier_backlog(courier), reason, now, &loss))
+        if (!backlog_take_loss(writer_backlog(writer), reason, now, &loss))
             continue;
         struct output_stats stats;
-        courier_stats(courier, &stats);
+        writer_stats(writer, &stats);
         record_loss(outputs, stats.label, reason, &loss);
     }
 }
@@ -180,8 +180,8 @@ static void record_losses(struct outputs *outputs, struct courier *courier, bool
 void outputs_publish(struct outputs *outputs, struct tick *tick)
 {
     for (size_t i = 0; i < outputs->count; i++) {
-        courier_add_tick(outputs->couriers[i], tick);
-        record_losses(outputs, outputs->couriers[i], false);
+        writer_add_tick(outputs->writers[i], tick);
+        record_losses(outputs, outputs->writers[i], false);
     }
 }
 
@@ -194,42 +194,42 @@ bool outputs_stats(const struct outputs *outputs, size_t index, struct output_st
 {
     if (index >= outputs->count)
         return false;
-    courier_stats(outputs->couriers[index], stats);
+    writer_stats(outputs->writers[index], stats);
     return true;
 }
 
-static void step_all(struct outputs *outputs, void (*step)(struct courier *courier))
+static void step_all(struct outputs *outputs, void (*step)(struct writer *writer))
 {
     for (size_t i = 0; i < outputs->count; i++)
-        step(outputs->couriers[i]);
+        step(outputs->writers[i]);
 }
 
-static void await_all(struct outputs *outputs, void (*await)(struct courier *courier, int64_t deadline_ns),
+static void await_all(struct outputs *outputs, void (*await)(struct writer *writer, int64_t deadline_ns),
                       int64_t timeout_ns)
 {
     int64_t deadline_ns = clock_monotonic_ns() + timeout_ns;
     for (size_t i = 0; i < outputs->count; i++)
-        await(outputs->couriers[i], deadline_ns);
+        await(outputs->writers[i], deadline_ns);
 }
 
 bool outputs_stop(struct outputs *outputs, struct error *err)
 {
     if (!outputs)
         return true;
-    step_all(outputs, courier_hurry);
-    await_all(outputs, courier_drain, DRAIN_TIME_NS);
-    step_all(outputs, courier_halt);
-    await_all(outputs, courier_settle, LAST_WRITE_TIME_NS);
+    step_all(outputs, writer_hurry);
+    await_all(outputs, writer_drain, DRAIN_TIME_NS);
+    step_all(outputs, writer_halt);
+    await_all(outputs, writer_settle, LAST_WRITE_TIME_NS);
     /* No tick can be lost from here on, so these records are the whole account. */
     for (size_t i = 0; i < outputs->count; i++)
-        record_losses(outputs, outputs->couriers[i], true);
-    step_all(outputs, courier_finish);
-    await_all(outputs, courier_join, LAST_RECORDS_TIME_NS);
+        record_losses(outputs, outputs->writers[i], true);
+    step_all(outputs, writer_finish);
+    await_all(outputs, writer_join, LAST_RECORDS_TIME_NS);
 
     bool sound = true;
     for (size_t i = 0; i < outputs->count; i++) {
         struct error later;
-        if (courier_free(outputs->couriers[i], sound ? err : &later))
+        if (writer_free(outputs->writers[i], sound ? err : &later))
             continue;
         if (!sound)
             log_failure(&later);

@@ -31,15 +31,16 @@ void discovery_reload(struct discovery *discovery, struct config *config);
 void discovery_stop(struct discovery *discovery);
 
 /* One look at the tree, with names looked up and no limit on nesting. */
-struct survey;
+struct snapshot;
 
 /* With no hierarchy the tree is empty, and paths can still be explained. */
-struct survey *survey_take(struct config *config, const struct hierarchy *hierarchy, struct error *err);
+struct snapshot *snapshot_take(struct config *config, const struct hierarchy *hierarchy, struct error *err);
 /* Accepts NULL. */
-void survey_free(struct survey *survey);
+void snapshot_free(struct snapshot *snapshot);
 
 /* Visits every target, in no particular order. */
-void survey_visit(const struct survey *survey, void (*visit)(void *context, struct target *target), void *context);
+void snapshot_visit(const struct snapshot *snapshot, void (*visit)(void *context, struct target *target),
+                    void *context);
 
 /* What becomes of the work done in one directory. The caller clears it. */
 struct explanation {
@@ -48,5 +49,5 @@ struct explanation {
 };
 
 /* `path` is below the base path, with a leading slash and no other empty, "." or ".." part. It need not exist. */
-bool survey_explain(struct survey *survey, const char *path, struct explanation *explanation, struct error *err);
+bool snapshot_explain(struct snapshot *snapshot, const char *path, struct explanation *explanation, struct error *err);
 void explanation_clear(struct explanation *explanation);

@@ -1,5 +1,5 @@
 /*
- * Keeps an output's parcels in one order across memory and disk: those on loan, then the spool, then the queue. A
+ * Keeps an output's items in one order across memory and disk: those in the batch, then the spool, then the queue. A
  * healthy output never touches the disk. A thread of its own does the spooling, because the writer may be blocked.
  */
 #include "backlog.h"
@@ -18,9 +18,9 @@
 #include <sys/random.h>
 
 #define MAX_PATIENCE_NS (250 * NS_PER_MS)
-/* A loan stops growing at this size, or at a small part of a bound, which it is exempt from. */
-#define MAX_LOAN_BYTES (UINT64_C(512) << 10U)
-#define LOANS_IN_A_BOUND 8
+/* A batch stops growing at this size, or at a small part of a bound, which it is exempt from. */
+#define MAX_BATCH_BYTES (UINT64_C(512) << 10U)
+#define BATCHES_IN_A_BOUND 8
 #define SPOOL_RETRY_NS NS_PER_S
 #define LOSS_QUIET_NS NS_PER_S
 #define LOSS_MAX_AGE_NS (30 * NS_PER_S)
@@ -37,13 +37,13 @@ struct pending_loss {
 struct backlog {
     const char *label;
     uint64_t nonce;
-    size_t max_loan;
-    uint64_t max_loan_bytes;
-    int64_t patience_ns; /* how long a parcel may be in memory alone: under a period, so a crash loses one tick */
+    size_t max_batch;
+    uint64_t max_batch_bytes;
+    int64_t patience_ns; /* how long an item may be in memory alone: under a period, so a crash loses one tick */
     bool spooling;       /* the thread runs */
     pthread_t spooler;
 
-    /* Taken before `lock`, by whoever moves a parcel on. Those who add parcels never take it. */
+    /* Taken before `lock`, by whoever moves an item on. Those who add items never take it. */
     pthread_mutex_t spool_lock;
     struct spool *spool;
     int64_t restore_ns; /* no attempt to make a removed spool again comes before it */
@@ -53,10 +53,10 @@ struct backlog {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct queue queue;
-    struct parcel_list loan;        /* it and the next change only under both locks */
-    const struct parcel *unspooled; /* the first parcel of the loan that is in memory alone; or NULL */
-    uint64_t refused_of_loan;
-    bool moving; /* a parcel is between the queue and the spool */
+    struct item_list batch;             /* it and the next change only under both locks */
+    const struct queue_item *unspooled; /* the first item of the batch that is in memory alone; or NULL */
+    uint64_t refused_of_batch;
+    bool moving; /* an item is between the queue and the spool */
     bool interrupted;
     struct spool_count spooled;
     uint64_t written_ticks;
@@ -83,11 +83,11 @@ static void count_loss(struct backlog *backlog, enum loss_reason reason, const s
 }
 
 /* Under `lock`. */
-static void count_lost_parcel(struct backlog *backlog, enum loss_reason reason, const struct parcel *parcel)
+static void count_lost_item(struct backlog *backlog, enum loss_reason reason, const struct queue_item *item)
 {
     struct loss loss = {0};
-    if (parcel->tick)
-        loss_add(&loss, parcel->tick->timestamp_ms);
+    if (item->tick)
+        loss_add(&loss, item->tick->timestamp_ms);
     else
         backlog->lost_records++;
     count_loss(backlog, reason, &loss);
@@ -100,12 +100,12 @@ void backlog_doubt(struct backlog *backlog, const struct loss *ticks)
     pthread_mutex_unlock(&backlog->lock);
 }
 
-static void add(struct backlog *backlog, struct parcel *parcel, const struct tick *tick)
+static void add(struct backlog *backlog, struct queue_item *item, const struct tick *tick)
 {
     struct loss dropped = {0};
     pthread_mutex_lock(&backlog->lock);
-    uint64_t lost_records = parcel ? queue_push(&backlog->queue, parcel, &dropped) : !tick;
-    if (!parcel && tick)
+    uint64_t lost_records = item ? queue_push(&backlog->queue, item, &dropped) : !tick;
+    if (!item && tick)
         loss_add(&dropped, tick->timestamp_ms);
     backlog->lost_records += lost_records;
     if (lost_records)
@@ -121,16 +121,16 @@ static void add(struct backlog *backlog, struct parcel *parcel, const struct tic
 
 void backlog_add_tick(struct backlog *backlog, struct tick *tick)
 {
-    add(backlog, parcel_of_tick(tick), tick);
+    add(backlog, queue_item_of_tick(tick), tick);
 }
 
 void backlog_add_record(struct backlog *backlog, const char *json)
 {
-    add(backlog, parcel_of_record(json), NULL);
+    add(backlog, queue_item_of_record(json), NULL);
 }
 
-/* Under `lock`: the oldest parcel that a crash would lose, or NULL. */
-static const struct parcel *oldest_in_memory(const struct backlog *backlog)
+/* Under `lock`: the oldest item that a crash would lose, or NULL. */
+static const struct queue_item *oldest_in_memory(const struct backlog *backlog)
 {
     return backlog->unspooled ? backlog->unspooled : queue_peek(&backlog->queue);
 }
@@ -153,13 +153,13 @@ static bool keep_spool_in_place(struct backlog *backlog)
     return false;
 }
 
-/* Under `spool_lock`: spools the oldest parcel in memory. False if there is none made by then, or the disk failed. */
+/* Under `spool_lock`: spools the oldest item in memory. False if there is none made by then, or the disk failed. */
 static bool spool_oldest(struct backlog *backlog, int64_t made_by_ns, bool *failed)
 {
     pthread_mutex_lock(&backlog->lock);
-    const struct parcel *parcel = oldest_in_memory(backlog);
-    bool due = parcel && parcel->made_ns <= made_by_ns;
-    struct parcel *taken = due && !backlog->unspooled ? queue_pop(&backlog->queue) : NULL;
+    const struct queue_item *item = oldest_in_memory(backlog);
+    bool due = item && item->made_ns <= made_by_ns;
+    struct queue_item *taken = due && !backlog->unspooled ? queue_pop(&backlog->queue) : NULL;
     backlog->moving = taken;
     pthread_mutex_unlock(&backlog->lock);
     if (!due)
@@ -168,7 +168,7 @@ static bool spool_oldest(struct backlog *backlog, int64_t made_by_ns, bool *fail
     struct error err;
     struct loss evicted = {0};
     keep_spool_in_place(backlog);
-    *failed = !spool_append(backlog->spool, parcel, !taken, &evicted, &err);
+    *failed = !spool_append(backlog->spool, item, !taken, &evicted, &err);
     if (*failed)
         log_limited(&backlog->spool_log, 1, LOG_LEVEL_WARNING, "output %s: %s; ticks wait in memory", backlog->label,
                     err.message);
@@ -178,11 +178,11 @@ static bool spool_oldest(struct backlog *backlog, int64_t made_by_ns, bool *fail
 
     pthread_mutex_lock(&backlog->lock);
     if (!taken)
-        backlog->unspooled = *failed ? parcel : parcel->next;
+        backlog->unspooled = *failed ? item : item->next;
     else if (*failed)
         queue_put_back(&backlog->queue, taken);
     else
-        parcel_free(taken);
+        queue_item_free(taken);
     backlog->moving = false;
     backlog->spooled = spool_count(backlog->spool);
     count_loss(backlog, LOSS_SPOOL_FULL, &evicted);
@@ -190,12 +190,12 @@ static bool spool_oldest(struct backlog *backlog, int64_t made_by_ns, bool *fail
     return !*failed;
 }
 
-/* Waits until a parcel has been in memory for too long. False once interrupted. */
+/* Waits until an item has been in memory for too long. False once interrupted. */
 static bool await_overdue(struct backlog *backlog, int64_t not_before_ns)
 {
     pthread_mutex_lock(&backlog->lock);
     while (!backlog->interrupted) {
-        const struct parcel *oldest = oldest_in_memory(backlog);
+        const struct queue_item *oldest = oldest_in_memory(backlog);
         int64_t due_ns = oldest ? MAX(oldest->made_ns + backlog->patience_ns, not_before_ns) : INT64_MAX;
         if (due_ns <= clock_monotonic_ns())
             break;
@@ -227,7 +227,7 @@ static bool has_waiting(const struct backlog *backlog)
 }
 
 /* False once interrupted. */
-static bool await_parcel(struct backlog *backlog)
+static bool await_item(struct backlog *backlog)
 {
     pthread_mutex_lock(&backlog->lock);
     while (!backlog->interrupted && !has_waiting(backlog))
@@ -237,29 +237,29 @@ static bool await_parcel(struct backlog *backlog)
     return waiting;
 }
 
-static bool loan_has_room(const struct backlog *backlog, const struct parcel_list *loan)
+static bool batch_has_room(const struct backlog *backlog, const struct item_list *batch)
 {
-    return !loan->count || (loan->count < backlog->max_loan && loan->bytes < backlog->max_loan_bytes);
+    return !batch->count || (batch->count < backlog->max_batch && batch->bytes < backlog->max_batch_bytes);
 }
 
-/* Under `spool_lock`. A loan is all from the spool, or all from the queue. */
-static bool lend_oldest(struct backlog *backlog, struct error *err)
+/* Under `spool_lock`. A batch is all from the spool, or all from the queue. */
+static bool take_batch(struct backlog *backlog, struct error *err)
 {
-    struct parcel_list loan = {0};
-    struct parcel *parcel = NULL;
+    struct item_list batch = {0};
+    struct queue_item *item = NULL;
     struct loss damaged = {0};
     bool read = true;
-    while (backlog->spool && loan_has_room(backlog, &loan) &&
-           (read = spool_lend(backlog->spool, &parcel, &damaged, err)) && parcel)
-        parcel_list_append(&loan, parcel);
+    while (backlog->spool && batch_has_room(backlog, &batch) &&
+           (read = spool_take(backlog->spool, &item, &damaged, err)) && item)
+        item_list_append(&batch, item);
 
     pthread_mutex_lock(&backlog->lock);
-    if (read && !loan.count) {
-        while (loan_has_room(backlog, &loan) && (parcel = queue_pop(&backlog->queue)))
-            parcel_list_append(&loan, parcel);
-        backlog->unspooled = loan.first;
+    if (read && !batch.count) {
+        while (batch_has_room(backlog, &batch) && (item = queue_pop(&backlog->queue)))
+            item_list_append(&batch, item);
+        backlog->unspooled = batch.first;
     }
-    backlog->loan = loan;
+    backlog->batch = batch;
     if (backlog->spool)
         backlog->spooled = spool_count(backlog->spool);
     count_loss(backlog, LOSS_SPOOL_DAMAGED, &damaged);
@@ -267,46 +267,46 @@ static bool lend_oldest(struct backlog *backlog, struct error *err)
     return read;
 }
 
-bool backlog_next(struct backlog *backlog, const struct parcel **first, size_t *count, struct error *err)
+bool backlog_next(struct backlog *backlog, const struct queue_item **first, size_t *count, struct error *err)
 {
     bool read = true;
-    for (*count = 0; read && !*count && await_parcel(backlog);) {
+    for (*count = 0; read && !*count && await_item(backlog);) {
         pthread_mutex_lock(&backlog->spool_lock);
-        read = lend_oldest(backlog, err);
-        *first = backlog->loan.first;
-        *count = backlog->loan.count;
+        read = take_batch(backlog, err);
+        *first = backlog->batch.first;
+        *count = backlog->batch.count;
         pthread_mutex_unlock(&backlog->spool_lock);
     }
     return read;
 }
 
-void backlog_refuse(struct backlog *backlog, const struct parcel *parcel)
+void backlog_refuse(struct backlog *backlog, const struct queue_item *item)
 {
     pthread_mutex_lock(&backlog->lock);
-    count_lost_parcel(backlog, LOSS_REFUSED, parcel);
-    backlog->refused_of_loan += parcel->tick != NULL;
+    count_lost_item(backlog, LOSS_REFUSED, item);
+    backlog->refused_of_batch += item->tick != NULL;
     pthread_mutex_unlock(&backlog->lock);
 }
 
 void backlog_finish(struct backlog *backlog)
 {
     pthread_mutex_lock(&backlog->spool_lock);
-    struct parcel_list loan = backlog->loan;
-    bool in_spool = backlog->spool && backlog->unspooled != loan.first;
+    struct item_list batch = backlog->batch;
+    bool in_spool = backlog->spool && backlog->unspooled != batch.first;
     if (in_spool)
-        spool_remove_lent(backlog->spool);
+        spool_remove_batch(backlog->spool);
     pthread_mutex_lock(&backlog->lock);
     if (in_spool)
         backlog->spooled = spool_count(backlog->spool);
-    for (const struct parcel *parcel = loan.first; parcel; parcel = parcel->next)
-        backlog->written_ticks += parcel->tick != NULL;
-    backlog->written_ticks -= backlog->refused_of_loan;
-    backlog->refused_of_loan = 0;
-    backlog->loan = (struct parcel_list){0};
+    for (const struct queue_item *item = batch.first; item; item = item->next)
+        backlog->written_ticks += item->tick != NULL;
+    backlog->written_ticks -= backlog->refused_of_batch;
+    backlog->refused_of_batch = 0;
+    backlog->batch = (struct item_list){0};
     backlog->unspooled = NULL;
     pthread_mutex_unlock(&backlog->lock);
     pthread_mutex_unlock(&backlog->spool_lock);
-    parcel_list_clear(&loan);
+    item_list_clear(&batch);
 }
 
 void backlog_interrupt(struct backlog *backlog)
@@ -320,7 +320,7 @@ void backlog_interrupt(struct backlog *backlog)
 bool backlog_is_empty(struct backlog *backlog)
 {
     pthread_mutex_lock(&backlog->lock);
-    bool empty = !backlog->loan.count && !has_waiting(backlog);
+    bool empty = !backlog->batch.count && !has_waiting(backlog);
     pthread_mutex_unlock(&backlog->lock);
     return empty;
 }
@@ -341,14 +341,14 @@ static void spool_everything(struct backlog *backlog)
 }
 
 /* Under `spool_lock`: a spool that has no file is no better than memory. */
-static void abandon_displaced_spool(struct backlog *backlog, enum loan_fate fate)
+static void abandon_displaced_spool(struct backlog *backlog, enum batch_fate fate)
 {
     backlog->restore_ns = 0;
     if (!backlog->spool || keep_spool_in_place(backlog))
         return;
     struct loss held = spool_held_ticks(backlog->spool);
     pthread_mutex_lock(&backlog->lock);
-    count_loss(backlog, fate == LOAN_UNWRITTEN ? LOSS_SPOOL_REMOVED : LOSS_SHUTDOWN_UNSURE, &held);
+    count_loss(backlog, fate == BATCH_UNWRITTEN ? LOSS_SPOOL_REMOVED : LOSS_SHUTDOWN_UNSURE, &held);
     backlog->lost_records += spool_count(backlog->spool).records;
     backlog->spooled = (struct spool_count){0};
     pthread_mutex_unlock(&backlog->lock);
@@ -356,29 +356,29 @@ static void abandon_displaced_spool(struct backlog *backlog, enum loan_fate fate
 }
 
 /* Under both locks. Only the essential records are still of use once their ticks are gone. */
-static void shed_ticks(struct backlog *backlog, enum loan_fate fate)
+static void shed_ticks(struct backlog *backlog, enum batch_fate fate)
 {
     struct queue kept = {0};
     struct loss none = {0};
-    for (const struct parcel *parcel = steal(backlog->unspooled); parcel; parcel = parcel->next) {
-        struct parcel *copy = parcel_is_essential(parcel) ? parcel_of_record(parcel->record) : NULL;
+    for (const struct queue_item *item = steal(backlog->unspooled); item; item = item->next) {
+        struct queue_item *copy = queue_item_is_essential(item) ? queue_item_of_record(item->record) : NULL;
         if (copy)
             queue_push(&kept, copy, &none);
         else
-            count_lost_parcel(backlog, fate == LOAN_UNWRITTEN ? LOSS_SHUTDOWN : LOSS_SHUTDOWN_UNSURE, parcel);
+            count_lost_item(backlog, fate == BATCH_UNWRITTEN ? LOSS_SHUTDOWN : LOSS_SHUTDOWN_UNSURE, item);
     }
-    for (struct parcel *parcel = NULL; (parcel = queue_pop(&backlog->queue));) {
-        if (parcel_is_essential(parcel)) {
-            queue_push(&kept, parcel, &none);
+    for (struct queue_item *item = NULL; (item = queue_pop(&backlog->queue));) {
+        if (queue_item_is_essential(item)) {
+            queue_push(&kept, item, &none);
         } else {
-            count_lost_parcel(backlog, LOSS_SHUTDOWN, parcel);
-            parcel_free(parcel);
+            count_lost_item(backlog, LOSS_SHUTDOWN, item);
+            queue_item_free(item);
         }
     }
     backlog->queue = kept;
 }
 
-void backlog_settle_ticks(struct backlog *backlog, enum loan_fate fate)
+void backlog_settle_ticks(struct backlog *backlog, enum batch_fate fate)
 {
     stop_spooler(backlog);
     pthread_mutex_lock(&backlog->spool_lock);
@@ -404,8 +404,8 @@ void backlog_settle_records(struct backlog *backlog)
 char *backlog_last_record(struct backlog *backlog)
 {
     pthread_mutex_lock(&backlog->lock);
-    const struct parcel *parcel = queue_peek(&backlog->queue);
-    char *copy = parcel ? strdup(parcel->record) : NULL;
+    const struct queue_item *item = queue_peek(&backlog->queue);
+    char *copy = item ? strdup(item->record) : NULL;
     pthread_mutex_unlock(&backlog->lock);
     return copy;
 }
@@ -414,7 +414,7 @@ void backlog_finish_record(struct backlog *backlog)
 {
     pthread_mutex_lock(&backlog->spool_lock);
     pthread_mutex_lock(&backlog->lock);
-    parcel_free(queue_pop(&backlog->queue));
+    queue_item_free(queue_pop(&backlog->queue));
     pthread_mutex_unlock(&backlog->lock);
     pthread_mutex_unlock(&backlog->spool_lock);
 }
@@ -442,9 +442,9 @@ void backlog_stats(struct backlog *backlog, struct output_stats *stats)
     pthread_mutex_lock(&backlog->lock);
     stats->queued_ticks = backlog->queue.ticks.count;
     stats->queued_bytes = backlog->queue.ticks.bytes;
-    for (const struct parcel *parcel = backlog->unspooled; parcel; parcel = parcel->next) {
-        stats->queued_ticks += parcel->tick != NULL;
-        stats->queued_bytes += parcel->tick ? parcel->tick->size_bytes : 0;
+    for (const struct queue_item *item = backlog->unspooled; item; item = item->next) {
+        stats->queued_ticks += item->tick != NULL;
+        stats->queued_bytes += item->tick ? item->tick->size_bytes : 0;
     }
     stats->spooled_ticks = backlog->spooled.ticks;
     stats->written_ticks = backlog->written_ticks;
@@ -498,8 +498,8 @@ struct backlog *backlog_new(const struct backlog_setup *setup, struct error *err
     uint64_t bound_bytes = setup->spool ? MIN(setup->queue_bytes, setup->spool->max_size_bytes) : setup->queue_bytes;
     *backlog = (struct backlog){
         .label = setup->label,
-        .max_loan = setup->max_loan,
-        .max_loan_bytes = MIN(MAX_LOAN_BYTES, bound_bytes / LOANS_IN_A_BOUND),
+        .max_batch = setup->max_batch,
+        .max_batch_bytes = MIN(MAX_BATCH_BYTES, bound_bytes / BATCHES_IN_A_BOUND),
         .patience_ns = MIN((int64_t)setup->period_ms * NS_PER_MS / 4, MAX_PATIENCE_NS),
         .spool_lock = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -521,7 +521,7 @@ void backlog_free(struct backlog *backlog)
         return;
     stop_spooler(backlog);
     spool_close(backlog->spool);
-    parcel_list_clear(&backlog->loan);
+    item_list_clear(&backlog->batch);
     queue_clear(&backlog->queue);
     free(backlog);
 }

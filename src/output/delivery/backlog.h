@@ -1,4 +1,4 @@
-/* What one output has yet to write: a queue in memory and, where a parcel waits too long, a spool on disk. */
+/* What one output has yet to write: a queue in memory and, where an item waits too long, a spool on disk. */
 #pragma once
 
 #include "queue.h"
@@ -23,7 +23,7 @@ struct backlog;
 struct backlog_setup {
     const char *label; /* outlives the backlog */
     uint64_t queue_bytes;
-    size_t max_loan; /* how many parcels the writer takes at once */
+    size_t max_batch; /* how many items the writer takes at once */
     uint64_t period_ms;
     const struct spool_config *spool; /* or NULL */
 };
@@ -39,28 +39,28 @@ void backlog_add_tick(struct backlog *backlog, struct tick *tick);
 void backlog_add_record(struct backlog *backlog, const char *json);
 
 /*
- * Waits for a parcel, and lends the oldest ones to the writer as a list, until backlog_finish(). No bound drops them,
+ * Waits for an item, and gives the writer the oldest ones as a batch, until backlog_finish(). No bound drops them,
  * since a part may be written already. There are none after backlog_interrupt(). False if the spool cannot be read.
  */
-bool backlog_next(struct backlog *backlog, const struct parcel **first, size_t *count, struct error *err);
-/* Counts a parcel of the loan as refused. */
-void backlog_refuse(struct backlog *backlog, const struct parcel *parcel);
-/* Ends the loan. The ticks that were not refused count as written. */
+bool backlog_next(struct backlog *backlog, const struct queue_item **first, size_t *count, struct error *err);
+/* Counts an item of the batch as refused. */
+void backlog_refuse(struct backlog *backlog, const struct queue_item *item);
+/* Ends the batch. The ticks that were not refused count as written. */
 void backlog_finish(struct backlog *backlog);
 void backlog_interrupt(struct backlog *backlog);
-/* Whether every parcel is finished. */
+/* Whether every item is finished. */
 bool backlog_is_empty(struct backlog *backlog);
 /* Counts ticks that were written, but that may not have arrived because their connection broke. */
 void backlog_doubt(struct backlog *backlog, const struct loss *ticks);
 
-/* What became of the writer's loan at shutdown. */
-enum loan_fate {
-    LOAN_UNWRITTEN,
-    LOAN_UNSURE, /* some of it may have been stored */
+/* What became of the writer's batch at shutdown. */
+enum batch_fate {
+    BATCH_UNWRITTEN,
+    BATCH_UNSURE, /* some of it may have been stored */
 };
 
 /* The shutdown, in order. First every tick is spooled, or counted as lost. From then on only records are added. */
-void backlog_settle_ticks(struct backlog *backlog, enum loan_fate fate);
+void backlog_settle_ticks(struct backlog *backlog, enum batch_fate fate);
 /* Puts the last records behind whatever waits in the spool. */
 void backlog_settle_records(struct backlog *backlog);
 /* For the writer: a copy, to free, of the oldest record that is still in memory, or NULL; and that it was written. */

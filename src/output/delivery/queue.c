@@ -8,39 +8,39 @@
 #include <string.h>
 #include <sys/param.h>
 
-struct parcel *parcel_of_record(const char *json)
+struct queue_item *queue_item_of_record(const char *json)
 {
     size_t size = strlen(json) + 1;
-    struct parcel *parcel = calloc(1, sizeof *parcel + size);
-    if (!parcel)
+    struct queue_item *item = calloc(1, sizeof *item + size);
+    if (!item)
         return NULL;
-    parcel->made_ns = clock_monotonic_ns();
-    memcpy(parcel->record, json, size);
-    return parcel;
+    item->made_ns = clock_monotonic_ns();
+    memcpy(item->record, json, size);
+    return item;
 }
 
-struct parcel *parcel_of_tick(struct tick *tick)
+struct queue_item *queue_item_of_tick(struct tick *tick)
 {
-    struct parcel *parcel = parcel_of_record("");
-    if (parcel)
-        parcel->tick = tick_ref(tick);
-    return parcel;
+    struct queue_item *item = queue_item_of_record("");
+    if (item)
+        item->tick = tick_ref(tick);
+    return item;
 }
 
-bool parcel_is_essential(const struct parcel *parcel)
+bool queue_item_is_essential(const struct queue_item *item)
 {
     static const char *const starts[] = {"{\"type\":\"start\"", "{\"type\":\"stop\"", "{\"type\":\"drop\""};
     for (size_t i = 0; i < COUNT_OF(starts); i++)
-        if (strncmp(parcel->record, starts[i], strlen(starts[i])) == 0)
+        if (strncmp(item->record, starts[i], strlen(starts[i])) == 0)
             return true;
     return false;
 }
 
-void parcel_free(struct parcel *parcel)
+void queue_item_free(struct queue_item *item)
 {
-    if (parcel)
-        tick_unref(parcel->tick);
-    free(parcel);
+    if (item)
+        tick_unref(item->tick);
+    free(item);
 }
 
 void loss_merge(struct loss *into, const struct loss *from)
@@ -57,97 +57,97 @@ void loss_add(struct loss *loss, int64_t timestamp_ms)
     loss_merge(loss, &(struct loss){.count = 1, .first_ms = timestamp_ms, .last_ms = timestamp_ms});
 }
 
-static uint64_t parcel_bytes(const struct parcel *parcel)
+static uint64_t item_bytes(const struct queue_item *item)
 {
-    return parcel->tick ? parcel->tick->size_bytes : sizeof *parcel + strlen(parcel->record);
+    return item->tick ? item->tick->size_bytes : sizeof *item + strlen(item->record);
 }
 
-static struct parcel_list *list_for(struct queue *queue, const struct parcel *parcel)
+static struct item_list *list_for(struct queue *queue, const struct queue_item *item)
 {
-    if (parcel->tick)
+    if (item->tick)
         return &queue->ticks;
-    return parcel_is_essential(parcel) ? &queue->essentials : &queue->records;
+    return queue_item_is_essential(item) ? &queue->essentials : &queue->records;
 }
 
 /* `link` is the list's first, or the `next` of its last. */
-static void list_insert(struct parcel_list *list, struct parcel **link, struct parcel *parcel)
+static void list_insert(struct item_list *list, struct queue_item **link, struct queue_item *item)
 {
-    parcel->next = *link;
-    *link = parcel;
-    if (!parcel->next)
-        list->last = parcel;
+    item->next = *link;
+    *link = item;
+    if (!item->next)
+        list->last = item;
     list->count++;
-    list->bytes += parcel_bytes(parcel);
+    list->bytes += item_bytes(item);
 }
 
-static struct parcel *list_pop(struct parcel_list *list)
+static struct queue_item *list_pop(struct item_list *list)
 {
-    struct parcel *parcel = list->first;
-    list->first = parcel->next;
+    struct queue_item *item = list->first;
+    list->first = item->next;
     list->count--;
-    list->bytes -= parcel_bytes(parcel);
-    return parcel;
+    list->bytes -= item_bytes(item);
+    return item;
 }
 
-void parcel_list_append(struct parcel_list *list, struct parcel *parcel)
+void item_list_append(struct item_list *list, struct queue_item *item)
 {
-    list_insert(list, list->first ? &list->last->next : &list->first, parcel);
+    list_insert(list, list->first ? &list->last->next : &list->first, item);
 }
 
-void parcel_list_clear(struct parcel_list *list)
+void item_list_clear(struct item_list *list)
 {
     while (list->first)
-        parcel_free(list_pop(list));
+        queue_item_free(list_pop(list));
     list->last = NULL;
 }
 
-uint64_t queue_push(struct queue *queue, struct parcel *parcel, struct loss *dropped)
+uint64_t queue_push(struct queue *queue, struct queue_item *item, struct loss *dropped)
 {
-    struct parcel_list *list = list_for(queue, parcel);
-    uint64_t bytes = parcel_bytes(parcel);
+    struct item_list *list = list_for(queue, item);
+    uint64_t bytes = item_bytes(item);
     uint64_t lost_records = 0;
     if (list == &queue->essentials && list->first && list->bytes + bytes > QUEUE_RECORD_BYTES) {
-        parcel_free(parcel);
+        queue_item_free(item);
         return 1;
     }
-    while (list->first && list->bytes + bytes > (parcel->tick ? queue->limit_bytes : QUEUE_RECORD_BYTES)) {
-        struct parcel *oldest = list_pop(list);
+    while (list->first && list->bytes + bytes > (item->tick ? queue->limit_bytes : QUEUE_RECORD_BYTES)) {
+        struct queue_item *oldest = list_pop(list);
         if (oldest->tick)
             loss_add(dropped, oldest->tick->timestamp_ms);
         else
             lost_records++;
-        parcel_free(oldest);
+        queue_item_free(oldest);
     }
-    parcel->sequence = queue->next_sequence++;
-    parcel_list_append(list, parcel);
+    item->sequence = queue->next_sequence++;
+    item_list_append(list, item);
     return lost_records;
 }
 
 void queue_clear(struct queue *queue)
 {
-    parcel_list_clear(&queue->ticks);
-    parcel_list_clear(&queue->essentials);
-    parcel_list_clear(&queue->records);
+    item_list_clear(&queue->ticks);
+    item_list_clear(&queue->essentials);
+    item_list_clear(&queue->records);
 }
 
-static const struct parcel *older(const struct parcel *a, const struct parcel *b)
+static const struct queue_item *older(const struct queue_item *a, const struct queue_item *b)
 {
     return !b || (a && a->sequence < b->sequence) ? a : b;
 }
 
-const struct parcel *queue_peek(const struct queue *queue)
+const struct queue_item *queue_peek(const struct queue *queue)
 {
     return older(queue->ticks.first, older(queue->essentials.first, queue->records.first));
 }
 
-struct parcel *queue_pop(struct queue *queue)
+struct queue_item *queue_pop(struct queue *queue)
 {
-    const struct parcel *oldest = queue_peek(queue);
+    const struct queue_item *oldest = queue_peek(queue);
     return oldest ? list_pop(list_for(queue, oldest)) : NULL;
 }
 
-void queue_put_back(struct queue *queue, struct parcel *parcel)
+void queue_put_back(struct queue *queue, struct queue_item *item)
 {
-    struct parcel_list *list = list_for(queue, parcel);
-    list_insert(list, &list->first, parcel);
+    struct item_list *list = list_for(queue, item);
+    list_insert(list, &list->first, item);
 }

@@ -1,4 +1,4 @@
-/* Appends, lends and evicts parcels, each change in one transaction. */
+/* Appends, takes and evicts items, each change in one transaction. */
 #include "spool.h"
 
 #include "spool_file.h"
@@ -11,7 +11,7 @@
 #include <sys/param.h>
 
 enum {
-    RECENT_PARCELS = 64, /* a tick that is larger than the whole spool does not cost the records around it */
+    RECENT_ITEMS = 64, /* a tick that is larger than the whole spool does not cost the records around it */
     KEPT_FREE_PAGES = 256,
 };
 
@@ -22,10 +22,10 @@ enum statement {
     SQL_PAGES,
     SQL_FREE_PAGES,
     SQL_SET_NONCE,
-    SQL_ADD_ROSTER,
-    SQL_ADD_PARCEL,
-    SQL_ROSTER,
-    SQL_NEXT_PARCEL,
+    SQL_ADD_HEADER,
+    SQL_ADD_ITEM,
+    SQL_HEADER,
+    SQL_NEXT_ITEM,
     SQL_NEXT_TICK,
     SQL_REMOVE,
     SQL_REMOVE_OVERRUNS,
@@ -42,10 +42,10 @@ static const char *const sql[SQL_COUNT] = {
     [SQL_PAGES] = "PRAGMA page_count",
     [SQL_FREE_PAGES] = "PRAGMA freelist_count",
     [SQL_SET_NONCE] = "REPLACE INTO run (rowid, nonce) VALUES (1, ?)",
-    [SQL_ADD_ROSTER] = "INSERT INTO rosters VALUES (?, ?)",
-    [SQL_ADD_PARCEL] = "INSERT INTO parcels VALUES (?, nullif(?, 0), ?, ?)",
-    [SQL_ROSTER] = "SELECT body FROM rosters WHERE id = ?",
-    [SQL_NEXT_PARCEL] = "SELECT id, timestamp_ms, roster, body FROM parcels WHERE id > ? ORDER BY id LIMIT 1",
+    [SQL_ADD_HEADER] = "INSERT INTO rosters VALUES (?, ?)",
+    [SQL_ADD_ITEM] = "INSERT INTO parcels VALUES (?, nullif(?, 0), ?, ?)",
+    [SQL_HEADER] = "SELECT body FROM rosters WHERE id = ?",
+    [SQL_NEXT_ITEM] = "SELECT id, timestamp_ms, roster, body FROM parcels WHERE id > ? ORDER BY id LIMIT 1",
     [SQL_NEXT_TICK] = "SELECT id, timestamp_ms FROM parcels WHERE id > ? AND +roster NOT NULL ORDER BY id LIMIT 1",
     [SQL_REMOVE] = "DELETE FROM parcels WHERE id BETWEEN ? AND ?",
     [SQL_REMOVE_OVERRUNS] =
@@ -58,16 +58,16 @@ static const char *const sql[SQL_COUNT] = {
 enum {
     RESULT_ID,
     RESULT_TIMESTAMP,
-    RESULT_ROSTER,
+    RESULT_HEADER,
     RESULT_BODY,
 };
 
 /* What a transaction changes outside the file, and so has to undo when it fails. */
 struct position {
     struct spool_count count;
-    int64_t last_id;    /* of any parcel yet; a roster has the id of its first tick */
-    int64_t evicted_id; /* up to it there are only records, and the parcels on loan */
-    int64_t roster_id;  /* that of the newest tick */
+    int64_t last_id;    /* of any item yet; a header has the id of its first tick */
+    int64_t evicted_id; /* up to it there are only records, and the items in the batch */
+    int64_t header_id;  /* that of the newest tick */
     bool has_nonce;     /* the file has this run's */
 };
 
@@ -79,13 +79,13 @@ struct spool {
     int64_t capacity_pages;
     struct position position;
     struct buffer bytes;
-    struct tick *newest; /* the last tick appended, while its roster is in the file; or NULL */
+    struct tick *newest; /* the last tick appended, while its header is in the file; or NULL */
 
-    int64_t lent_id;    /* the last that was lent */
+    int64_t taken_id;   /* the last that was taken */
     int64_t removed_id; /* and the last that was finished */
-    struct spool_count lent;
-    struct spool_roster roster; /* the last one read */
-    int64_t roster_id;
+    struct spool_count batch;
+    struct spool_header header; /* the last one read */
+    int64_t header_id;
 };
 
 static bool run(struct spool *spool, enum statement which)
@@ -135,14 +135,14 @@ static bool remove_records(struct spool *spool, enum statement which, int64_t fi
 
 /*
  * The oldest ticks go, each with the overrun that told of it, and then the oldest records that are not essential. The
- * parcels on loan stay, and so does the one just added.
+ * items in the batch stay, and so does the one just added.
  */
 static bool evict(struct spool *spool, struct loss *evicted)
 {
     struct position *position = &spool->position;
     while (is_over_capacity(spool)) {
         bool found = false;
-        int64_t after_id = MAX(position->evicted_id, spool->lent_id);
+        int64_t after_id = MAX(position->evicted_id, spool->taken_id);
         sqlite3_stmt *row = query(spool, SQL_NEXT_TICK, after_id, &found);
         if (!row)
             return false;
@@ -151,8 +151,7 @@ static bool evict(struct spool *spool, struct loss *evicted)
         sqlite3_reset(row);
         if (id == position->last_id) {
             uint64_t records = position->count.records;
-            if (!remove_records(spool, SQL_REMOVE_LESSER_RECORD, spool->lent_id + 1,
-                                position->last_id - RECENT_PARCELS))
+            if (!remove_records(spool, SQL_REMOVE_LESSER_RECORD, spool->taken_id + 1, position->last_id - RECENT_ITEMS))
                 return false;
             if (position->count.records == records)
                 break;
@@ -178,27 +177,27 @@ static bool insert(struct spool *spool, enum statement which)
            run(spool, which);
 }
 
-static bool insert_parcel(struct spool *spool, const struct parcel *parcel)
+static bool insert_item(struct spool *spool, const struct queue_item *item)
 {
-    const struct tick *tick = parcel->tick;
+    const struct tick *tick = item->tick;
     struct position *position = &spool->position;
     position->last_id++;
     buffer_clear(&spool->bytes);
-    if (tick && !(spool->newest && spool_roster_is_shared(spool->newest, tick))) {
-        position->roster_id = position->last_id;
-        spool_roster_encode(tick, &spool->bytes);
-        if (!insert(spool, SQL_ADD_ROSTER))
+    if (tick && !(spool->newest && spool_header_is_shared(spool->newest, tick))) {
+        position->header_id = position->last_id;
+        spool_header_encode(tick, &spool->bytes);
+        if (!insert(spool, SQL_ADD_HEADER))
             return false;
         buffer_clear(&spool->bytes);
     }
     if (tick)
         spool_readings_encode(tick, &spool->bytes);
     else
-        buffer_add_text(&spool->bytes, parcel->record);
+        buffer_add_text(&spool->bytes, item->record);
     ++*(tick ? &position->count.ticks : &position->count.records);
-    sqlite3_bind_int64(spool->statements[SQL_ADD_PARCEL], 2, tick ? position->roster_id : 0);
-    sqlite3_bind_int64(spool->statements[SQL_ADD_PARCEL], 3, tick ? tick->timestamp_ms : 0);
-    return insert(spool, SQL_ADD_PARCEL);
+    sqlite3_bind_int64(spool->statements[SQL_ADD_ITEM], 2, tick ? position->header_id : 0);
+    sqlite3_bind_int64(spool->statements[SQL_ADD_ITEM], 3, tick ? tick->timestamp_ms : 0);
+    return insert(spool, SQL_ADD_ITEM);
 }
 
 static void set_newest(struct spool *spool, struct tick *tick)
@@ -207,7 +206,7 @@ static void set_newest(struct spool *spool, struct tick *tick)
     spool->newest = tick ? tick_ref(tick) : NULL;
 }
 
-/* With the first parcel, so that a spool opens on a full disk. */
+/* With the first item, so that a spool opens on a full disk. */
 static bool store_nonce(struct spool *spool)
 {
     sqlite3_bind_int64(spool->statements[SQL_SET_NONCE], 1, (int64_t)spool->nonce);
@@ -215,87 +214,88 @@ static bool store_nonce(struct spool *spool)
     return spool->position.has_nonce;
 }
 
-static bool append(struct spool *spool, const struct parcel *parcel, struct loss *evicted, struct error *err)
+static bool append(struct spool *spool, const struct queue_item *item, struct loss *evicted, struct error *err)
 {
-    if (!run(spool, SQL_BEGIN) || !store_nonce(spool) || !insert_parcel(spool, parcel) || !evict(spool, evicted))
+    if (!run(spool, SQL_BEGIN) || !store_nonce(spool) || !insert_item(spool, item) || !evict(spool, evicted))
         return spool->bytes.failed ? error_no_memory(err) : spool_file_error(spool->db, "write", err);
     return run(spool, SQL_COMMIT) || spool_file_error(spool->db, "write", err);
 }
 
-bool spool_append(struct spool *spool, const struct parcel *parcel, bool lent, struct loss *evicted, struct error *err)
+bool spool_append(struct spool *spool, const struct queue_item *item, bool in_batch, struct loss *evicted,
+                  struct error *err)
 {
     struct position before = spool->position;
     struct loss loss = {0};
-    if (!append(spool, parcel, &loss, err)) {
+    if (!append(spool, item, &loss, err)) {
         run(spool, SQL_ROLLBACK);
         spool->position = before;
         return false;
     }
     loss_merge(evicted, &loss);
-    if (parcel->tick)
-        set_newest(spool, parcel->tick);
+    if (item->tick)
+        set_newest(spool, item->tick);
     else if (loss.count)
         set_newest(spool, NULL);
-    if (lent) {
-        spool->lent_id = spool->position.last_id;
-        ++*(parcel->tick ? &spool->lent.ticks : &spool->lent.records);
+    if (in_batch) {
+        spool->taken_id = spool->position.last_id;
+        ++*(item->tick ? &spool->batch.ticks : &spool->batch.records);
     }
     return true;
 }
 
 /* The next three fail with errno set: EIO if SQLite has the cause. */
-static bool load_roster(struct spool *spool, int64_t id)
+static bool load_header(struct spool *spool, int64_t id)
 {
-    if (spool->roster.schema && spool->roster_id == id)
+    if (spool->header.schema && spool->header_id == id)
         return true;
     bool found = false;
-    sqlite3_stmt *row = query(spool, SQL_ROSTER, id, &found);
+    sqlite3_stmt *row = query(spool, SQL_HEADER, id, &found);
     if (!found) {
         errno = row ? EBADMSG : EIO;
         return false;
     }
     const char *bytes = sqlite3_column_blob(row, 0);
-    int failure = spool_roster_decode(&spool->roster, bytes, (size_t)sqlite3_column_bytes(row, 0)) ? 0 : errno;
+    int failure = spool_header_decode(&spool->header, bytes, (size_t)sqlite3_column_bytes(row, 0)) ? 0 : errno;
     sqlite3_reset(row);
-    spool->roster_id = id;
+    spool->header_id = id;
     errno = failure;
     return !failure;
 }
 
-static struct parcel *load_tick(struct spool *spool, sqlite3_stmt *row)
+static struct queue_item *load_tick(struct spool *spool, sqlite3_stmt *row)
 {
-    if (!load_roster(spool, sqlite3_column_int64(row, RESULT_ROSTER)))
+    if (!load_header(spool, sqlite3_column_int64(row, RESULT_HEADER)))
         return NULL;
     const char *bytes = sqlite3_column_blob(row, RESULT_BODY);
-    struct tick *tick = spool_readings_decode(&spool->roster, bytes, (size_t)sqlite3_column_bytes(row, RESULT_BODY));
+    struct tick *tick = spool_readings_decode(&spool->header, bytes, (size_t)sqlite3_column_bytes(row, RESULT_BODY));
     if (!tick)
         return NULL;
     tick->timestamp_ms = sqlite3_column_int64(row, RESULT_TIMESTAMP);
-    struct parcel *parcel = parcel_of_tick(tick);
+    struct queue_item *item = queue_item_of_tick(tick);
     tick_unref(tick);
-    return parcel;
+    return item;
 }
 
-static struct parcel *load_record(sqlite3_stmt *row)
+static struct queue_item *load_record(sqlite3_stmt *row)
 {
     const char *json = (const char *)sqlite3_column_text(row, RESULT_BODY);
     errno = ENOMEM;
-    return json ? parcel_of_record(json) : NULL;
+    return json ? queue_item_of_record(json) : NULL;
 }
 
-bool spool_lend(struct spool *spool, struct parcel **parcel, struct loss *damaged, struct error *err)
+bool spool_take(struct spool *spool, struct queue_item **item, struct loss *damaged, struct error *err)
 {
     struct spool_count *count = &spool->position.count;
-    for (*parcel = NULL; !*parcel && (count->ticks > spool->lent.ticks || count->records > spool->lent.records);) {
+    for (*item = NULL; !*item && (count->ticks > spool->batch.ticks || count->records > spool->batch.records);) {
         bool found = false;
-        sqlite3_stmt *row = query(spool, SQL_NEXT_PARCEL, spool->lent_id, &found);
+        sqlite3_stmt *row = query(spool, SQL_NEXT_ITEM, spool->taken_id, &found);
         if (!found)
             return spool_file_error(spool->db, "read", err);
-        spool->lent_id = sqlite3_column_int64(row, RESULT_ID);
-        bool is_tick = sqlite3_column_type(row, RESULT_ROSTER) != SQLITE_NULL;
+        spool->taken_id = sqlite3_column_int64(row, RESULT_ID);
+        bool is_tick = sqlite3_column_type(row, RESULT_HEADER) != SQLITE_NULL;
         int64_t timestamp_ms = sqlite3_column_int64(row, RESULT_TIMESTAMP);
-        *parcel = is_tick ? load_tick(spool, row) : load_record(row);
-        int failure = *parcel ? 0 : errno;
+        *item = is_tick ? load_tick(spool, row) : load_record(row);
+        int failure = *item ? 0 : errno;
         if (failure == EIO)
             spool_file_error(spool->db, "read", err);
         else if (failure)
@@ -303,29 +303,29 @@ bool spool_lend(struct spool *spool, struct parcel **parcel, struct loss *damage
         sqlite3_reset(row);
         if (failure && failure != EBADMSG)
             return false;
-        bool first_of_loan = !spool->lent.ticks && !spool->lent.records;
-        ++*(is_tick ? &spool->lent.ticks : &spool->lent.records);
+        bool first_of_batch = !spool->batch.ticks && !spool->batch.records;
+        ++*(is_tick ? &spool->batch.ticks : &spool->batch.records);
         if (failure)
             loss_add(damaged, timestamp_ms);
-        if (failure && first_of_loan)
-            spool_remove_lent(spool);
+        if (failure && first_of_batch)
+            spool_remove_batch(spool);
     }
     return true;
 }
 
-void spool_remove_lent(struct spool *spool)
+void spool_remove_batch(struct spool *spool)
 {
     struct spool_count *count = &spool->position.count;
-    count->ticks -= spool->lent.ticks;
-    count->records -= spool->lent.records;
-    spool->lent = (struct spool_count){0};
-    spool->removed_id = spool->lent_id;
-    /* What a full disk keeps from being removed goes with the next loan, and is not lent again meanwhile. */
-    remove_range(spool, SQL_REMOVE, 0, spool->lent_id);
+    count->ticks -= spool->batch.ticks;
+    count->records -= spool->batch.records;
+    spool->batch = (struct spool_count){0};
+    spool->removed_id = spool->taken_id;
+    /* What a full disk keeps from being removed goes with the next batch, and is not taken again meanwhile. */
+    remove_range(spool, SQL_REMOVE, 0, spool->taken_id);
     if (count->ticks)
         return;
     set_newest(spool, NULL);
-    spool_roster_clear(&spool->roster);
+    spool_header_clear(&spool->header);
     if (!count->records && count_pages(spool, SQL_FREE_PAGES) > KEPT_FREE_PAGES)
         sqlite3_exec(spool->db, "PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)", NULL, NULL, NULL);
 }
@@ -431,7 +431,7 @@ void spool_close(struct spool *spool)
         return;
     close_file(spool->db, spool->statements);
     tick_unref(spool->newest);
-    spool_roster_clear(&spool->roster);
+    spool_header_clear(&spool->header);
     buffer_free(&spool->bytes);
     free(spool);
 }

@@ -1,4 +1,4 @@
-/* Parcels on disk, in order and within a size, for one thread at a time. */
+/* Items on disk, in order and within a size, for one thread at a time. */
 #pragma once
 
 #include "queue.h"
@@ -32,12 +32,13 @@ void spool_stop_evicting(struct spool *spool);
 
 /*
  * Stores a copy, which a kill of the process no longer loses. The oldest ticks make room for it and are added to
- * `evicted`. `lent` adds it to the loan, which then has to hold all the others too.
+ * `evicted`. `in_batch` adds it to the batch, which then has to hold all the others too.
  */
-bool spool_append(struct spool *spool, const struct parcel *parcel, bool lent, struct loss *evicted, struct error *err);
+bool spool_append(struct spool *spool, const struct queue_item *item, bool in_batch, struct loss *evicted,
+                  struct error *err);
 /*
- * A copy of the oldest parcel that is not on loan, or NULL. It joins the loan, of which nothing is evicted. Ticks that
- * make no sense are passed over and added to `damaged`.
+ * A copy of the oldest item that is not in the batch, or NULL. It joins the batch, of which nothing is evicted. Ticks
+ * that make no sense are passed over and added to `damaged`.
  */
-bool spool_lend(struct spool *spool, struct parcel **parcel, struct loss *damaged, struct error *err);
-void spool_remove_lent(struct spool *spool);
+bool spool_take(struct spool *spool, struct queue_item **item, struct loss *damaged, struct error *err);
+void spool_remove_batch(struct spool *spool);

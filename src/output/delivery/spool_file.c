@@ -16,7 +16,7 @@ enum {
     MAX_LOG_BYTES = 4 * 1024 * 1024,
 };
 
-/* A tick has a roster and its readings in `body`. A run record has no roster. */
+/* `parcels` holds the items, and `rosters` the headers of ticks. A run record has no header. */
 static const char tables[] = "CREATE TABLE run (nonce INTEGER NOT NULL);"
                              "CREATE TABLE rosters (id INTEGER PRIMARY KEY, body BLOB NOT NULL);"
                              "CREATE TABLE parcels (id INTEGER PRIMARY KEY, roster INTEGER, timestamp_ms INTEGER,"
@@ -154,8 +154,8 @@ bool spool_file_has_moved(sqlite3 *db)
 
 static bool copy_into(sqlite3 *copy, sqlite3 *db, struct error *err)
 {
-    int64_t parcels = 0;
-    if (spool_file_number(copy, "SELECT count(*) FROM parcels", &parcels) && parcels)
+    int64_t items = 0;
+    if (spool_file_number(copy, "SELECT count(*) FROM parcels", &items) && items)
         return error_set(err, STATUS_FAILED, "another spool has taken its place");
     sqlite3_backup *backup = sqlite3_backup_init(copy, "main", db, "main");
     bool copied = backup && sqlite3_backup_step(backup, -1) == SQLITE_DONE;

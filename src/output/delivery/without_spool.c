@@ -44,17 +44,18 @@ void spool_stop_evicting(struct spool *spool)
 {
 }
 
-bool spool_append(struct spool *spool, const struct parcel *parcel, bool lent, struct loss *evicted, struct error *err)
+bool spool_append(struct spool *spool, const struct queue_item *item, bool in_batch, struct loss *evicted,
+                  struct error *err)
 {
     return spool_is_built(err);
 }
 
-bool spool_lend(struct spool *spool, struct parcel **parcel, struct loss *damaged, struct error *err)
+bool spool_take(struct spool *spool, struct queue_item **item, struct loss *damaged, struct error *err)
 {
     return spool_is_built(err);
 }
 
-void spool_remove_lent(struct spool *spool)
+void spool_remove_batch(struct spool *spool)
 {
 }
 

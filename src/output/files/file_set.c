@@ -61,7 +61,7 @@ static void unlock(struct file_set *set)
     cleanup_close(&set->journal_fd);
     cleanup_close(&set->dir_fd);
     set->journal_fd = set->dir_fd = -1;
-    set->loaded = set->parts.surveyed = false;
+    set->loaded = set->parts.scanned = false;
 }
 
 static bool lock(struct file_set *set, struct error *err)

@@ -96,11 +96,11 @@ static bool has_cap(const struct parts *parts)
 }
 
 /* Goes from the newest part to the oldest, and deletes from the first that does not fit. */
-static void survey(struct parts *parts, int dir_fd, uint64_t live_bytes, int64_t now_ms)
+static void scan_parts(struct parts *parts, int dir_fd, uint64_t live_bytes, int64_t now_ms)
 {
     struct dirent **entries = NULL;
     int count = scandirat(dir_fd, ".", &entries, NULL, versionsort);
-    parts->surveyed = count >= 0;
+    parts->scanned = count >= 0;
     parts->size_bytes = 0;
     parts->oldest_ms = INT64_MAX;
     uint64_t seen_bytes = live_bytes;
@@ -148,9 +148,9 @@ void parts_prune(struct parts *parts, int dir_fd, uint64_t live_bytes, int64_t n
 {
     if (!has_cap(parts))
         return;
-    if (!parts->surveyed || (parts->size_bytes && over_size(parts, parts->size_bytes + live_bytes)) ||
+    if (!parts->scanned || (parts->size_bytes && over_size(parts, parts->size_bytes + live_bytes)) ||
         too_old(parts, parts->oldest_ms, now_ms))
-        survey(parts, dir_fd, live_bytes, now_ms);
+        scan_parts(parts, dir_fd, live_bytes, now_ms);
 }
 
 static void name_gathering_folder(const struct parts *parts, char name[static PATH_MAX])
@@ -197,8 +197,8 @@ bool parts_complete(struct parts *parts, int dir_fd, int64_t last_ms, struct err
         return errno == ENOENT || error_set_errno(err, STATUS_FAILED, "cannot open %s/%s", parts->directory, folder);
     if (!gather(parts, dir_fd, folder_fd, err))
         return false;
-    if (!parts->surveyed)
-        survey(parts, dir_fd, 0, last_ms);
+    if (!parts->scanned)
+        scan_parts(parts, dir_fd, 0, last_ms);
 
     char time_text[32] = "";
     struct tm time;

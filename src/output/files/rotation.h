@@ -9,7 +9,7 @@ struct parts {
     const char *journal_name;
     struct rotation_config limits;
     /* As of the last look at the directory. */
-    bool surveyed;
+    bool scanned;
     unsigned last_number;
     uint64_t size_bytes; /* of the files that retention may delete */
     int64_t oldest_ms;   /* the earliest last tick among the parts; INT64_MAX without any */

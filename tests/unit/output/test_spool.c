@@ -35,40 +35,40 @@ static struct tick *tick_at(int64_t timestamp_ms)
 static bool append_tick(struct spool *spool, int64_t timestamp_ms, struct loss *evicted)
 {
     struct tick *tick = tick_at(timestamp_ms);
-    struct parcel *parcel = parcel_of_tick(tick);
-    bool appended = spool_append(spool, parcel, false, evicted, &err);
-    parcel_free(parcel);
+    struct queue_item *item = queue_item_of_tick(tick);
+    bool appended = spool_append(spool, item, false, evicted, &err);
+    queue_item_free(item);
     tick_unref(tick);
     return appended;
 }
 
-static void assert_tick_at(const struct parcel *parcel, int64_t timestamp_ms)
+static void assert_tick_at(const struct queue_item *item, int64_t timestamp_ms)
 {
     struct tick *tick = tick_at(timestamp_ms);
-    assert_non_null(parcel);
-    assert_non_null(parcel->tick);
-    assert_same_reports(tick, parcel->tick);
-    assert_int_equal(tick->interval_ns, parcel->tick->interval_ns);
-    assert_int_equal(tick->irregular, parcel->tick->irregular);
+    assert_non_null(item);
+    assert_non_null(item->tick);
+    assert_same_reports(tick, item->tick);
+    assert_int_equal(tick->interval_ns, item->tick->interval_ns);
+    assert_int_equal(tick->irregular, item->tick->irregular);
     tick_unref(tick);
 }
 
-static struct parcel *lend(struct spool *spool)
+static struct queue_item *take(struct spool *spool)
 {
-    struct parcel *parcel = NULL;
+    struct queue_item *item = NULL;
     struct loss damaged = {0};
-    assert_true(spool_lend(spool, &parcel, &damaged, &err));
+    assert_true(spool_take(spool, &item, &damaged, &err));
     assert_int_equal(damaged.count, 0);
-    return parcel;
+    return item;
 }
 
 static void take_ticks(struct spool *spool, int64_t first_ms, int64_t last_ms)
 {
     for (int64_t ms = first_ms; ms <= last_ms; ms++) {
-        struct parcel *parcel = lend(spool);
-        assert_tick_at(parcel, ms);
-        parcel_free(parcel);
-        spool_remove_lent(spool);
+        struct queue_item *item = take(spool);
+        assert_tick_at(item, ms);
+        queue_item_free(item);
+        spool_remove_batch(spool);
     }
 }
 
@@ -93,7 +93,7 @@ TEST(ticks_and_the_nonce_outlast_a_restart)
     for (int64_t ms = 1; ms <= 300; ms++)
         assert_true(append_tick(spool, ms, &evicted));
     take_ticks(spool, 1, 10);
-    parcel_free(lend(spool));
+    queue_item_free(take(spool));
     spool_close(spool);
 
     nonce = 2;
@@ -101,7 +101,7 @@ TEST(ticks_and_the_nonce_outlast_a_restart)
     assert_int_equal(nonce, UINT64_MAX - 1);
     assert_int_equal(spool_count(spool).ticks, 290);
     take_ticks(spool, 11, 300);
-    assert_null(lend(spool));
+    assert_null(take(spool));
     assert_true(size_of(path) + size_of(log_path) < 100000);
     spool_close(spool);
 
@@ -110,17 +110,17 @@ TEST(ticks_and_the_nonce_outlast_a_restart)
     assert_int_equal(nonce, 3);
 }
 
-TEST(at_the_cap_the_oldest_ticks_go_but_not_records_or_the_one_on_loan)
+TEST(at_the_cap_the_oldest_ticks_go_but_not_records_or_the_one_in_the_batch)
 {
     const uint64_t cap = 1U << 20U;
     struct loss evicted = {0};
     struct spool *spool = open_spool(cap, &(uint64_t){1});
     append_tick(spool, 1, &evicted);
-    parcel_free(lend(spool));
+    queue_item_free(take(spool));
     append_tick(spool, 2, &evicted);
-    struct parcel *record = parcel_of_record("{}");
+    struct queue_item *record = queue_item_of_record("{}");
     assert_true(spool_append(spool, record, false, &evicted, &err));
-    parcel_free(record);
+    queue_item_free(record);
     for (int64_t ms = 3; ms <= 400; ms++) {
         assert_true(append_tick(spool, ms, &evicted));
         assert_true(size_of(path) + size_of(log_path) <= cap);
@@ -128,13 +128,13 @@ TEST(at_the_cap_the_oldest_ticks_go_but_not_records_or_the_one_on_loan)
     assert_int_equal(evicted.first_ms, 2);
     assert_int_equal(evicted.count, evicted.last_ms - 1);
     assert_between(spool_count(spool).ticks, 50, 200);
-    spool_remove_lent(spool);
-    record = lend(spool);
+    spool_remove_batch(spool);
+    record = take(spool);
     assert_string_equal(record->record, "{}");
-    parcel_free(record);
-    spool_remove_lent(spool);
+    queue_item_free(record);
+    spool_remove_batch(spool);
     take_ticks(spool, evicted.last_ms + 1, 400);
-    assert_null(lend(spool));
+    assert_null(take(spool));
     spool_close(spool);
 }
 
@@ -142,9 +142,9 @@ static void append_record(struct spool *spool, const char *type, struct loss *ev
 {
     char json[2000];
     snprintf(json, sizeof json, "{\"type\":\"%s\",\"more\":\"%01500d\"}", type, 0);
-    struct parcel *record = parcel_of_record(json);
+    struct queue_item *record = queue_item_of_record(json);
     assert_true(spool_append(spool, record, false, evicted, &err));
-    parcel_free(record);
+    queue_item_free(record);
 }
 
 TEST(other_records_never_keep_an_essential_one_out)
@@ -164,9 +164,9 @@ TEST(other_records_never_keep_an_essential_one_out)
         assert_int_equal(left.ticks + evicted.count, 900);
         assert_true(f || left.records == left.ticks + 2);
         size_t essentials = 0;
-        for (struct parcel *parcel = NULL; (parcel = lend(spool)); parcel_free(parcel)) {
-            essentials += parcel_is_essential(parcel);
-            spool_remove_lent(spool);
+        for (struct queue_item *item = NULL; (item = take(spool)); queue_item_free(item)) {
+            essentials += queue_item_is_essential(item);
+            spool_remove_batch(spool);
         }
         assert_int_equal(essentials, 2);
         spool_close(spool);
@@ -195,7 +195,7 @@ TEST(a_disk_that_refuses_writes_loses_and_repeats_nothing)
     assert_between(ms, 3, 999);
     assert_true(append_tick(spool, ms, &evicted));
     take_ticks(spool, ms - 1, ms);
-    assert_null(lend(spool));
+    assert_null(take(spool));
     spool_close(spool);
 }
 
@@ -239,11 +239,11 @@ TEST(order_holds_while_the_writer_and_the_spooler_race)
         int64_t more = ms > added ? 1 + (int64_t)random_below(&seed, 8) : 0;
         add_ticks(backlog, added + 1, added + more);
         added += more;
-        const struct parcel *parcel = NULL;
-        assert_true(backlog_next(backlog, &parcel, &count, &err));
+        const struct queue_item *item = NULL;
+        assert_true(backlog_next(backlog, &item, &count, &err));
         assert_between(count, 1, 3);
-        for (size_t i = 0; i < count; i++, parcel = parcel->next)
-            assert_tick_at(parcel, ms + (int64_t)i);
+        for (size_t i = 0; i < count; i++, item = item->next)
+            assert_tick_at(item, ms + (int64_t)i);
         /* A writer that never returns must not keep its own ticks, or those behind them, off the disk. */
         struct output_stats stats = {0};
         while (ms % 20 == 0 && stats.spooled_ticks != (uint64_t)(added - ms + 1) && usleep(1000) == 0)
@@ -258,25 +258,25 @@ TEST(damaged_bytes_are_refused_or_read_within_bounds)
     struct tick *tick = make_tick(schemas[0], targets, 3, 2, 1);
     auto_buffer struct buffer names = {0};
     auto_buffer struct buffer readings = {0};
-    spool_roster_encode(tick, &names);
+    spool_header_encode(tick, &names);
     spool_readings_encode(tick, &readings);
-    struct spool_roster roster = {0};
+    struct spool_header header = {0};
     for (size_t size = 0; size < names.length; size++)
-        assert_false(spool_roster_decode(&roster, names.data, size));
-    assert_true(spool_roster_decode(&roster, names.data, names.length));
+        assert_false(spool_header_decode(&header, names.data, size));
+    assert_true(spool_header_decode(&header, names.data, names.length));
     for (size_t size = 0; size < readings.length; size++)
-        assert_null(spool_readings_decode(&roster, readings.data, size));
+        assert_null(spool_readings_decode(&header, readings.data, size));
     uint64_t seed = 9;
     for (int i = 0; i < 4000 && names.length && readings.length; i++) {
         struct buffer *bytes = i % 2 ? &names : &readings;
         char *victim = bytes->data + random_below(&seed, bytes->length);
         char original = *victim;
         *victim = (char)random_next(&seed);
-        if (spool_roster_decode(&roster, names.data, names.length))
-            tick_unref(spool_readings_decode(&roster, readings.data, readings.length));
+        if (spool_header_decode(&header, names.data, names.length))
+            tick_unref(spool_readings_decode(&header, readings.data, readings.length));
         *victim = original;
     }
-    spool_roster_clear(&roster);
+    spool_header_clear(&header);
     tick_unref(tick);
 }
 
@@ -300,7 +300,7 @@ int main(void)
         targets[i] = make_target(i);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(ticks_and_the_nonce_outlast_a_restart, remove_spool),
-        cmocka_unit_test_teardown(at_the_cap_the_oldest_ticks_go_but_not_records_or_the_one_on_loan, remove_spool),
+        cmocka_unit_test_teardown(at_the_cap_the_oldest_ticks_go_but_not_records_or_the_one_in_the_batch, remove_spool),
         cmocka_unit_test_teardown(other_records_never_keep_an_essential_one_out, remove_spool),
         cmocka_unit_test_teardown(a_disk_that_refuses_writes_loses_and_repeats_nothing, remove_spool),
         cmocka_unit_test_teardown(a_spool_opens_and_is_replayed_on_a_disk_that_refuses_writes, remove_spool),

@@ -1,9 +1,9 @@
 /* Keeps a record for each candidate of the tree, and announces those that are counted. */
-#include "census.h"
+#include "target_table.h"
 
 #include "describe.h"
 #include "discovery/names/names.h"
-#include "titles.h"
+#include "target_names.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/log.h>
@@ -23,17 +23,17 @@ struct candidate {
     struct metadata found; /* the last answer */
     bool waiting;          /* for the first answer */
     bool selected;         /* by what is known so far */
-    const char *title;
+    const char *name;
     struct target *target;
 };
 
-struct census {
+struct target_table {
     struct config *config;
     struct metadata run_labels; /* from the first config: they do not reload */
     struct discovery_options options;
     struct tree tree;
     struct names *names;
-    struct titles titles;
+    struct target_names target_names;
     void *questions; /* for tsearch() */
     uint64_t last_id;
     /* Arrays of struct target_change, each with a reference. All departures go ahead of all arrivals. */
@@ -46,32 +46,32 @@ struct census {
     struct log_limit notes;
 };
 
-static bool run_out_of_memory(struct census *census)
+static bool run_out_of_memory(struct target_table *table)
 {
-    if (!census->incomplete)
+    if (!table->incomplete)
         log_error("cannot make a target: out of memory; trying again at the next rescan");
-    census->incomplete = true;
+    table->incomplete = true;
     return false;
 }
 
-static void deliver(struct census *census, struct buffer *list)
+static void deliver(struct target_table *table, struct buffer *list)
 {
     struct target_change *changes = (struct target_change *)list->data;
     size_t count = list->length / sizeof *changes;
-    if (count && census->options.listener)
-        census->options.listener(census->options.context, changes, count);
+    if (count && table->options.listener)
+        table->options.listener(table->options.context, changes, count);
     for (size_t i = 0; i < count; i++)
         target_unref(changes[i].target);
     buffer_free(list);
 }
 
-static void flush(struct census *census)
+static void flush(struct target_table *table)
 {
-    buffer_add(&census->departures, census->arrivals.data, census->arrivals.length);
-    if (!census->departures.failed)
-        buffer_free(&census->arrivals);
-    deliver(census, &census->departures);
-    deliver(census, &census->arrivals);
+    buffer_add(&table->departures, table->arrivals.data, table->arrivals.length);
+    if (!table->departures.failed)
+        buffer_free(&table->arrivals);
+    deliver(table, &table->departures);
+    deliver(table, &table->arrivals);
 }
 
 static bool queue(struct buffer *list, enum target_change_kind kind, struct target *target)
@@ -83,28 +83,28 @@ static bool queue(struct buffer *list, enum target_change_kind kind, struct targ
 }
 
 /* Cannot fail, because a departure may always go ahead of its batch. */
-static void queue_departure(struct census *census, enum target_change_kind kind, struct target *target)
+static void queue_departure(struct target_table *table, enum target_change_kind kind, struct target *target)
 {
-    if (queue(&census->departures, kind, target))
+    if (queue(&table->departures, kind, target))
         return;
-    deliver(census, &census->departures);
-    if (census->options.listener)
-        census->options.listener(census->options.context, &(struct target_change){kind, target}, 1);
+    deliver(table, &table->departures);
+    if (table->options.listener)
+        table->options.listener(table->options.context, &(struct target_change){kind, target}, 1);
 }
 
 /* Takes over the reference. */
-static void set_target(struct census *census, struct candidate *candidate, struct target *target)
+static void set_target(struct target_table *table, struct candidate *candidate, struct target *target)
 {
     struct target *old = candidate->target;
     if (candidate->directory->parent)
-        census->counted += (size_t)((target != NULL) - (old != NULL));
-    census->provisional += (size_t)((target && target->spec.provisional) - (old && old->spec.provisional));
+        table->counted += (size_t)((target != NULL) - (old != NULL));
+    table->provisional += (size_t)((target && target->spec.provisional) - (old && old->spec.provisional));
     candidate->target = target;
     target_unref(old);
 }
 
 /* One that ends before its look-up does is judged by what is known, as after an empty answer. */
-static void retire(struct census *census, struct candidate *candidate, enum target_change_kind why)
+static void retire(struct target_table *table, struct candidate *candidate, enum target_change_kind why)
 {
     struct target *target = candidate->target;
     if (target && target->spec.provisional && candidate->selected) {
@@ -112,19 +112,19 @@ static void retire(struct census *census, struct candidate *candidate, enum targ
         spec.provisional = false;
         struct target *confirmed = target_new(&spec, &target->metadata);
         if (confirmed) {
-            set_target(census, candidate, target = confirmed);
-            queue_departure(census, TARGET_UPDATED, target);
+            set_target(table, candidate, target = confirmed);
+            queue_departure(table, TARGET_UPDATED, target);
         }
     }
-    if (target && target->spec.provisional && candidate->waiting && census->options.listener)
-        log_limited(&census->notes, NOTES_A_MINUTE, LOG_LEVEL_WARNING,
+    if (target && target->spec.provisional && candidate->waiting && table->options.listener)
+        log_limited(&table->notes, NOTES_A_MINUTE, LOG_LEVEL_WARNING,
                     "%s ended before its labels were known, so select excludes it; select by kind or by a rule's "
                     "metadata to keep such short work",
                     target->spec.path);
     if (target)
-        queue_departure(census, target->spec.provisional ? TARGET_EXCLUDED : why, target);
-    set_target(census, candidate, NULL);
-    titles_release(&census->titles, steal(candidate->title));
+        queue_departure(table, target->spec.provisional ? TARGET_EXCLUDED : why, target);
+    set_target(table, candidate, NULL);
+    target_names_release(&table->target_names, steal(candidate->name));
 }
 
 static int compare_questions(const void *a, const void *b)
@@ -132,11 +132,11 @@ static int compare_questions(const void *a, const void *b)
     return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
-static void withdraw_question(struct census *census, struct candidate *candidate)
+static void withdraw_question(struct target_table *table, struct candidate *candidate)
 {
     if (candidate->question) {
-        names_forget(census->names, candidate->question);
-        tdelete(candidate, &census->questions, compare_questions);
+        names_forget(table->names, candidate->question);
+        tdelete(candidate, &table->questions, compare_questions);
     }
     free(steal(candidate->subject));
     metadata_clear(&candidate->found);
@@ -145,7 +145,7 @@ static void withdraw_question(struct census *census, struct candidate *candidate
 }
 
 /* Asks once about each container, pod or domain: a reload can make a directory another, but mostly does not. */
-static bool ask(struct census *census, struct candidate *candidate, const struct metadata *from_rules)
+static bool ask(struct target_table *table, struct candidate *candidate, const struct metadata *from_rules)
 {
     char *subject = NULL;
     if (!names_subject(from_rules, &subject))
@@ -154,25 +154,25 @@ static bool ask(struct census *census, struct candidate *candidate, const struct
         free(subject);
         return true;
     }
-    withdraw_question(census, candidate);
+    withdraw_question(table, candidate);
     if (!subject)
         return true;
     candidate->subject = subject;
-    candidate->question = ++census->last_id;
-    if (!tsearch(candidate, &census->questions, compare_questions)) {
-        withdraw_question(census, candidate);
+    candidate->question = ++table->last_id;
+    if (!tsearch(candidate, &table->questions, compare_questions)) {
+        withdraw_question(table, candidate);
         return false;
     }
     candidate->waiting = true;
-    names_watch(census->names, candidate->question, from_rules);
+    names_watch(table->names, candidate->question, from_rules);
     return true;
 }
 
-static void take_answers(struct census *census)
+static void take_answers(struct target_table *table)
 {
     uint64_t question = 0;
-    for (struct metadata found = {0}; names_take(census->names, &question, &found); metadata_clear(&found)) {
-        struct candidate **slot = tfind(&question, &census->questions, compare_questions);
+    for (struct metadata found = {0}; names_take(table->names, &question, &found); metadata_clear(&found)) {
+        struct candidate **slot = tfind(&question, &table->questions, compare_questions);
         if (!slot)
             continue;
         struct metadata earlier = (*slot)->found;
@@ -183,46 +183,46 @@ static void take_answers(struct census *census)
     }
 }
 
-static bool is_provisional(const struct census *census, const struct candidate *candidate)
+static bool is_provisional(const struct target_table *table, const struct candidate *candidate)
 {
     return candidate->waiting && !directory_is_imposed(candidate->directory) &&
-           selection_needs_names(census->config->selection);
+           selection_needs_names(table->config->selection);
 }
 
 static bool on_admits(void *context, struct directory *directory)
 {
-    struct census *census = context;
+    struct target_table *table = context;
     if (!directory->candidate)
         directory->candidate = calloc(1, sizeof *directory->candidate);
     struct candidate *candidate = directory->candidate;
     if (!candidate)
-        return run_out_of_memory(census);
+        return run_out_of_memory(table);
     candidate->directory = directory;
     auto_metadata struct metadata known = {0};
-    if (!describe_metadata(&census->tree, directory, &known) || !ask(census, candidate, &known) ||
+    if (!describe_metadata(&table->tree, directory, &known) || !ask(table, candidate, &known) ||
         !describe_found(candidate->directory, &candidate->found, NULL, &known))
-        return run_out_of_memory(census);
-    candidate->selected = directory_is_imposed(directory) || selection_admits(census->config->selection, &known);
-    return candidate->selected || is_provisional(census, candidate);
+        return run_out_of_memory(table);
+    candidate->selected = directory_is_imposed(directory) || selection_admits(table->config->selection, &known);
+    return candidate->selected || is_provisional(table, candidate);
 }
 
-static bool choose_title(struct census *census, struct candidate *candidate, const struct metadata *reported)
+static bool choose_name(struct target_table *table, struct candidate *candidate, const struct metadata *reported)
 {
-    const char *format = candidate->directory->parent ? census->config->target_name : NULL;
+    const char *format = candidate->directory->parent ? table->config->target_name : NULL;
     const char *path = directory_path(candidate->directory);
     auto_metadata struct metadata known = {0};
     if (format &&
         !(metadata_merge(&known, reported) && describe_found(candidate->directory, &candidate->found, NULL, &known)))
         return false;
-    auto_free char *wish = title_wish(format, &known, path);
-    if (!wish || (candidate->title && title_grants(candidate->title, wish)))
-        return wish;
-    const char *title = titles_claim(&census->titles, wish, path);
-    if (title) {
-        titles_release(&census->titles, candidate->title);
-        candidate->title = title;
+    auto_free char *wanted = target_name_wanted(format, &known, path);
+    if (!wanted || (candidate->name && target_name_matches(candidate->name, wanted)))
+        return wanted;
+    const char *name = target_names_claim(&table->target_names, wanted, path);
+    if (name) {
+        target_names_release(&table->target_names, candidate->name);
+        candidate->name = name;
     }
-    return title;
+    return name;
 }
 
 static bool is_unchanged(const struct target *old, const struct target_spec *spec, const struct metadata *metadata)
@@ -232,41 +232,41 @@ static bool is_unchanged(const struct target *old, const struct target_spec *spe
            strcmp(old->spec.name, spec->name) == 0 && metadata_equal(&old->metadata, metadata);
 }
 
-static bool announce(struct census *census, struct candidate *candidate)
+static bool announce(struct target_table *table, struct candidate *candidate)
 {
     const struct directory *directory = candidate->directory;
     /* Only the base path outlives its cgroup. */
     if (candidate->target && candidate->target->spec.cgroup_id != directory->inode)
-        retire(census, candidate, TARGET_REMOVED);
+        retire(table, candidate, TARGET_REMOVED);
     auto_metadata struct metadata metadata = {0};
-    if (!describe_metadata(&census->tree, directory, &metadata) ||
-        !describe_found(candidate->directory, &candidate->found, census->config, &metadata) ||
-        !metadata_merge(&metadata, &census->run_labels) || !choose_title(census, candidate, &metadata))
+    if (!describe_metadata(&table->tree, directory, &metadata) ||
+        !describe_found(candidate->directory, &candidate->found, table->config, &metadata) ||
+        !metadata_merge(&metadata, &table->run_labels) || !choose_name(table, candidate, &metadata))
         return false;
     const struct target *old = candidate->target;
     struct target_spec spec = {
-        .id = old ? old->spec.id : ++census->last_id,
+        .id = old ? old->spec.id : ++table->last_id,
         .cgroup_id = directory->inode,
         .path = directory_path(directory),
-        .name = candidate->title,
+        .name = candidate->name,
         .kind = directory_rule(directory)->kind,
         .fallback = !directory_is_monitored(directory),
         .encloses = directory->role == ROLE_OUTER,
-        .provisional = is_provisional(census, candidate),
+        .provisional = is_provisional(table, candidate),
         .existed = old ? old->spec.existed : directory->decided && !directory->joined,
     };
     if (old && is_unchanged(old, &spec, &metadata))
         return true;
     struct target *target = target_new(&spec, &metadata);
-    if (!target || !queue(&census->arrivals, old ? TARGET_UPDATED : TARGET_ADDED, target)) {
+    if (!target || !queue(&table->arrivals, old ? TARGET_UPDATED : TARGET_ADDED, target)) {
         target_unref(target);
         return false;
     }
-    set_target(census, candidate, target);
+    set_target(table, candidate, target);
     return true;
 }
 
-static void log_outcome(struct census *census, const struct directory *directory)
+static void log_outcome(struct target_table *table, const struct directory *directory)
 {
     enum outcome outcome = directory->outcome;
     if (outcome == OUTCOME_NONE || outcome == OUTCOME_COUNTED)
@@ -280,67 +280,67 @@ static void log_outcome(struct census *census, const struct directory *directory
         (outcome == OUTCOME_UNCLAIMED && directory->parent && !directory->verdict.as_leaf))
         log_debug("%s: %s", directory->path, why.data);
     else
-        log_limited(&census->notes, NOTES_A_MINUTE, outcome == OUTCOME_UNCLAIMED ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING,
+        log_limited(&table->notes, NOTES_A_MINUTE, outcome == OUTCOME_UNCLAIMED ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING,
                     "cgroup %s: %s", directory_path(directory), why.data);
 }
 
-static void drop_candidate(struct census *census, struct directory *directory, enum target_change_kind why)
+static void drop_candidate(struct target_table *table, struct directory *directory, enum target_change_kind why)
 {
     struct candidate *candidate = steal(directory->candidate);
     if (!candidate)
         return;
-    retire(census, candidate, why);
-    withdraw_question(census, candidate);
+    retire(table, candidate, why);
+    withdraw_question(table, candidate);
     free(candidate);
 }
 
 /* What a reload has come to ignore leaves the tree, too. */
 static void on_leaving(void *context, struct directory *directory)
 {
-    struct census *census = context;
-    drop_candidate(census, directory, tree_is_sealed(&census->tree, directory) ? TARGET_DISMISSED : TARGET_REMOVED);
+    struct target_table *table = context;
+    drop_candidate(table, directory, tree_is_sealed(&table->tree, directory) ? TARGET_DISMISSED : TARGET_REMOVED);
 }
 
-void census_note(struct census *census, const struct directory *directory, enum target_change_kind kind)
+void target_table_note(struct target_table *table, const struct directory *directory, enum target_change_kind kind)
 {
     /* If memory has run out, its counts only wait longer, or not at all. */
     struct target *about =
         target_new(&(struct target_spec){.cgroup_id = directory->inode, .path = directory->path}, NULL);
     if (about)
-        queue(&census->arrivals, kind, about);
+        queue(&table->arrivals, kind, about);
     target_unref(about);
 }
 
 static void on_decided(void *context, struct directory *directory, enum outcome before)
 {
-    struct census *census = context;
+    struct target_table *table = context;
     if (directory->outcome != before)
-        log_outcome(census, directory);
+        log_outcome(table, directory);
     if (directory_is_covered(directory))
-        census_note(census, directory, directory->role == ROLE_IGNORED ? TARGET_SEALED : TARGET_COVERED);
+        target_table_note(table, directory, directory->role == ROLE_IGNORED ? TARGET_SEALED : TARGET_COVERED);
     else if (directory->parent && directory_is_vacant(directory))
-        census_note(census, directory, TARGET_VACANT);
+        target_table_note(table, directory, TARGET_VACANT);
     if (!directory_is_candidate(directory)) {
-        drop_candidate(census, directory, TARGET_DISMISSED);
+        drop_candidate(table, directory, TARGET_DISMISSED);
         return;
     }
     /* A target that cannot be brought up to date goes, lest it count what those inside it count. */
     bool counted =
-        directory_is_counted(directory) && (announce(census, directory->candidate) || run_out_of_memory(census));
+        directory_is_counted(directory) && (announce(table, directory->candidate) || run_out_of_memory(table));
     if (!counted && directory->candidate)
-        retire(census, directory->candidate, TARGET_DISMISSED);
+        retire(table, directory->candidate, TARGET_DISMISSED);
 }
 
 /* Once after the start and after each reload, when selection has had its say. */
-static void warn_if_empty(struct census *census)
+static void warn_if_empty(struct target_table *table)
 {
-    const struct hierarchy *hierarchy = census->options.hierarchy;
-    if (census->emptiness_checked || census->provisional || !hierarchy)
+    const struct hierarchy *hierarchy = table->options.hierarchy;
+    if (table->emptiness_checked || table->provisional || !hierarchy)
         return;
-    census->emptiness_checked = true;
-    if (census->counted)
+    table->emptiness_checked = true;
+    if (table->counted)
         return;
-    if (census->tree.root->first_child)
+    if (table->tree.root->first_child)
         log_warning("nothing matches below %s: rules or select leave out every cgroup there; run `sensor explain PATH` "
                     "on one to see why",
                     hierarchy->base);
@@ -350,12 +350,12 @@ static void warn_if_empty(struct census *census)
                     hierarchy->base);
 }
 
-void census_commit(struct census *census)
+void target_table_commit(struct target_table *table)
 {
-    take_answers(census);
-    tree_decide(&census->tree);
-    flush(census);
-    warn_if_empty(census);
+    take_answers(table);
+    tree_decide(&table->tree);
+    flush(table);
+    warn_if_empty(table);
 }
 
 static void stop_waiting(const void *slot, VISIT visit, void *context)
@@ -368,88 +368,88 @@ static void stop_waiting(const void *slot, VISIT visit, void *context)
     }
 }
 
-void census_settle(struct census *census, int timeout_ms)
+void target_table_settle(struct target_table *table, int timeout_ms)
 {
-    census_commit(census);
-    names_settle(census->names, timeout_ms);
-    take_answers(census);
-    twalk_r(census->questions, stop_waiting, census);
-    census_commit(census);
+    target_table_commit(table);
+    names_settle(table->names, timeout_ms);
+    take_answers(table);
+    twalk_r(table->questions, stop_waiting, table);
+    target_table_commit(table);
 }
 
-void census_set_config(struct census *census, struct config *config)
+void target_table_set_config(struct target_table *table, struct config *config)
 {
-    struct config *old = census->config;
-    census->config = config_ref(config);
-    tree_set_rules(&census->tree, config->rules, config->rest_of_machine);
+    struct config *old = table->config;
+    table->config = config_ref(config);
+    tree_set_rules(&table->tree, config->rules, config->rest_of_machine);
     config_unref(old);
-    census->emptiness_checked = false;
+    table->emptiness_checked = false;
 }
 
-void census_retry(struct census *census)
+void target_table_retry(struct target_table *table)
 {
-    if (census->incomplete)
-        census_set_config(census, census->config);
-    census->incomplete = false;
+    if (table->incomplete)
+        target_table_set_config(table, table->config);
+    table->incomplete = false;
 }
 
-struct census *census_new(struct config *config, const struct discovery_options *options, struct error *err)
+struct target_table *target_table_new(struct config *config, const struct discovery_options *options, struct error *err)
 {
-    struct census *census = calloc(1, sizeof *census);
-    if (!census) {
+    struct target_table *table = calloc(1, sizeof *table);
+    if (!table) {
         error_no_memory(err);
         return NULL;
     }
     const struct hierarchy *hierarchy = options->hierarchy;
-    census->config = config_ref(config);
-    census->options = *options;
-    census->tree = (struct tree){
+    table->config = config_ref(config);
+    table->options = *options;
+    table->tree = (struct tree){
         .matcher = rule_matcher_new(hierarchy ? hierarchy->place : ""),
         .max_nesting = options->max_nesting,
         .own_job = options->own_job,
-        .hooks = {on_admits, on_decided, on_leaving, census},
+        .hooks = {on_admits, on_decided, on_leaving, table},
     };
-    if (!census->tree.matcher || !metadata_merge(&census->run_labels, &config->labels) ||
-        !tree_init(&census->tree, config->rules, config->rest_of_machine))
+    if (!table->tree.matcher || !metadata_merge(&table->run_labels, &config->labels) ||
+        !tree_init(&table->tree, config->rules, config->rest_of_machine))
         error_no_memory(err);
     else
-        census->names = names_start(config, err);
-    if (!census->names) {
-        census_free(census);
+        table->names = names_start(config, err);
+    if (!table->names) {
+        target_table_free(table);
         return NULL;
     }
     if (hierarchy && hierarchy->confined)
         log_warning("the sensor sees only its own cgroup namespace at %s, so it cannot find other containers; mount "
                     "the host's /sys/fs/cgroup into its container, or run it with --cgroupns=host",
                     hierarchy->base);
-    return census;
+    return table;
 }
 
-void census_free(struct census *census)
+void target_table_free(struct target_table *table)
 {
-    if (!census)
+    if (!table)
         return;
-    census->options.listener = NULL;
-    tree_clear(&census->tree);
-    flush(census);
-    names_stop(census->names);
-    rule_matcher_free(census->tree.matcher);
-    metadata_clear(&census->run_labels);
-    config_unref(census->config);
-    free(census);
+    table->options.listener = NULL;
+    tree_clear(&table->tree);
+    flush(table);
+    names_stop(table->names);
+    rule_matcher_free(table->tree.matcher);
+    metadata_clear(&table->run_labels);
+    config_unref(table->config);
+    free(table);
 }
 
-struct tree *census_tree(struct census *census)
+struct tree *target_table_tree(struct target_table *table)
 {
-    return &census->tree;
+    return &table->tree;
 }
 
-int census_fd(const struct census *census)
+int target_table_fd(const struct target_table *table)
 {
-    return names_fd(census->names);
+    return names_fd(table->names);
 }
 
-struct target *census_target(const struct directory *directory)
+struct target *target_table_target(const struct directory *directory)
 {
     return directory->candidate ? directory->candidate->target : NULL;
 }

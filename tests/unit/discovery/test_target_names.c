@@ -1,5 +1,5 @@
 /* Target names from templates. */
-#include "discovery/titles.h"
+#include "discovery/target_names.h"
 #include "unit.h"
 
 #include <sensor/base/cleanup.h>
@@ -21,40 +21,40 @@ TEST(a_template_falls_back_to_the_path_unless_it_gives_safe_text)
     assert_true(metadata_set(&known, "namespace", "shop") && metadata_set(&known, "pod_name", "web") &&
                 metadata_set(&known, "label_empty", "") && metadata_set(&known, "label_sum", "=1+1"));
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        auto_free char *wish = title_wish(cases[i][0], &known, "/a\xff");
-        assert_string_equal(wish, cases[i][1]);
+        auto_free char *wanted = target_name_wanted(cases[i][0], &known, "/a\xff");
+        assert_string_equal(wanted, cases[i][1]);
     }
 }
 
 TEST(a_taken_name_gets_a_suffix_until_it_is_released)
 {
-    struct titles titles = {0};
-    const char *first = titles_claim(&titles, "web", "/a");
-    const char *second = titles_claim(&titles, "web", "/b");
-    const char *same_suffix = titles_claim(&titles, "web", "/b");
+    struct target_names names = {0};
+    const char *first = target_names_claim(&names, "web", "/a");
+    const char *second = target_names_claim(&names, "web", "/b");
+    const char *same_suffix = target_names_claim(&names, "web", "/b");
     assert_string_equal(first, "web");
     assert_string_not_equal(second, first);
     assert_string_not_equal(second, same_suffix);
-    assert_true(title_grants(first, "web") && title_grants(second, "web"));
-    assert_false(title_grants(second, "we") || title_grants(first, "web2"));
+    assert_true(target_name_matches(first, "web") && target_name_matches(second, "web"));
+    assert_false(target_name_matches(second, "we") || target_name_matches(first, "web2"));
 
-    titles_release(&titles, first);
-    const char *successor = titles_claim(&titles, "web", "/c");
+    target_names_release(&names, first);
+    const char *successor = target_names_claim(&names, "web", "/c");
     assert_string_equal(successor, "web");
-    titles_release(&titles, successor);
-    titles_release(&titles, second);
-    titles_release(&titles, same_suffix);
-    assert_null(titles.taken);
+    target_names_release(&names, successor);
+    target_names_release(&names, second);
+    target_names_release(&names, same_suffix);
+    assert_null(names.taken);
 }
 
 TEST(reserved_names_are_never_given)
 {
     static const char *const reserved[] = {"all", "rapl", "global", "/"};
-    struct titles titles = {0};
+    struct target_names names = {0};
     for (size_t i = 0; i < COUNT_OF(reserved); i++) {
-        const char *title = titles_claim(&titles, reserved[i], "/a");
-        assert_string_not_equal(title, reserved[i]);
-        titles_release(&titles, title);
+        const char *name = target_names_claim(&names, reserved[i], "/a");
+        assert_string_not_equal(name, reserved[i]);
+        target_names_release(&names, name);
     }
 }
 

@@ -1,5 +1,5 @@
 /* Fills in the target_name template, and keeps the results apart. */
-#include "titles.h"
+#include "target_names.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/text.h>
@@ -33,7 +33,7 @@ static bool fill_in(const char *format, const struct metadata *known, struct buf
     return out->length > 0;
 }
 
-char *title_wish(const char *format, const struct metadata *known, const char *path)
+char *target_name_wanted(const char *format, const struct metadata *known, const char *path)
 {
     auto_buffer struct buffer filled = {0};
     if (!format || !fill_in(format, known, &filled))
@@ -43,26 +43,26 @@ char *title_wish(const char *format, const struct metadata *known, const char *p
     return text_printable(text_is_formula(filled.data) ? path : filled.data);
 }
 
-bool title_grants(const char *title, const char *wish)
+bool target_name_matches(const char *name, const char *wanted)
 {
-    size_t length = strlen(wish);
-    if (strncmp(title, wish, length) != 0)
+    size_t length = strlen(wanted);
+    if (strncmp(name, wanted, length) != 0)
         return false;
-    return !title[length] || (title[length] == '~' && strlen(title + length) == SUFFIX_LENGTH);
+    return !name[length] || (name[length] == '~' && strlen(name + length) == SUFFIX_LENGTH);
 }
 
-static int compare_titles(const void *a, const void *b)
+static int compare_names(const void *a, const void *b)
 {
     return strcmp(a, b);
 }
 
-static bool is_free(const struct titles *titles, const char *title, const char *path)
+static bool is_free(const struct target_names *names, const char *name, const char *path)
 {
     static const char *const reserved[] = {"all", "rapl", "global", "/"};
     for (size_t i = 0; i < COUNT_OF(reserved); i++)
-        if (strcmp(title, reserved[i]) == 0)
+        if (strcmp(name, reserved[i]) == 0)
             return strcmp(path, reserved[i]) == 0;
-    return !tfind(title, &titles->taken, compare_titles);
+    return !tfind(name, &names->taken, compare_names);
 }
 
 /* FNV-1a. A suffix that follows from the path is the same in the next run, and when the path is made again. */
@@ -74,22 +74,22 @@ static uint32_t fingerprint(const char *path)
     return hash;
 }
 
-const char *titles_claim(struct titles *titles, const char *wish, const char *path)
+const char *target_names_claim(struct target_names *names, const char *wanted, const char *path)
 {
-    size_t length = strlen(wish);
-    auto_free char *title = malloc(length + SUFFIX_LENGTH + 1);
-    if (!title)
+    size_t length = strlen(wanted);
+    auto_free char *name = malloc(length + SUFFIX_LENGTH + 1);
+    if (!name)
         return NULL;
-    memcpy(title, wish, length + 1);
-    for (uint32_t suffix = fingerprint(path); !is_free(titles, title, path); suffix++)
-        snprintf(title + length, SUFFIX_LENGTH + 1, SUFFIX_FORMAT, suffix);
-    return tsearch(title, &titles->taken, compare_titles) ? steal(title) : NULL;
+    memcpy(name, wanted, length + 1);
+    for (uint32_t suffix = fingerprint(path); !is_free(names, name, path); suffix++)
+        snprintf(name + length, SUFFIX_LENGTH + 1, SUFFIX_FORMAT, suffix);
+    return tsearch(name, &names->taken, compare_names) ? steal(name) : NULL;
 }
 
-void titles_release(struct titles *titles, const char *title)
+void target_names_release(struct target_names *names, const char *name)
 {
-    if (!title)
+    if (!name)
         return;
-    tdelete(title, &titles->taken, compare_titles);
-    free((char *)title);
+    tdelete(name, &names->taken, compare_names);
+    free((char *)name);
 }

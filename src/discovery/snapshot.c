@@ -1,8 +1,8 @@
 /* Runs discovery once, for the commands that show its decisions. */
 #include <sensor/discovery/discovery.h>
 
-#include "census.h"
 #include "describe.h"
+#include "target_table.h"
 #include "watcher.h"
 
 #include <sensor/base/cleanup.h>
@@ -13,44 +13,45 @@ enum {
     NAMES_TIMEOUT_MS = 6000
 };
 
-struct survey {
-    struct census *census;
+struct snapshot {
+    struct target_table *table;
     struct watcher *watcher;
 };
 
-struct survey *survey_take(struct config *config, const struct hierarchy *hierarchy, struct error *err)
+struct snapshot *snapshot_take(struct config *config, const struct hierarchy *hierarchy, struct error *err)
 {
-    struct survey *survey = calloc(1, sizeof *survey);
-    if (!survey) {
+    struct snapshot *snapshot = calloc(1, sizeof *snapshot);
+    if (!snapshot) {
         error_no_memory(err);
         return NULL;
     }
     struct discovery_options options = {.hierarchy = hierarchy, .max_nesting = UINT_MAX};
-    survey->census = census_new(config, &options, err);
-    if (!survey->census || (hierarchy && !(survey->watcher = watcher_new(hierarchy, survey->census, false, err)))) {
-        survey_free(survey);
+    snapshot->table = target_table_new(config, &options, err);
+    if (!snapshot->table || (hierarchy && !(snapshot->watcher = watcher_new(hierarchy, snapshot->table, false, err)))) {
+        snapshot_free(snapshot);
         return NULL;
     }
     if (hierarchy)
-        watcher_scan(survey->watcher);
-    census_settle(survey->census, NAMES_TIMEOUT_MS);
-    return survey;
+        watcher_scan(snapshot->watcher);
+    target_table_settle(snapshot->table, NAMES_TIMEOUT_MS);
+    return snapshot;
 }
 
-void survey_free(struct survey *survey)
+void snapshot_free(struct snapshot *snapshot)
 {
-    if (!survey)
+    if (!snapshot)
         return;
-    watcher_free(survey->watcher);
-    census_free(survey->census);
-    free(survey);
+    watcher_free(snapshot->watcher);
+    target_table_free(snapshot->table);
+    free(snapshot);
 }
 
-void survey_visit(const struct survey *survey, void (*visit)(void *context, struct target *target), void *context)
+void snapshot_visit(const struct snapshot *snapshot, void (*visit)(void *context, struct target *target), void *context)
 {
-    for (struct directory *directory = census_tree(survey->census)->root; directory; directory = tree_next(directory))
-        if (census_target(directory))
-            visit(context, census_target(directory));
+    for (struct directory *directory = target_table_tree(snapshot->table)->root; directory;
+         directory = tree_next(directory))
+        if (target_table_target(directory))
+            visit(context, target_table_target(directory));
 }
 
 /* Adds whatever the tree lacks of a path. `supposed` is the topmost directory that was added, if any. */
@@ -83,23 +84,23 @@ static bool explain(const struct directory *directory, struct explanation *expla
     explanation->reason = buffer_take_text(&reason);
     /* A passage without processes has no work for a target above it to count. */
     bool idle = directory->role == ROLE_PASSAGE && !directory->occupied;
-    while (directory && !census_target(directory))
+    while (directory && !target_table_target(directory))
         directory = directory->parent;
-    explanation->target = directory && !idle ? target_ref(census_target(directory)) : NULL;
+    explanation->target = directory && !idle ? target_ref(target_table_target(directory)) : NULL;
     return explanation->reason || error_no_memory(err);
 }
 
-bool survey_explain(struct survey *survey, const char *path, struct explanation *explanation, struct error *err)
+bool snapshot_explain(struct snapshot *snapshot, const char *path, struct explanation *explanation, struct error *err)
 {
-    struct tree *tree = census_tree(survey->census);
+    struct tree *tree = target_table_tree(snapshot->table);
     struct directory *supposed = NULL;
     struct directory *directory = suppose(tree, path, &supposed, err);
     if (directory && supposed)
-        census_settle(survey->census, NAMES_TIMEOUT_MS);
+        target_table_settle(snapshot->table, NAMES_TIMEOUT_MS);
     bool explained = directory && explain(directory, explanation, err);
     if (supposed) {
         tree_remove(tree, supposed);
-        census_settle(survey->census, NAMES_TIMEOUT_MS);
+        target_table_settle(snapshot->table, NAMES_TIMEOUT_MS);
     }
     return explained;
 }
