@@ -74,10 +74,14 @@ static bool read_collection(json_object *value, void *destination, struct error 
             field_refuse(value, "a name without $ that does not start with \"system.\"", err));
 }
 
-static const char *const type_names[] = {
-    [OUTPUT_NULL] = "null",     [OUTPUT_CSV] = "csv",         [OUTPUT_JSONL] = "jsonl",
-    [OUTPUT_SOCKET] = "socket", [OUTPUT_MONGODB] = "mongodb", NULL,
-};
+#define TYPE_NAME(id, name, ...) #name,
+static const char *const type_names[] = {OUTPUT_TYPES(TYPE_NAME) NULL};
+
+#define TYPE_SYNTAX(id, name, keys, default_path) {keys, default_path},
+static const struct {
+    unsigned keys;
+    const char *default_path;
+} types[] = {OUTPUT_TYPES(TYPE_SYNTAX)};
 
 static bool read_type(json_object *value, void *destination, struct error *err)
 {
@@ -88,30 +92,32 @@ static bool read_type(json_object *value, void *destination, struct error *err)
     return true;
 }
 
-#define NUL (1U << OUTPUT_NULL)
-#define CSV (1U << OUTPUT_CSV)
-#define JSONL (1U << OUTPUT_JSONL)
-#define SOCKET (1U << OUTPUT_SOCKET)
-#define MONGODB (1U << OUTPUT_MONGODB)
-#define STORING (CSV | JSONL | SOCKET | MONGODB)
-
 static const struct {
-    unsigned types;
+    unsigned set; /* 0 for the keys that every type takes */
     struct field field;
 } output_keys[] = {
-    {STORING | NUL, {"type", NULL, read_type, AT(type)}},
-    {CSV, {"directory", "outdir", read_file_path, AT(path)}},
-    {JSONL | SOCKET, {"path", NULL, read_file_path, AT(path)}},
-    {SOCKET, {"uri", "host", field_text, AT(uri)}},
-    {SOCKET, {"port", NULL, read_port, AT(port)}},
-    {MONGODB, {"uri", NULL, read_mongodb_uri, AT(uri)}},
-    {MONGODB, {"database", NULL, read_database, AT(database)}},
-    {MONGODB, {"collection", NULL, read_collection, AT(collection)}},
-    {CSV | JSONL, {"rotate", NULL, read_rotation, AT(rotation)}},
-    {STORING, {"spool", NULL, read_spool, AT(spool)}},
-    {STORING | NUL, {"queue_size", NULL, field_size, AT(queue_size_bytes)}},
-    {STORING | NUL, {"withhold_irregular_ticks", NULL, field_bool, AT(withhold_irregular_ticks)}},
+    {0, {"type", NULL, read_type, AT(type)}},
+    {KEYS_DIRECTORY, {"directory", "outdir", read_file_path, AT(path)}},
+    {KEYS_PATH, {"path", NULL, read_file_path, AT(path)}},
+    {KEYS_HOST, {"uri", "host", field_text, AT(uri)}},
+    {KEYS_HOST, {"port", NULL, read_port, AT(port)}},
+    {KEYS_MONGODB, {"uri", NULL, read_mongodb_uri, AT(uri)}},
+    {KEYS_MONGODB, {"database", NULL, read_database, AT(database)}},
+    {KEYS_MONGODB, {"collection", NULL, read_collection, AT(collection)}},
+    {KEYS_ROTATE, {"rotate", NULL, read_rotation, AT(rotation)}},
+    {KEYS_SPOOL, {"spool", NULL, read_spool, AT(spool)}},
+    {0, {"queue_size", NULL, field_size, AT(queue_size_bytes)}},
+    {0, {"withhold_irregular_ticks", NULL, field_bool, AT(withhold_irregular_ticks)}},
 };
+
+unsigned output_keys_of(json_object *output)
+{
+    json_object *type = field_get(output, "type", NULL);
+    for (size_t i = 0; type && i < COUNT_OF(types); i++)
+        if (field_key_equal(json_object_get_string(type), type_names[i]))
+            return types[i].keys;
+    return KEYS_HOST; /* any will do, as its reader refuses the type */
+}
 
 static bool is_standard_output(const struct output_config *output)
 {
@@ -120,25 +126,22 @@ static bool is_standard_output(const struct output_config *output)
 
 static bool finish_output(struct output_config *output, struct error *err)
 {
-    switch (output->type) {
-    case OUTPUT_CSV:
-        return default_to(&output->path, DEFAULT_DIRECTORY, err);
-    case OUTPUT_JSONL:
-        if (!default_to(&output->path, "-", err))
-            return false;
-        return !is_standard_output(output) || !rotation_is_set(&output->rotation) ||
-               error_set(err, STATUS_INVALID, "rotate: standard output cannot be rotated; set \"path\" to a file");
-    case OUTPUT_SOCKET:
+    unsigned keys = types[output->type].keys;
+    const char *default_path = types[output->type].default_path;
+    if (keys & KEYS_HOST)
         return socket_address_finish(output, err);
-    case OUTPUT_MONGODB:
+    if (keys & KEYS_MONGODB)
         return (output->uri && output->database && output->collection) ||
                error_set(err, STATUS_INVALID, "expected %s for MongoDB",
                          !output->uri        ? "\"uri\" (or -U)"
                          : !output->database ? "\"database\" (or -D)"
                                              : "\"collection\" (or -C)");
-    default:
-        return true;
-    }
+    if (default_path && !default_to(&output->path, default_path, err))
+        return false;
+    if (!output->path && (keys & (KEYS_DIRECTORY | KEYS_PATH)))
+        return error_set(err, STATUS_INVALID, "expected \"%s\" (or -U)", keys & KEYS_PATH ? "path" : "directory");
+    return !is_standard_output(output) || !rotation_is_set(&output->rotation) ||
+           error_set(err, STATUS_INVALID, "rotate: standard output cannot be rotated; set \"path\" to a file");
 }
 
 static bool read_output(json_object *json, struct output_config *output, struct error *err)
@@ -156,7 +159,7 @@ static bool read_output(json_object *json, struct output_config *output, struct 
     struct field fields[COUNT_OF(output_keys)];
     size_t count = 0;
     for (size_t i = 0; i < COUNT_OF(output_keys); i++)
-        if (output_keys[i].types & (1U << output->type))
+        if (!(output_keys[i].set & ~types[output->type].keys))
             fields[count++] = output_keys[i].field;
     return (fields_read(json, fields, count, output, err) && finish_output(output, err)) ||
            error_wrap(err, "%s", type_names[output->type]);
@@ -246,9 +249,9 @@ static bool set_label(struct output_config *output, struct error *err)
     buffer_add_text(&label, type_names[output->type]);
     if (output->path)
         buffer_printf(&label, ":%s", output->path);
-    else if (output->type == OUTPUT_SOCKET)
+    else if (output->port)
         buffer_printf(&label, strchr(output->uri, ':') ? ":[%s]:%u" : ":%s:%u", output->uri, output->port);
-    else if (output->type == OUTPUT_MONGODB)
+    else if (output->database)
         buffer_printf(&label, ":%s.%s", output->database, output->collection);
     const char *text = buffer_text(&label);
     output->label = text ? text_printable(text) : NULL;

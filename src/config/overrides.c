@@ -69,11 +69,12 @@ static bool find_amended(json_object *json, json_object *type, json_object **ame
 
 static bool set_location(json_object *output, json_object *location, struct error *err)
 {
-    if (has_type(output, "csv"))
+    unsigned keys = output_keys_of(output);
+    if (keys & KEYS_DIRECTORY)
         return replace(output, "directory", "outdir", location, err);
     remove_spellings(output, "path", NULL);
-    return has_type(output, "jsonl") ? replace(output, "path", NULL, location, err)
-                                     : replace(output, "uri", "host", location, err);
+    return keys & (KEYS_HOST | KEYS_MONGODB) ? replace(output, "uri", "host", location, err)
+                                             : replace(output, "path", NULL, location, err);
 }
 
 static bool override_output(json_object *json, json_object *flags, struct error *err)

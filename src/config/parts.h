@@ -4,8 +4,6 @@
 #include <sensor/base/cleanup.h>
 #include <sensor/config/config.h>
 
-#define DEFAULT_DIRECTORY "sensor-data"
-
 enum {
     MAX_NAME_BYTES = 255,
     MAX_PORT = 65535,
@@ -47,6 +45,8 @@ bool outputs_config_finish(struct config *config, struct error *err);
 /* Logs each key that another setting leaves without effect. */
 void config_warn_of_unused_keys(const struct config *config);
 
+/* The `enum output_keys` that an output takes, by its `type` as it was typed. */
+unsigned output_keys_of(json_object *output);
 /* Turns a socket output's `uri` as people write it into a bare host and a port, or a path. */
 bool socket_address_finish(struct output_config *output, struct error *err);
 

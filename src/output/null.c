@@ -22,4 +22,5 @@ static void null_close(void *sink)
     (void)sink;
 }
 
-const struct sink_ops null_sink = {.open = null_open, .write_tick = null_write_tick, .close = null_close};
+static const struct sink_ops ops = {.open = null_open, .write_tick = null_write_tick, .close = null_close};
+const struct sink_type null_sink_type = {.ops = &ops};

@@ -1,7 +1,6 @@
 /* Hands ticks and run records to every output, records what they drop, and stops them together. */
 #include <sensor/output/outputs.h>
 
-#include "output/delivery/spool.h"
 #include "output/delivery/writer.h"
 
 #include <sensor/base/cleanup.h>
@@ -46,23 +45,6 @@ static const struct {
     [LOSS_CONNECTION] = {"connection_lost", "the peer may not have read them before the connection ended", true},
 };
 
-static const struct sink_type *validate(const struct output_config *output, struct error *err)
-{
-    const struct sink_type *type = sinks_choose(output, err);
-    if (type && (!output->spool.path || spool_is_built(err)))
-        return type;
-    error_prefix(err, "output %s", output->label);
-    return NULL;
-}
-
-bool outputs_validate(const struct config *config, struct error *err)
-{
-    for (size_t i = 0; i < config->output_count; i++)
-        if (!validate(&config->outputs[i], err))
-            return false;
-    return !config->http.enabled || sinks_choose_http(err);
-}
-
 struct outputs *outputs_new(const struct outputs_setup *setup, struct error *err)
 {
     size_t capacity = setup->config->output_count + MAX_ADDED_OUTPUTS;
@@ -101,26 +83,22 @@ static bool add(struct outputs *outputs, struct writer_setup setup, struct error
     return true;
 }
 
-bool outputs_add_configured(struct outputs *outputs, struct error *err)
+const struct config *outputs_config(const struct outputs *outputs)
 {
-    const struct config *config = outputs->setup.config;
-    for (size_t i = 0; i < config->output_count; i++) {
-        const struct output_config *output = &config->outputs[i];
-        const struct sink_type *type = validate(output, err);
-        if (!type)
-            return false;
-        struct writer_setup setup = {
-            .label = output->label,
-            .ops = type->ops,
-            .write_batch = type->write_batch,
-            .sink.output = output,
-            .queue_bytes = output->queue_size_bytes,
-        };
-        if (!add(outputs, setup, err))
-            return false;
-    }
-    const struct sink_ops *http = config->http.enabled ? sinks_choose_http(err) : NULL;
-    return http ? outputs_add(outputs, "http", http, NULL, err) : !config->http.enabled;
+    return outputs->setup.config;
+}
+
+bool outputs_add_sink(struct outputs *outputs, const struct output_config *output, const struct sink_type *type,
+                      struct error *err)
+{
+    struct writer_setup setup = {
+        .label = output->label,
+        .ops = type->ops,
+        .write_batch = type->write_batch,
+        .sink.output = output,
+        .queue_bytes = output->queue_size_bytes,
+    };
+    return add(outputs, setup, err);
 }
 
 bool outputs_add(struct outputs *outputs, const char *label, const struct sink_ops *ops, void *context,

@@ -1,37 +1,49 @@
-/* The table of sinks. */
+/* Gives each of the config's outputs its sink. */
 #include <sensor/output/sinks.h>
 
-static const struct sink_type sinks[] = {
-    [OUTPUT_NULL] = {.ops = &null_sink},
-    [OUTPUT_CSV] = {.ops = &csv_sink},
-    [OUTPUT_JSONL] = {.ops = &jsonl_sink},
-    [OUTPUT_SOCKET] = {.ops = &socket_sink},
-#ifdef SENSOR_WITH_MONGODB
-    [OUTPUT_MONGODB] = {.ops = &mongodb_sink, .write_batch = mongodb_write_batch, .validate = mongodb_validate},
-#else
-    [OUTPUT_MONGODB] = {.build_option = "SENSOR_WITH_MONGODB"},
-#endif
-};
+#include "output/delivery/spool.h"
 
-const struct sink_type *sinks_choose(const struct output_config *output, struct error *err)
+#include <sensor/output/outputs.h>
+
+#define SINK_TYPE(id, name, ...) &name##_sink_type,
+static const struct sink_type *const sink_types[] = {OUTPUT_TYPES(SINK_TYPE)};
+
+#ifndef SENSOR_WITH_MONGODB
+static bool refuse_mongodb(const struct output_config *output, struct error *err)
 {
-    if (!sinks[output->type].ops) {
-        error_format(err, STATUS_UNSUPPORTED, "this build leaves that type of output out; build with -D%s=ON",
-                     sinks[output->type].build_option);
-        return NULL;
-    }
-    if (sinks[output->type].validate && !sinks[output->type].validate(output, err))
-        return NULL;
-    return &sinks[output->type];
+    (void)output;
+    return error_set(err, STATUS_UNSUPPORTED,
+                     "this build leaves that type of output out; build with -DSENSOR_WITH_MONGODB=ON");
 }
 
-const struct sink_ops *sinks_choose_http(struct error *err)
-{
-#ifdef SENSOR_WITH_HTTP
-    (void)err;
-    return &prometheus_sink;
-#else
-    error_format(err, STATUS_UNSUPPORTED, "this build leaves http out; build with -DSENSOR_WITH_HTTP=ON");
-    return NULL;
+const struct sink_type mongodb_sink_type = {.validate = refuse_mongodb};
 #endif
+
+#ifdef SENSOR_WITH_HTTP
+static const struct sink_ops *const http_sink = &prometheus_sink;
+#else
+static const struct sink_ops *const http_sink = NULL;
+#endif
+
+bool outputs_validate(const struct config *config, struct error *err)
+{
+    for (size_t i = 0; i < config->output_count; i++) {
+        const struct output_config *output = &config->outputs[i];
+        const struct sink_type *type = sink_types[output->type];
+        if ((type->validate && !type->validate(output, err)) || (output->spool.path && !spool_is_built(err)))
+            return error_wrap(err, "output %s", output->label);
+    }
+    return !config->http.enabled || http_sink ||
+           error_set(err, STATUS_UNSUPPORTED, "this build leaves http out; build with -DSENSOR_WITH_HTTP=ON");
+}
+
+bool outputs_add_configured(struct outputs *outputs, struct error *err)
+{
+    const struct config *config = outputs_config(outputs);
+    if (!outputs_validate(config, err))
+        return false;
+    for (size_t i = 0; i < config->output_count; i++)
+        if (!outputs_add_sink(outputs, &config->outputs[i], sink_types[config->outputs[i].type], err))
+            return false;
+    return !config->http.enabled || outputs_add(outputs, "http", http_sink, NULL, err);
 }

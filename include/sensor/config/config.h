@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sensor/config/fields.h>
+#include <sensor/config/output_types.h>
 #include <sensor/data/domain.h>
 #include <sensor/data/metadata.h>
 
@@ -18,14 +19,6 @@ struct group_config {
     bool one_cpu_per_socket; /* monitoring_type */
     bool automatic;          /* "events": "auto" */
     struct strings events;   /* empty when automatic */
-};
-
-enum output_type {
-    OUTPUT_NULL,
-    OUTPUT_CSV,
-    OUTPUT_JSONL,
-    OUTPUT_SOCKET,
-    OUTPUT_MONGODB,
 };
 
 /* rotate; 0 is no limit. */

@@ -21,25 +21,23 @@ struct sink_batch {
  */
 typedef enum sink_result batch_writer(void *state, const struct sink_batch *batch, struct error *err);
 
+/* What a row of OUTPUT_TYPES stands for. */
 struct sink_type {
-    const struct sink_ops *ops; /* NULL if this build leaves it out */
-    batch_writer *write_batch;  /* or NULL */
+    const struct sink_ops *ops;
+    batch_writer *write_batch; /* or NULL */
+    /* Refuses what it can without a file or a connection; or NULL. */
     bool (*validate)(const struct output_config *output, struct error *err);
-    const char *build_option;
 };
 
-extern const struct sink_ops null_sink;
+#define DECLARE_SINK_TYPE(id, name, ...) extern const struct sink_type name##_sink_type;
+OUTPUT_TYPES(DECLARE_SINK_TYPE)
+
+/* For those who write a CSV recording with no queue in between. */
 extern const struct sink_ops csv_sink;
-extern const struct sink_ops jsonl_sink;
-extern const struct sink_ops socket_sink;
-extern const struct sink_ops mongodb_sink;
+/* Serves the config's `http`, which is not among its outputs. */
 extern const struct sink_ops prometheus_sink;
 
-batch_writer mongodb_write_batch;
-/* Refuses a malformed URI. */
-bool mongodb_validate(const struct output_config *output, struct error *err);
-
-/* The sink for an output, once all that needs neither a file nor a connection is found right; or NULL. */
-const struct sink_type *sinks_choose(const struct output_config *output, struct error *err);
-/* The sink behind `http`, or NULL. */
-const struct sink_ops *sinks_choose_http(struct error *err);
+/* What outputs_add_configured() builds on. The config is borrowed, and `output` is one of its outputs. */
+const struct config *outputs_config(const struct outputs *outputs);
+bool outputs_add_sink(struct outputs *outputs, const struct output_config *output, const struct sink_type *type,
+                      struct error *err);

@@ -4,6 +4,7 @@
 #include <sensor/base/cleanup.h>
 #include <sensor/base/text.h>
 #include <sensor/formats/csv.h>
+#include <sensor/output/sinks.h>
 
 #include <inttypes.h>
 #include <string.h>
@@ -166,3 +167,4 @@ static enum sink_result csv_write_record(void *sink, const char *json, struct er
 }
 
 const struct sink_ops csv_sink = {csv_open, csv_write_tick, csv_write_record, csv_close};
+const struct sink_type csv_sink_type = {.ops = &csv_sink};

@@ -3,6 +3,7 @@
 #include "jsonl_stream.h"
 
 #include <sensor/base/cleanup.h>
+#include <sensor/output/sinks.h>
 
 #include <libgen.h>
 #include <string.h>
@@ -103,4 +104,5 @@ static enum sink_result jsonl_write_record(void *sink, const char *json, struct 
     return jsonl->stream ? SINK_DONE : file_set_write_record(jsonl->files, json, err);
 }
 
-const struct sink_ops jsonl_sink = {jsonl_open, jsonl_write_tick, jsonl_write_record, jsonl_close};
+static const struct sink_ops ops = {jsonl_open, jsonl_write_tick, jsonl_write_record, jsonl_close};
+const struct sink_type jsonl_sink_type = {.ops = &ops};

@@ -3,7 +3,6 @@
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/log.h>
-#include <sensor/output/sinks.h>
 
 #include <pthread.h>
 #include <string.h>
@@ -110,14 +109,6 @@ mongoc_uri_t *mongodb_parse_uri(const struct output_config *output, int32_t sock
                      safe_length(error.message), error.message);
     uri_being_parsed = NULL;
     return uri;
-}
-
-bool mongodb_validate(const struct output_config *output, struct error *err)
-{
-    mongoc_uri_t *uri = mongodb_parse_uri(output, CONNECT_TIMEOUT_MS, err);
-    bool valid = uri;
-    mongoc_uri_destroy(uri);
-    return valid;
 }
 
 mongoc_client_t *mongodb_client_new(const mongoc_uri_t *uri, struct error *err)

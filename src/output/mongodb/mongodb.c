@@ -225,7 +225,7 @@ static void forget_batch(struct mongodb_sink *sink)
     sink->next = (struct place){0};
 }
 
-enum sink_result mongodb_write_batch(void *state, const struct sink_batch *batch, struct error *err)
+static enum sink_result mongodb_write_batch(void *state, const struct sink_batch *batch, struct error *err)
 {
     struct mongodb_sink *sink = state;
     while (!sink->records_stored || sink->next.tick < batch->tick_count) {
@@ -312,9 +312,18 @@ static void *mongodb_open(const struct sink_setup *setup, struct error *err)
     return NULL;
 }
 
-const struct sink_ops mongodb_sink = {
+static bool mongodb_validate(const struct output_config *output, struct error *err)
+{
+    mongoc_uri_t *uri = mongodb_parse_uri(output, SOCKET_TIMEOUT_MS, err);
+    bool valid = uri;
+    mongoc_uri_destroy(uri);
+    return valid;
+}
+
+static const struct sink_ops ops = {
     .open = mongodb_open,
     .write_tick = mongodb_write_tick,
     .write_record = mongodb_write_record,
     .close = mongodb_close,
 };
+const struct sink_type mongodb_sink_type = {&ops, mongodb_write_batch, mongodb_validate};

@@ -178,4 +178,5 @@ static void *socket_open(const struct sink_setup *setup, struct error *err)
     return steal(sink);
 }
 
-const struct sink_ops socket_sink = {.open = socket_open, .write_tick = socket_write_tick, .close = socket_close};
+static const struct sink_ops ops = {.open = socket_open, .write_tick = socket_write_tick, .close = socket_close};
+const struct sink_type socket_sink_type = {.ops = &ops};

@@ -383,7 +383,7 @@ TEST(a_write_that_fails_at_any_byte_is_retried_with_no_torn_or_doubled_row)
 {
     uint64_t seed = 2;
     for (int json = 0; json < 2; json++) {
-        const struct sink_ops *ops = json ? &jsonl_sink : &csv_sink;
+        const struct sink_ops *ops = json ? jsonl_sink_type.ops : &csv_sink;
         const char *file = json ? "out/r.jsonl" : "out/core.csv";
         output.path = json ? "out/r.jsonl" : "out";
         auto_free char *expected = record_three_ticks(ops, file, 1U << 30U);
