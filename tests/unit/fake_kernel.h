@@ -134,13 +134,13 @@ static inline void fake_advance(void)
     }
 }
 
-/* As the kernel does when a CPU goes offline: events of shared PMUs move to `heir`, and the others die. */
-static inline void fake_unplug(unsigned cpu, unsigned heir)
+/* As the kernel does when a CPU goes offline: events of shared PMUs move to `successor`, and the others die. */
+static inline void fake_unplug(unsigned cpu, unsigned successor)
 {
     for (struct fake_event *event = fake.events; event < fake.events + FAKE_FDS; event++) {
         const struct pmu *pmu = host_pmu_of_type(fake.host, event->attr.type);
         if (event->cpu == cpu && pmu && pmu->shared)
-            event->cpu = heir;
+            event->cpu = successor;
         else if (event->cpu == cpu)
             event->dead = true;
     }

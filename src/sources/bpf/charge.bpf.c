@@ -47,7 +47,7 @@ enum cgroup_subsys_id {
 };
 
 /* What a cgroup has counted on one CPU, and the ledger has yet to get. */
-struct tally {
+struct pending_charge {
     __u64 cgroup_id;
     __u64 slices;
     __u64 sums[CHARGE_MAX_COLUMNS];
@@ -62,7 +62,7 @@ struct cpu_state {
     __u64 last[CHARGE_MAX_COLUMNS];
     __u64 deltas[CHARGE_MAX_COLUMNS];
     /* The owner's and the one's before. Most switches go back and forth between two, and so need no look-up. */
-    struct tally tallies[2];
+    struct pending_charge pending[2];
 };
 
 const volatile struct charge_settings settings;
@@ -159,9 +159,9 @@ static __always_inline void fail(struct cpu_state *state)
     state->events = 0;
 }
 
-static __always_inline struct tally *tally_at(struct cpu_state *state, __u32 index)
+static __always_inline struct pending_charge *pending_at(struct cpu_state *state, __u32 index)
 {
-    return &state->tallies[index & 1];
+    return &state->pending[index & 1];
 }
 
 static __always_inline void add_columns(__u64 *sums, const __u64 *more)
@@ -177,28 +177,28 @@ static __always_inline void charge_owner(struct cpu_state *state)
         fail(state);
     if (any <= 0)
         return;
-    struct tally *tally = tally_at(state, state->owner);
-    add_columns(tally->sums, state->deltas);
-    tally->slices++;
+    struct pending_charge *charge = pending_at(state, state->owner);
+    add_columns(charge->sums, state->deltas);
+    charge->slices++;
 }
 
-/* Empties a tally into the ledger. */
-static __always_inline void post(struct cpu_state *state, struct tally *tally)
+/* Empties a pending charge into the ledger. */
+static __always_inline void post(struct cpu_state *state, struct pending_charge *charge)
 {
-    if (!tally->slices)
+    if (!charge->slices)
         return;
-    struct charge_key key = {.cgroup_id = tally->cgroup_id, .cpu = bpf_get_smp_processor_id()};
+    struct charge_key key = {.cgroup_id = charge->cgroup_id, .cpu = bpf_get_smp_processor_id()};
     void *ledger = state->ledger ? (void *)&ledger_1 : (void *)&ledger_0;
     __u64 *sums = bpf_map_lookup_elem(ledger, &key);
     if (sums) {
-        add_columns(sums, tally->sums);
-    } else if (bpf_map_update_elem(ledger, &key, tally->sums, BPF_NOEXIST)) {
+        add_columns(sums, charge->sums);
+    } else if (bpf_map_update_elem(ledger, &key, charge->sums, BPF_NOEXIST)) {
         __u32 room = ~state->trouble & FLUSH_LOST_CHARGES;
-        state->trouble += tally->slices < room ? (__u32)tally->slices : room;
+        state->trouble += charge->slices < room ? (__u32)charge->slices : room;
     }
     for (__u32 column = 0, count = settings.column_count; column < count; column++)
-        *(volatile __u64 *)&tally->sums[column] = 0; /* or clang would call memset, which BPF lacks */
-    tally->slices = 0;
+        *(volatile __u64 *)&charge->sums[column] = 0; /* or clang would call memset, which BPF lacks */
+    charge->slices = 0;
 }
 
 static __always_inline void set_charging(struct cpu_state *state, bool charging)
@@ -212,11 +212,11 @@ static __always_inline int hand_over(struct task_struct *task)
 {
     struct cpu_state *state = this_cpu();
     __u64 id = cgroup_of(task)->kn->id;
-    if (!state || id == tally_at(state, state->owner)->cgroup_id || state->charging)
+    if (!state || id == pending_at(state, state->owner)->cgroup_id || state->charging)
         return 0;
     set_charging(state, true);
     charge_owner(state);
-    struct tally *next = tally_at(state, ++state->owner);
+    struct pending_charge *next = pending_at(state, ++state->owner);
     if (next->cgroup_id != id)
         post(state, next);
     next->cgroup_id = id;
@@ -249,8 +249,8 @@ int flush(struct flush_request *request)
         return FLUSH_BUSY;
     set_charging(state, true);
     charge_owner(state);
-    post(state, &state->tallies[0]);
-    post(state, &state->tallies[1]);
+    post(state, &state->pending[0]);
+    post(state, &state->pending[1]);
     if (state->events != request->events) {
         state->events = request->events;
         /* The first reading may go back from the old events' values, but the second must not. */
@@ -258,7 +258,7 @@ int flush(struct flush_request *request)
         if (read_counters(state, bpf_get_smp_processor_id()) < 0)
             fail(state);
     }
-    tally_at(state, state->owner)->cgroup_id = cgroup_of(bpf_get_current_task_btf())->kn->id;
+    pending_at(state, state->owner)->cgroup_id = cgroup_of(bpf_get_current_task_btf())->kn->id;
     state->ledger = request->ledger;
     __u32 trouble = state->trouble;
     state->trouble = 0;

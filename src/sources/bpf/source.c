@@ -1,4 +1,4 @@
-/* The BPF back end as a counter source: collects from the kernel, and lends the accounts to the targets' sets. */
+/* The BPF back end as a counter source: collects from the kernel, and shares the accounts with the targets' sets. */
 #include "sources/source.h"
 
 #include "accounts.h"

@@ -23,7 +23,7 @@ struct catalog {
 
 static bool catalog_open(struct catalog *catalog, const struct host *host, struct error *err)
 {
-    *catalog = (struct catalog){.host = host, .rapl = rapl_survey(host, err), .seen = json_object_new_object()};
+    *catalog = (struct catalog){.host = host, .rapl = rapl_detect(host, err), .seen = json_object_new_object()};
     return (catalog->rapl && catalog->seen) || error_no_memory(err);
 }
 

@@ -140,7 +140,7 @@ bool plan_groups(struct plan *plan, struct error *err)
     plan->notes = json_object_new_array();
     if (!plan->groups || !plan->notes)
         return error_no_memory(err);
-    if (asks_for_rapl(config) && !(plan->rapl = rapl_survey(plan->host, err)))
+    if (asks_for_rapl(config) && !(plan->rapl = rapl_detect(plan->host, err)))
         return false;
     /* Named events first: automatic groups take the counters that are left. */
     auto_buffer struct buffer missing = {0};

@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-static bool survey_powercap(const struct host *host, struct rapl *rapl, bool *obstructed)
+static bool detect_powercap(const struct host *host, struct rapl *rapl, bool *obstructed)
 {
     struct zones zones = {0};
     bool found = powercap_find_zones(host, &zones);
@@ -28,11 +28,11 @@ static bool survey_powercap(const struct host *host, struct rapl *rapl, bool *ob
     return found;
 }
 
-struct rapl *rapl_survey(const struct host *host, struct error *err)
+struct rapl *rapl_detect(const struct host *host, struct error *err)
 {
     struct rapl *rapl = calloc(1, sizeof *rapl);
     bool obstructed = false;
-    if (!rapl || !survey_powercap(host, rapl, &obstructed)) {
+    if (!rapl || !detect_powercap(host, rapl, &obstructed)) {
         rapl_free(rapl);
         error_no_memory(err);
         return NULL;
@@ -104,7 +104,7 @@ bool rapl_explain(const struct rapl *rapl, const struct host *host, unsigned wan
 
 json_object *counters_describe_rapl(const struct host *host, struct error *err)
 {
-    struct rapl *rapl = rapl_survey(host, err);
+    struct rapl *rapl = rapl_detect(host, err);
     if (!rapl)
         return NULL;
     enum source_id source;

@@ -35,7 +35,7 @@ struct rapl {
 };
 
 /* NULL only when memory ran out. */
-struct rapl *rapl_survey(const struct host *host, struct error *err);
+struct rapl *rapl_detect(const struct host *host, struct error *err);
 /* Accepts NULL. */
 void rapl_free(struct rapl *rapl);
 

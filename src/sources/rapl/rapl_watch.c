@@ -1,4 +1,4 @@
-/* Counts RAPL's files, and surveys the machine again once their number has changed and come to rest. */
+/* Counts RAPL's files, and detects its domains again once their number has changed and come to rest. */
 #include "rapl_watch.h"
 
 #include "rapl.h"
@@ -59,14 +59,14 @@ bool rapl_watch_look(struct rapl_watch *watch, const struct plan *plan)
     host_list(plan->host, PMU_DIRECTORY "/" RAPL_PMU "/events", count_event, &files);
     bool at_rest = files.count == watch->seen;
     watch->seen = files.count;
-    if (!at_rest || files.count == watch->surveyed)
+    if (!at_rest || files.count == watch->detected)
         return false;
 
     struct error err;
     struct host *host = host_open(plan->host->root, &err);
-    struct rapl *rapl = host ? rapl_survey(host, &err) : NULL;
+    struct rapl *rapl = host ? rapl_detect(host, &err) : NULL;
     if (rapl)
-        watch->surveyed = files.count;
+        watch->detected = files.count;
     bool appeared = missing & domains_readable(rapl);
     rapl_free(rapl);
     host_close(host);

@@ -6,7 +6,7 @@
 /* Starts zeroed. */
 struct rapl_watch {
     size_t seen;     /* how many zones and events could be read at the last look */
-    size_t surveyed; /* and at the last survey */
+    size_t detected; /* and at the last detection */
 };
 
 /* As counters_rapl_appeared(). It reads nothing of the plan's host but its root. */
