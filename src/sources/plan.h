@@ -92,6 +92,19 @@ static inline size_t group_column_count(const struct group *group)
     return COLUMN_FIRST_EVENT + group->event_count;
 }
 
+static inline const struct event *group_first_of_scope(const struct group *group, enum event_scope scope)
+{
+    for (size_t e = 0; e < group->event_count; e++)
+        if (group->events[e].scope == scope)
+            return &group->events[e];
+    return NULL;
+}
+
+static inline bool group_uses_counters(const struct group *group)
+{
+    return group_first_of_scope(group, SCOPE_CORE) != NULL;
+}
+
 /* Such a group has one entry for each socket, which all the socket's places share. */
 static inline bool group_is_rapl(const struct group *group)
 {

@@ -2,8 +2,37 @@
 #include "planner.h"
 #include "sources/rapl/rapl.h"
 
+#include <sensor/base/json.h>
+
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+
+void plan_note(struct plan *plan, enum log_level level, const char *format, ...)
+{
+    char line[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    for (size_t i = 0; i < json_object_array_length(plan->notes); i++)
+        if (strcmp(json_object_get_string(json_object_array_get_idx(plan->notes, i)), line) == 0)
+            return;
+    log_line(level, "%s", line);
+    json_append(plan->notes, json_new_text(line));
+}
+
+struct group *plan_add_group(struct plan *plan, const char *name, bool system, struct error *err)
+{
+    struct group *group = &plan->groups[plan->group_count];
+    *group = (struct group){.name = strdup(name), .system = system, .source = SOURCE_PERF, .core_types = ~0U};
+    if (!group->name) {
+        error_no_memory(err);
+        return NULL;
+    }
+    plan->group_count++;
+    return group;
+}
 
 bool group_add_event(struct group *group, const struct event *event, struct error *err)
 {
@@ -30,19 +59,6 @@ bool group_add_rapl(struct plan *plan, struct group *group, unsigned domains, st
             return false;
     }
     return true;
-}
-
-static const struct event *first_of_scope(const struct group *group, enum event_scope scope)
-{
-    for (size_t e = 0; e < group->event_count; e++)
-        if (group->events[e].scope == scope)
-            return &group->events[e];
-    return NULL;
-}
-
-bool group_uses_counters(const struct group *group)
-{
-    return first_of_scope(group, SCOPE_CORE) != NULL;
 }
 
 bool covers_all_cores(const struct plan *plan, unsigned core_types)
@@ -107,7 +123,7 @@ static bool settle_core_types(struct plan *plan, struct group *group, struct err
 
 bool group_settle(struct plan *plan, struct group *group, struct error *err)
 {
-    const struct event *shared = first_of_scope(group, SCOPE_SHARED);
+    const struct event *shared = group_first_of_scope(group, SCOPE_SHARED);
     if (shared && !settle_shared(plan, group, shared, err))
         return false;
     return group->source == SOURCE_POWERCAP || (settle_core_types(plan, group, err) && fit_group(plan, group, err));

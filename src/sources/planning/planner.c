@@ -6,40 +6,12 @@
 #include "sources/rapl/rapl.h"
 
 #include <sensor/base/cleanup.h>
-#include <sensor/base/json.h>
 
-#include <stdarg.h>
 #include <string.h>
 
 enum {
     MAX_ADDED_GROUPS = 5 /* one so that `all` has a report, and four for attribution */
 };
-
-void plan_note(struct plan *plan, enum log_level level, const char *format, ...)
-{
-    char line[2048];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
-    for (size_t i = 0; i < json_object_array_length(plan->notes); i++)
-        if (strcmp(json_object_get_string(json_object_array_get_idx(plan->notes, i)), line) == 0)
-            return;
-    log_line(level, "%s", line);
-    json_append(plan->notes, json_new_text(line));
-}
-
-struct group *plan_add_group(struct plan *plan, const char *name, bool system, struct error *err)
-{
-    struct group *group = &plan->groups[plan->group_count];
-    *group = (struct group){.name = strdup(name), .system = system, .source = SOURCE_PERF, .core_types = ~0U};
-    if (!group->name) {
-        error_no_memory(err);
-        return NULL;
-    }
-    plan->group_count++;
-    return group;
-}
 
 static void group_clear(struct group *group)
 {

@@ -1,4 +1,4 @@
-/* The steps that build a plan. */
+/* The steps that build a plan. Each file calls only later ones of: planner, automatic, energy_inputs, group, fit. */
 #pragma once
 
 #include "sources/plan.h"
@@ -23,7 +23,6 @@ bool group_add_event(struct group *group, const struct event *event, struct erro
 bool group_add_rapl(struct plan *plan, struct group *group, unsigned domains, struct error *err);
 /* Settles where a filled group is counted, or says why it cannot be. */
 bool group_settle(struct plan *plan, struct group *group, struct error *err);
-bool group_uses_counters(const struct group *group);
 /* Whether it is counted on every core type. */
 bool covers_all_cores(const struct plan *plan, unsigned core_types);
 
