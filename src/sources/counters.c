@@ -1,6 +1,7 @@
 /* Plans a run's counting, chooses the back end, and hands each call on to the sources. */
 #include "describe.h"
 #include "source.h"
+#include "sources/meters/meter.h"
 #include "sources/perf/perf_group.h"
 #include "sources/planning/placement.h"
 #include "sources/planning/planner.h"
@@ -21,19 +22,25 @@ enum {
     MAX_STAT_BYTES = 4096,
 };
 
-/* In the order of reading: energy first, so that it is read closest to the tick. */
+#define METER_ROW(id, name) [id] = {&meter_source, &(name)},
+#define COUNTER_ROW(id, name) [id] = {&(name), NULL},
 static const struct {
-    enum source_id id;
     const struct source_ops *ops;
-} sources[] = {
-    {SOURCE_PERF_RAPL, &perf_rapl_source},
-    {SOURCE_POWERCAP, &powercap_source},
-    {SOURCE_BUSY_TIME, &busy_time_source},
-#ifdef SENSOR_WITH_BPF
-    {SOURCE_BPF, &bpf_source}, /* before perf, which takes its groups if it cannot open */
+    const struct meter_driver *driver;
+} sources[] = {METERS(METER_ROW) COUNTER_SOURCES(COUNTER_ROW)};
+
+#ifndef SENSOR_WITH_BPF
+static void *refuse_bpf(const struct plan *plan, struct counter_traits *traits, struct error *err)
+{
+    (void)traits;
+    error_format(err, STATUS_UNSUPPORTED, "this build has no BPF back end");
+    if (plan->config->backend == BACKEND_BPF)
+        error_suffix(err, "set \"backend\" to \"perf\", or build with -DSENSOR_WITH_BPF=ON");
+    return NULL;
+}
+
+const struct source_ops bpf_source = {.name = "bpf", .open = refuse_bpf};
 #endif
-    {SOURCE_PERF, &perf_source},
-};
 
 struct counters {
     struct plan plan;
@@ -43,13 +50,13 @@ struct counters {
     bool multiplexed;
     size_t energy_input_count;
     struct energy_input energy_inputs[MAX_ENERGY_INPUTS];
-    void *runs[COUNT_OF(sources)]; /* NULL for a source with no group */
-    struct buffer faults;          /* of struct meter_fault */
+    void *runs[SOURCE_COUNT]; /* NULL for a source with no group */
+    struct buffer faults;     /* of struct meter_fault */
     struct rapl_watch rapl_watch;
 };
 
 struct counter_set {
-    void *sets[COUNT_OF(sources)];
+    void *sets[SOURCE_COUNT];
 };
 
 static bool has_group(const struct plan *plan, enum source_id source, bool system)
@@ -65,23 +72,6 @@ static void give_container_groups(struct plan *plan, enum source_id source)
     for (size_t g = 0; g < plan->group_count; g++)
         if (!plan->groups[g].system)
             plan->groups[g].source = source;
-}
-
-static bool choose_backend(struct plan *plan, struct error *err)
-{
-    if (plan->config->backend == BACKEND_PERF)
-        return true;
-#ifdef SENSOR_WITH_BPF
-    (void)err;
-    give_container_groups(plan, SOURCE_BPF);
-#else
-    if (plan->config->backend == BACKEND_BPF)
-        return error_set(err, STATUS_UNSUPPORTED,
-                         "this build has no BPF back end; set \"backend\" to \"perf\", or build with "
-                         "-DSENSOR_WITH_BPF=ON");
-    plan_note(plan, LOG_LEVEL_INFO, "using the perf back end: this build has no BPF back end");
-#endif
-    return true;
 }
 
 static size_t count_descriptors(const struct plan *plan, bool system)
@@ -114,14 +104,17 @@ static void measure_perf_traits(struct counters *counters)
 static bool open_sources(struct counters *counters, struct error *err)
 {
     struct plan *plan = &counters->plan;
-    for (size_t s = 0; s < COUNT_OF(sources); s++) {
-        if (!has_group(plan, sources[s].id, true) && !has_group(plan, sources[s].id, false))
+    for (enum source_id s = 0; s < SOURCE_COUNT; s++) {
+        if (!has_group(plan, s, true) && !has_group(plan, s, false))
             continue;
         struct counter_traits traits = counters->traits;
-        counters->runs[s] = sources[s].ops->open ? sources[s].ops->open(plan, &traits, err) : plan;
+        if (sources[s].driver)
+            counters->runs[s] = meters_open(plan, s, sources[s].driver, err);
+        else
+            counters->runs[s] = sources[s].ops->open ? sources[s].ops->open(plan, &traits, err) : plan;
         if (counters->runs[s]) {
             counters->traits = traits;
-        } else if (sources[s].id == SOURCE_BPF && plan->config->backend == BACKEND_AUTO) {
+        } else if (s == SOURCE_BPF && plan->config->backend == BACKEND_AUTO) {
             plan_note(plan, LOG_LEVEL_INFO, "using the perf back end: %s", err->message);
             give_container_groups(plan, SOURCE_PERF);
         } else {
@@ -164,8 +157,9 @@ static bool prepare(struct counters *counters, struct error *err)
 {
     struct plan *plan = &counters->plan;
     if (!plan_groups(plan, err) || !energy_plan(plan, counters->energy_inputs, &counters->energy_input_count, err) ||
-        !choose_backend(plan, err) || !build_schema(counters, err))
+        !build_schema(counters, err))
         return false;
+    give_container_groups(plan, plan->config->backend == BACKEND_PERF ? SOURCE_PERF : SOURCE_BPF);
     counters->placement = placement_open(plan, err);
     if (!counters->placement)
         return false;
@@ -194,7 +188,7 @@ void counters_close(struct counters *counters)
 {
     if (!counters)
         return;
-    for (size_t s = 0; s < COUNT_OF(sources); s++)
+    for (enum source_id s = 0; s < SOURCE_COUNT; s++)
         if (counters->runs[s] && sources[s].ops->close)
             sources[s].ops->close(counters->runs[s]);
     placement_close(counters->placement);
@@ -243,10 +237,10 @@ json_object *counters_describe(const struct counters *counters)
     auto_json json_object *notes = NULL;
     if (!object || !groups || json_object_deep_copy(plan->notes, &notes, NULL) < 0)
         return NULL;
-    for (size_t g = 0; g < plan->group_count; g++)
-        for (size_t s = 0; s < COUNT_OF(sources); s++)
-            if (sources[s].id == plan->groups[g].source)
-                json_append(groups, group_describe(plan, &plan->groups[g], sources[s].ops->name));
+    for (const struct group *group = plan->groups; group < plan->groups + plan->group_count; group++) {
+        const struct meter_driver *driver = sources[group->source].driver;
+        json_append(groups, group_describe(plan, group, driver ? driver->name : sources[group->source].ops->name));
+    }
     json_set_text(object, "backend", has_group(plan, SOURCE_BPF, false) ? "bpf" : "perf");
     json_set(object, "multiplexed", json_object_new_boolean(counters->multiplexed));
     json_set(object, "groups", steal(groups));
@@ -257,7 +251,7 @@ json_object *counters_describe(const struct counters *counters)
 void counters_begin_tick(struct counters *counters)
 {
     bool cpus_changed = placement_update(counters->placement);
-    for (size_t s = 0; s < COUNT_OF(sources); s++)
+    for (enum source_id s = 0; s < SOURCE_COUNT; s++)
         if (counters->runs[s] && sources[s].ops->begin_tick)
             sources[s].ops->begin_tick(counters->runs[s], cpus_changed);
 }
@@ -265,7 +259,7 @@ void counters_begin_tick(struct counters *counters)
 size_t counters_end_tick(struct counters *counters, const struct tick_bounds *tick, const struct meter_fault **faults)
 {
     buffer_clear(&counters->faults);
-    for (size_t s = 0; s < COUNT_OF(sources); s++)
+    for (enum source_id s = 0; s < SOURCE_COUNT; s++)
         if (counters->runs[s] && sources[s].ops->end_tick)
             sources[s].ops->end_tick(counters->runs[s], tick, &counters->faults);
     *faults = (const struct meter_fault *)counters->faults.data;
@@ -278,7 +272,7 @@ size_t counters_try_meters(struct counters *counters, const struct meter_fault *
     for (int trial = 0; !advanced && trial < METER_TRIALS; trial++) {
         usleep(trial ? METER_TRIAL_US : 0);
         advanced = true;
-        for (size_t s = 0; s < COUNT_OF(sources); s++)
+        for (enum source_id s = 0; s < SOURCE_COUNT; s++)
             if (counters->runs[s] && sources[s].ops->try_meters)
                 advanced &= sources[s].ops->try_meters(counters->runs[s]);
     }
@@ -292,14 +286,14 @@ bool counters_rapl_appeared(struct counters *counters)
 
 void counters_collect(struct counters *counters)
 {
-    for (size_t s = 0; s < COUNT_OF(sources); s++)
+    for (enum source_id s = 0; s < SOURCE_COUNT; s++)
         if (counters->runs[s] && sources[s].ops->collect)
             sources[s].ops->collect(counters->runs[s]);
 }
 
 void counters_note(struct counters *counters, const struct target_change *change)
 {
-    for (size_t s = 0; s < COUNT_OF(sources); s++)
+    for (enum source_id s = 0; s < SOURCE_COUNT; s++)
         if (counters->runs[s] && sources[s].ops->note)
             sources[s].ops->note(counters->runs[s], change);
 }
@@ -322,8 +316,8 @@ struct counter_set *counter_set_open(struct counters *counters, const struct tar
         err->cause = ENOMEM;
         return NULL;
     }
-    for (size_t s = 0; s < COUNT_OF(sources); s++) {
-        if (has_group(&counters->plan, sources[s].id, target->spec.kind == TARGET_MACHINE) &&
+    for (enum source_id s = 0; s < SOURCE_COUNT; s++) {
+        if (has_group(&counters->plan, s, target->spec.kind == TARGET_MACHINE) &&
             !(set->sets[s] = sources[s].ops->set_open(counters->runs[s], target, err))) {
             counter_set_close(set);
             return NULL;
@@ -335,7 +329,7 @@ struct counter_set *counter_set_open(struct counters *counters, const struct tar
 bool counter_set_read(struct counter_set *set, struct reading *reading, struct error *err)
 {
     bool whole = true;
-    for (size_t s = 0; s < COUNT_OF(sources); s++)
+    for (enum source_id s = 0; s < SOURCE_COUNT; s++)
         if (set->sets[s] && !sources[s].ops->set_read(set->sets[s], reading, err))
             whole = false;
     return whole;
@@ -343,14 +337,14 @@ bool counter_set_read(struct counter_set *set, struct reading *reading, struct e
 
 void counter_set_end(struct counter_set *set)
 {
-    for (size_t s = 0; s < COUNT_OF(sources); s++)
+    for (enum source_id s = 0; s < SOURCE_COUNT; s++)
         if (set->sets[s] && sources[s].ops->set_end)
             sources[s].ops->set_end(set->sets[s]);
 }
 
 void counter_set_prefetch(const struct counter_set *set)
 {
-    for (size_t s = 0; set && s < COUNT_OF(sources); s++)
+    for (enum source_id s = 0; set && s < SOURCE_COUNT; s++)
         if (set->sets[s])
             prefetch(set->sets[s], 4 * (size_t)CACHE_LINE_BYTES);
 }
@@ -359,7 +353,7 @@ void counter_set_close(struct counter_set *set)
 {
     if (!set)
         return;
-    for (size_t s = 0; s < COUNT_OF(sources); s++)
+    for (enum source_id s = 0; s < SOURCE_COUNT; s++)
         if (set->sets[s])
             sources[s].ops->set_close(set->sets[s]);
     free(set);

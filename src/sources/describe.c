@@ -61,7 +61,7 @@ static json_object *describe_event(const struct host *host, const struct group *
     json_set_text(object, "counted_as", event->counted_as[0] ? event->counted_as : NULL);
     json_set_text(object, "unit", event->unit[0] ? event->unit : "events");
     json_set(object, "scale", json_object_new_double(event->scale));
-    if (group->source != SOURCE_POWERCAP && group->source != SOURCE_BUSY_TIME)
+    if (group_opens_events(group))
         json_set(object, "encodings", describe_encodings(host, group, event));
     return object;
 }

@@ -9,13 +9,21 @@ enum {
     MAX_GROUP_EVENTS = 64,
 };
 
+/*
+ * The one table of sources, in the order of reading: energy first, so that it is read closest to the tick. A row names
+ * what its file defines: a `struct meter_driver` (meters/meter.h), or a `struct source_ops` (source.h).
+ */
+#define METERS(ROW)                                                                                                    \
+    ROW(SOURCE_PERF_RAPL, perf_rapl_driver)                                                                            \
+    ROW(SOURCE_POWERCAP, powercap_driver)
+#define COUNTER_SOURCES(ROW)                                                                                           \
+    ROW(SOURCE_BUSY_TIME, busy_time_source)                                                                            \
+    ROW(SOURCE_BPF, bpf_source) /* serves all container groups; before perf, which takes them if it cannot open */     \
+    ROW(SOURCE_PERF, perf_source)
+
+#define SOURCE_ENUMERATOR(id, name) id,
 enum source_id {
-    SOURCE_PERF,
-    SOURCE_PERF_RAPL,
-    SOURCE_POWERCAP,
-    SOURCE_BUSY_TIME,
-    SOURCE_BPF,
-    SOURCE_COUNT,
+    METERS(SOURCE_ENUMERATOR) COUNTER_SOURCES(SOURCE_ENUMERATOR) SOURCE_COUNT
 };
 
 enum event_scope {
@@ -108,5 +116,11 @@ static inline bool group_uses_counters(const struct group *group)
 /* Such a group has one entry for each socket, which all the socket's places share. */
 static inline bool group_is_rapl(const struct group *group)
 {
-    return group->source == SOURCE_PERF_RAPL || group->source == SOURCE_POWERCAP;
+#define SOURCE_BIT(id, name) | 1U << (id)
+    return (0 METERS(SOURCE_BIT)) >> group->source & 1;
+}
+
+static inline bool group_opens_events(const struct group *group)
+{
+    return group->source == SOURCE_PERF || group->source == SOURCE_PERF_RAPL || group->source == SOURCE_BPF;
 }

@@ -32,9 +32,10 @@ struct source_ops {
     void (*set_end)(void *set);
 };
 
-extern const struct source_ops perf_source;
-extern const struct source_ops perf_rapl_source;
-extern const struct source_ops powercap_source;
-extern const struct source_ops busy_time_source;
-/* Serves every container group, the internal ones included, or none. */
-extern const struct source_ops bpf_source;
+#define DECLARE_SOURCE(id, name) extern const struct source_ops name;
+COUNTER_SOURCES(DECLARE_SOURCE)
+
+/* Serves every meter. Its `name` is the driver's, and meters_open() stands for its `open`. */
+extern const struct source_ops meter_source;
+struct meter_driver;
+void *meters_open(const struct plan *plan, enum source_id source, const struct meter_driver *driver, struct error *err);

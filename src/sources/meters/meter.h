@@ -46,6 +46,7 @@ struct meter {
 struct meter_driver {
     const char *name;
     double units_per_j;
+    uint64_t (*to_perf_units)(uint64_t total); /* NULL if it counts in perf's 2^-32 J */
     /*
      * Each new link counts from 0, and is lost with its CPU. Otherwise the counters outlive their links, and a link is
      * made anew after any failure.
@@ -57,8 +58,8 @@ struct meter_driver {
     bool (*read)(struct meter *meter, int64_t elapsed_ns, struct error *err);
 };
 
-extern const struct meter_driver perf_rapl_driver;
-extern const struct meter_driver powercap_driver;
+#define DECLARE_METER(id, name) extern const struct meter_driver name;
+METERS(DECLARE_METER)
 
 /* `event` and `host` outlive it. It has no link yet. */
 void meter_init(struct meter *meter, const struct meter_driver *driver, const struct host *host,

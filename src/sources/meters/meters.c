@@ -1,6 +1,5 @@
-/* The two sources of RAPL: their meters, the entries made of them, and a thread that reads them between long ticks. */
+/* Any driver's meters as a source: the entries made of them, and a thread that reads them between long ticks. */
 #include "meter.h"
-#include "sources/rapl/rapl.h"
 #include "sources/source.h"
 
 #include <sensor/base/cleanup.h>
@@ -75,9 +74,7 @@ static void *poll_meters(void *context)
     struct meters *meters = context;
     pthread_mutex_lock(&meters->lock);
     while (!meters->stopping) {
-        int64_t next_ns = clock_monotonic_ns() + read_period_ns(meters);
-        struct timespec next = {.tv_sec = next_ns / NS_PER_S, .tv_nsec = next_ns % NS_PER_S};
-        pthread_cond_clockwait(&meters->wake, &meters->lock, CLOCK_MONOTONIC, &next);
+        condition_wait_until(&meters->wake, &meters->lock, clock_monotonic_ns() + read_period_ns(meters));
         look(meters, false);
     }
     pthread_mutex_unlock(&meters->lock);
@@ -142,8 +139,7 @@ static void add_entries(struct meters *meters, const struct meter_driver *driver
     }
 }
 
-static void *run_open(const struct plan *plan, enum source_id source, const struct meter_driver *driver,
-                      struct error *err)
+void *meters_open(const struct plan *plan, enum source_id source, const struct meter_driver *driver, struct error *err)
 {
     struct meters *meters = malloc(sizeof *meters);
     if (!meters) {
@@ -212,7 +208,7 @@ static void *set_open(void *source, const struct target *target, struct error *e
 
 static uint64_t in_perf_units(const struct meter *meter, uint64_t total)
 {
-    return meter->driver == &powercap_driver ? powercap_perf_units(total) : total;
+    return meter->driver->to_perf_units ? meter->driver->to_perf_units(total) : total;
 }
 
 /*
@@ -288,21 +284,12 @@ static bool try_meters(void *source)
     return advanced;
 }
 
-static void *open_perf(const struct plan *plan, struct counter_traits *traits, struct error *err)
-{
-    (void)traits;
-    return run_open(plan, SOURCE_PERF_RAPL, &perf_rapl_driver, err);
-}
-
-static void *open_powercap(const struct plan *plan, struct counter_traits *traits, struct error *err)
-{
-    (void)traits;
-    return run_open(plan, SOURCE_POWERCAP, &powercap_driver, err);
-}
-
-#define METER_OPS                                                                                                      \
-    .close = run_close, .begin_tick = begin_tick, .set_open = set_open, .set_read = set_read, .set_close = set_close,  \
-    .end_tick = end_tick, .try_meters = try_meters
-
-const struct source_ops perf_rapl_source = {.name = "perf", .open = open_perf, METER_OPS};
-const struct source_ops powercap_source = {.name = "powercap", .open = open_powercap, METER_OPS};
+const struct source_ops meter_source = {
+    .close = run_close,
+    .begin_tick = begin_tick,
+    .set_open = set_open,
+    .set_read = set_read,
+    .set_close = set_close,
+    .end_tick = end_tick,
+    .try_meters = try_meters,
+};

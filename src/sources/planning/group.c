@@ -126,5 +126,5 @@ bool group_settle(struct plan *plan, struct group *group, struct error *err)
     const struct event *shared = group_first_of_scope(group, SCOPE_SHARED);
     if (shared && !settle_shared(plan, group, shared, err))
         return false;
-    return group->source == SOURCE_POWERCAP || (settle_core_types(plan, group, err) && fit_group(plan, group, err));
+    return !group_opens_events(group) || (settle_core_types(plan, group, err) && fit_group(plan, group, err));
 }

@@ -181,7 +181,7 @@ struct placement *placement_open(struct plan *plan, struct error *err)
     }
     placement->plan = plan;
     for (size_t g = 0; g < plan->group_count; g++)
-        placement->uses_perf |= plan->groups[g].source != SOURCE_POWERCAP;
+        placement->uses_perf |= group_opens_events(&plan->groups[g]);
     for (size_t i = 0; i < host->cpu_count; i++) {
         placement->watches[i] = (struct cpu_watch){.sentinel = {-1, -1}};
         watch_start(placement, i);

@@ -83,6 +83,7 @@ static bool read_meter(struct meter *meter, int64_t elapsed_ns, struct error *er
 const struct meter_driver powercap_driver = {
     .name = "powercap",
     .units_per_j = UJ_PER_J,
+    .to_perf_units = powercap_perf_units,
     .connect = connect_meter,
     .read = read_meter,
 };
