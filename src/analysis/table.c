@@ -73,7 +73,7 @@ static size_t take_character(const char **text)
     return width < 0 ? 1 : (size_t)width;
 }
 
-size_t display_width(const char *text)
+static size_t display_width(const char *text)
 {
     size_t width = 0;
     while (*text)

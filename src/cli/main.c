@@ -7,6 +7,10 @@
 
 #include <string.h>
 
+#ifdef SENSOR_WITH_MONGODB
+#include <sensor/output/mongodb_client.h>
+#endif
+
 enum {
     MAX_TYPOS = 2
 };
@@ -33,17 +37,25 @@ static int refuse(const char *word)
     return STATUS_INVALID;
 }
 
+static void prepare_to_sample(void)
+{
+    log_never_wait();
+#ifdef SENSOR_WITH_MONGODB
+    mongodb_remove_statistics_file();
+#endif
+}
+
 static int dispatch(int argc, char **argv)
 {
     if (argc < 2 || argv[1][0] == '-') {
-        log_never_wait();
+        prepare_to_sample();
         return command_run(argc, argv);
     }
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (strcmp(argv[1], commands[i].name) != 0)
             continue;
         if (commands[i].samples)
-            log_never_wait();
+            prepare_to_sample();
         return commands[i].run(argc - 1, argv + 1);
     }
     auto_free char *word = secrets_hide(argv[1]);

@@ -215,12 +215,6 @@ bool field_size(json_object *value, void *destination, struct error *err)
            field_refuse(value, "a size such as 64K, 256M or 2G", err);
 }
 
-bool field_json(json_object *value, void *destination, struct error *err __attribute__((unused)))
-{
-    *(json_object **)destination = value;
-    return true;
-}
-
 static bool add_item(struct strings *strings, json_object *item, struct error *err)
 {
     auto_free char *text = NULL;

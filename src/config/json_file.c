@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <json-c/json.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -32,41 +33,71 @@ static void name_position(const char *text, const char *position, struct error *
     error_prefix(err, "line %zu, column %zu", line, column);
 }
 
-/* json-c would keep the last of two equal keys in silence, and shows them only in its state before the colon. */
-static bool check_key_is_new(const json_tokener *tokener, struct error *err)
+/* Steps over a string, a comment or any other character. json-c takes comments, and strings in single quotes. */
+static const char *next_token(const char *at)
 {
-    const struct json_tokener_srec *level = &tokener->stack[tokener->depth];
-    if (level->saved_state != json_tokener_state_object_field_end || !level->obj_field_name ||
-        !json_object_object_get_ex(level->current, level->obj_field_name, NULL))
-        return true;
-    auto_free char *shown = secrets_hide(level->obj_field_name);
+    if (*at == '/' && at[1]) {
+        const char *closing = at[1] == '*' ? "*/" : "\n";
+        const char *end = strstr(at + 2, closing);
+        return end ? end + strlen(closing) : strchr(at, '\0');
+    }
+    if (*at == '"' || *at == '\'')
+        for (char quote = *at++; *at && *at != quote; at++)
+            at += *at == '\\' && at[1];
+    return at + (*at != '\0');
+}
+
+static bool add_key(json_tokener *tokener, json_object *keys, const char *string, const char *colon, struct error *err)
+{
+    json_tokener_reset(tokener);
+    auto_json json_object *key = json_tokener_parse_ex(tokener, string, (int)(colon + 1 - string));
+    const char *text = json_object_get_string(key);
+    if (!keys || !text)
+        return error_no_memory(err);
+    if (!json_object_object_get_ex(keys, text, NULL))
+        return json_object_object_add(keys, text, NULL) == 0 || error_no_memory(err);
+    auto_free char *shown = secrets_hide(text);
     return shown ? error_set(err, STATUS_INVALID, "the key \"%.64s\" is there twice; keep one", shown)
                  : error_no_memory(err);
 }
 
-/* Feeds the text up to each colon in turn, and leaves `position` where parsing ended. */
+/* json-c keeps the last of two equal keys in silence. Goes through valid text to the end of the current object. */
+static bool check_keys(json_tokener *tokener, const char **position, unsigned depth, struct error *err)
+{
+    auto_json json_object *keys = json_object_new_object();
+    for (const char *string = NULL; **position && **position != '}'; *position = next_token(*position)) {
+        if (**position == '"' || **position == '\'')
+            string = *position;
+        if (**position == ':' && string && !add_key(tokener, keys, string, *position, err))
+            return false;
+        if (**position == '{' && depth < JSON_TOKENER_DEFAULT_DEPTH) {
+            ++*position;
+            if (!check_keys(tokener, position, depth + 1, err))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* A failure leaves `position` at the mistake. */
 static json_object *parse(json_tokener *tokener, const char **position, struct error *err)
 {
-    for (;;) {
-        const char *end = **position ? strchrnul(*position + 1, ':') : *position;
-        json_object *json = json_tokener_parse_ex(tokener, *position, (int)(end - *position) + !*end);
-        enum json_tokener_error outcome = json_tokener_get_error(tokener);
-        size_t used = json_tokener_get_parse_end(tokener);
-        *position = used < (size_t)(end - *position) ? *position + used : end;
-        if (json)
-            return json;
-        if (outcome == json_tokener_success) {
-            error_format(err, STATUS_INVALID, "expected an object in { }, not null");
-            return NULL;
-        }
-        if (outcome != json_tokener_continue || !*end) {
-            outcome = outcome == json_tokener_continue ? json_tokener_error_parse_eof : outcome;
-            error_format(err, STATUS_INVALID, "not valid JSON: %s", json_tokener_error_desc(outcome));
-            return NULL;
-        }
-        if (!check_key_is_new(tokener, err))
-            return NULL;
-    }
+    size_t size = strlen(*position);
+    auto_json json_object *json = json_tokener_parse_ex(tokener, *position, (int)size + 1);
+    enum json_tokener_error outcome = json_tokener_get_error(tokener);
+    size_t used = MIN(json_tokener_get_parse_end(tokener), size);
+    if (json && used == size)
+        return check_keys(tokener, position, 0, err) ? steal(json) : NULL;
+    *position += used;
+    if (json)
+        error_format(err, STATUS_INVALID, "not valid JSON: expected the end of the file");
+    else if (outcome == json_tokener_success)
+        error_format(err, STATUS_INVALID, "expected an object in { }, not null");
+    else
+        error_format(
+            err, STATUS_INVALID, "not valid JSON: %s",
+            json_tokener_error_desc(outcome == json_tokener_continue ? json_tokener_error_parse_eof : outcome));
+    return NULL;
 }
 
 json_object *json_text_load(const char *text, size_t size, struct error *err)
@@ -88,14 +119,11 @@ json_object *json_text_load(const char *text, size_t size, struct error *err)
     }
     json_tokener_set_flags(tokener, JSON_TOKENER_VALIDATE_UTF8);
     const char *position = text;
-    auto_json json_object *json = parse(tokener, &position, err);
+    json_object *json = parse(tokener, &position, err);
     json_tokener_free(tokener);
-    if (json && !*position)
-        return steal(json);
-    if (json)
-        error_format(err, STATUS_INVALID, "not valid JSON: expected the end of the file");
-    name_position(text, position, err);
-    return NULL;
+    if (!json)
+        name_position(text, position, err);
+    return json;
 }
 
 json_object *json_file_load(const char *path, struct error *err)

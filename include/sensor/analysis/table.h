@@ -33,9 +33,8 @@ void table_render(const struct table *table, size_t max_width, struct buffer *ou
 /* Renders it to fit `out` if that is a terminal, and whole otherwise. False when memory ran out. */
 bool table_print(const struct table *table, FILE *out);
 
-/* The columns that printable text takes on a terminal. */
-size_t display_width(const char *text);
-/* How many bytes of it fit in `width` columns as whole words, since a part of a number is another number. */
+/* How many bytes of printable text fit in `width` columns as whole words, since a part of a number is another number.
+ */
 size_t words_that_fit(const char *text, size_t width);
 
 /* Returned by value, for `table_add(&table, human_count(n).text)`. */

@@ -38,7 +38,6 @@ field_reader field_bool;     /* bool */
 field_reader field_count;    /* uint64_t */
 field_reader field_duration; /* uint64_t, in milliseconds */
 field_reader field_size;     /* uint64_t, in bytes */
-field_reader field_json;     /* json_object *, borrowed */
 
 /* A whole number within bounds, in quotes or not. */
 bool field_number(json_object *value, uint64_t least, uint64_t most, uint64_t *number, struct error *err);

@@ -10,6 +10,11 @@
 
 #define auto_bson __attribute__((cleanup(bson_destroy)))
 
+/*
+ * The driver shares its statistics in a file that only a clean exit removes, and some of its builds make that file
+ * before main(). So a command that may run until it is killed removes it, even if it has no use for the driver.
+ */
+void mongodb_remove_statistics_file(void);
 /* The output's URI with our defaults for the options that it leaves out, or NULL. No error repeats a secret. */
 mongoc_uri_t *mongodb_parse_uri(const struct output_config *output, int32_t socket_timeout_ms, struct error *err);
 /* A client that has not connected yet, or NULL. A mongodb+srv URI is looked up here. */

@@ -180,9 +180,7 @@ static bool read_entry(json_object *json, struct list *list, struct entry *entry
 static bool read_list(json_object *json, void *destination, struct error *err)
 {
     struct list *list = destination;
-    size_t count = json ? item_count(json) : 0;
-    if (list->entries)
-        return error_set(err, STATUS_INVALID, "it is given twice");
+    size_t count = item_count(json);
     list->entries = calloc(count + 1, sizeof *list->entries);
     if (!list->entries)
         return error_no_memory(err);

@@ -152,7 +152,7 @@ static json_object *get_page(struct pods *pods, const char *cursor, struct error
     if (!pods_api_get(pods->api, &request, err))
         return NULL;
     json_object *page = parse_text(pods, 0);
-    if (names_json_text(names_json_member(page, "metadata"), "resourceVersion"))
+    if (names_json_text(json_object_object_get(page, "metadata"), "resourceVersion"))
         return page;
     json_object_put(page);
     error_set(err, STATUS_FAILED, "the answer is not a list of pods; check kubernetes.api_server");
@@ -167,7 +167,7 @@ static bool list(struct pods *pods, struct error *err)
         auto_json json_object *page = get_page(pods, cursor, err);
         if (!page)
             return false;
-        json_object *metadata = names_json_member(page, "metadata");
+        json_object *metadata = json_object_object_get(page, "metadata");
         const char *next = names_json_text(metadata, "continue");
         replace_text(&cursor, next);
         replace_text(&pods->version, next ? NULL : names_json_text(metadata, "resourceVersion"));
@@ -193,8 +193,8 @@ static bool apply_event(struct pods *pods)
         return true;
     }
     const char *type = names_json_text(event, "type");
-    json_object *object = names_json_member(event, "object");
-    const char *version = names_json_text(names_json_member(object, "metadata"), "resourceVersion");
+    json_object *object = json_object_object_get(event, "object");
+    const char *version = names_json_text(json_object_object_get(object, "metadata"), "resourceVersion");
     /* Nearly always 410 Gone. After any such event, or one that makes no sense, only a list is sure to be right. */
     if (!type || !version || strcmp(type, "ERROR") == 0) {
         log_debug("the watch of pods has expired, so they are listed again");

@@ -85,22 +85,22 @@ static bool read_pod(json_object *object, struct pod *pod)
         {"initContainers", "initContainerStatuses"},
         {"ephemeralContainers", "ephemeralContainerStatuses"},
     };
-    json_object *spec = names_json_member(object, "spec");
-    json_object *status = names_json_member(object, "status");
+    json_object *spec = json_object_object_get(object, "spec");
+    json_object *status = json_object_object_get(object, "status");
     for (size_t i = 0; i < COUNT_OF(sorts); i++)
-        if (!map_members(names_json_member(spec, sorts[i].in_spec), "name", "image", &pod->images) ||
-            !map_members(names_json_member(status, sorts[i].in_status), "containerID", "name", &pod->names))
+        if (!map_members(json_object_object_get(spec, sorts[i].in_spec), "name", "image", &pod->images) ||
+            !map_members(json_object_object_get(status, sorts[i].in_status), "containerID", "name", &pod->names))
             return false;
-    json_object *metadata = names_json_member(object, "metadata");
+    json_object *metadata = json_object_object_get(object, "metadata");
     return names_set(&pod->common, "pod_name", names_json_text(metadata, "name")) &&
            names_set(&pod->common, "namespace", names_json_text(metadata, "namespace")) &&
-           names_set_map(&pod->common, "label_", names_json_member(metadata, "labels")) &&
-           names_set_map(&pod->common, "annotation_", names_json_member(metadata, "annotations"));
+           names_set_map(&pod->common, "label_", json_object_object_get(metadata, "labels")) &&
+           names_set_map(&pod->common, "annotation_", json_object_object_get(metadata, "annotations"));
 }
 
 static const char *uid_of(json_object *object)
 {
-    return names_json_text(names_json_member(object, "metadata"), "uid");
+    return names_json_text(json_object_object_get(object, "metadata"), "uid");
 }
 
 static bool pods_equal(const struct pod *a, const struct pod *b)

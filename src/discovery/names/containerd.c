@@ -22,7 +22,7 @@ static bool find(struct names_place *place, const struct names_query *query, str
     auto_json json_object *spec = names_place_read(place, query->container_id, "config.json");
     if (!spec || !names_set(found, "runtime", "containerd"))
         return false;
-    json_object *annotations = names_json_member(spec, "annotations");
+    json_object *annotations = json_object_object_get(spec, "annotations");
     const char *type = names_json_text(annotations, "io.kubernetes.cri.container-type");
     /* Old releases leave some out, which the kubelet's files may yet give. */
     if (type)

@@ -12,7 +12,7 @@
 static bool find_crio(struct names_place *place, const char *id, struct metadata *found)
 {
     auto_json json_object *spec = names_place_read(place, id, "userdata/config.json");
-    json_object *annotations = names_json_member(spec, "annotations");
+    json_object *annotations = json_object_object_get(spec, "annotations");
     auto_json json_object *labels = names_json_embedded(annotations, "io.kubernetes.cri-o.Labels");
     if (!names_json_text(labels, "io.kubernetes.pod.name"))
         return false;
@@ -59,7 +59,7 @@ static bool find_podman_labels(struct names_place *place, const char *id, struct
         auto_json json_object *config = fd < 0 ? NULL : databases[i].read(fd, size, id);
         const char *its_id = names_json_text(config, "id");
         if (its_id && strcmp(its_id, id) == 0)
-            return names_set_map(found, "label_", names_json_member(config, "labels"));
+            return names_set_map(found, "label_", json_object_object_get(config, "labels"));
         has_database |= fd >= 0;
     }
     return !has_database;
@@ -69,8 +69,8 @@ static bool find_podman(struct names_place *place, const char *id, struct metada
 {
     if (!place->index)
         place->index = read_index(place);
-    json_object *record = names_json_member(place->index, id);
-    json_object *names = names_json_member(record, "names");
+    json_object *record = json_object_object_get(place->index, id);
+    json_object *names = json_object_object_get(record, "names");
     json_object *name = names_json_length(names) ? json_object_array_get_idx(names, 0) : NULL;
     auto_json json_object *details = names_json_embedded(record, "metadata");
     return json_object_is_type(name, json_type_string) && names_set(found, "runtime", "podman") &&

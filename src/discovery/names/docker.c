@@ -11,8 +11,8 @@ static bool find(struct names_place *place, const struct names_query *query, str
     const char *name = names_json_text(container, "Name");
     if (!name)
         return false;
-    json_object *config = names_json_member(container, "Config");
-    json_object *labels = names_json_member(config, "Labels");
+    json_object *config = json_object_object_get(container, "Config");
+    json_object *labels = json_object_object_get(config, "Labels");
     return names_set(found, "runtime", "docker") && names_set(found, "container_name", name + (*name == '/')) &&
            names_set(found, "image", names_json_text(config, "Image")) && names_set_map(found, "label_", labels) &&
            (!query->pod_uid || names_set_kubelet_labels(found, labels));

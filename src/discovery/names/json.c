@@ -1,6 +1,8 @@
 /* Turns untrusted JSON into bounded metadata. */
 #include "json.h"
 
+#include <sensor/base/json.h>
+
 #include <errno.h>
 #include <json-c/json_tokener.h>
 #include <json-c/linkhash.h>
@@ -8,27 +10,13 @@
 #include <string.h>
 
 enum {
-    /* About what json-c allocates. An object costs 250 times its text, so the size of the text is no bound. */
-    OBJECT_BYTES = 800,
-    ARRAY_BYTES = 350,
-    VALUE_BYTES = 100,
     MAX_TREE_BYTES = 24 * 1024 * 1024,
     MAX_DEPTH = 64,
 };
 
-/* An upper bound, as punctuation inside strings counts too. */
-static size_t tree_bytes(const char *text, size_t size)
-{
-    size_t bytes = size;
-    for (size_t i = 0; i < size; i++)
-        bytes +=
-            (size_t)((text[i] == '{') * OBJECT_BYTES + (text[i] == '[') * ARRAY_BYTES + (text[i] == ',') * VALUE_BYTES);
-    return bytes;
-}
-
 json_object *names_json_parse(const char *text, size_t size)
 {
-    if (tree_bytes(text, size) > MAX_TREE_BYTES) {
+    if (json_tree_bytes(text, size) > MAX_TREE_BYTES) {
         errno = EFBIG;
         return NULL;
     }
@@ -41,14 +29,9 @@ json_object *names_json_parse(const char *text, size_t size)
     return json;
 }
 
-json_object *names_json_member(json_object *object, const char *key)
-{
-    return json_object_object_get(object, key);
-}
-
 const char *names_json_text(json_object *object, const char *key)
 {
-    json_object *value = names_json_member(object, key);
+    json_object *value = json_object_object_get(object, key);
     const char *text = json_object_is_type(value, json_type_string) ? json_object_get_string(value) : NULL;
     return text && *text ? text : NULL;
 }

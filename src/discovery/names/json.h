@@ -14,9 +14,9 @@ enum {
 /* NULL with errno EFBIG if the tree would take tens of megabytes, and with EINVAL if this is not whole JSON. */
 json_object *names_json_parse(const char *text, size_t size);
 
-/* These accept NULL and values of the wrong type, and then give NULL or 0. Results are borrowed. */
-json_object *names_json_member(json_object *object, const char *key);
-/* An empty string counts as absent. */
+/* Like json_object_object_get(), these accept NULL and values of the wrong type, and then give NULL or 0. */
+
+/* Borrowed. An empty string counts as absent. */
 const char *names_json_text(json_object *object, const char *key);
 size_t names_json_length(json_object *array);
 /* Parses a member that holds JSON inside a string. The caller owns the result. */

@@ -41,11 +41,7 @@ static void log_for_driver(mongoc_log_level_t level, const char *domain, const c
                     message);
 }
 
-/*
- * The driver shares its statistics in a file that only a clean exit removes, and warns if it meets one that an earlier
- * process of this number left. Some of its builds start themselves, before main().
- */
-static __attribute__((constructor)) void remove_statistics_file(void)
+void mongodb_remove_statistics_file(void)
 {
     char name[32];
     snprintf(name, sizeof name, "/mongoc-%d", (int)getpid());
@@ -56,7 +52,7 @@ static __attribute__((constructor)) void remove_statistics_file(void)
 static void start_driver(void)
 {
     mongoc_init();
-    remove_statistics_file();
+    mongodb_remove_statistics_file();
     mongoc_log_set_handler(log_for_driver, NULL);
 }
 

@@ -29,7 +29,7 @@ static bool catalog_open(struct catalog *catalog, const struct host *host, struc
 
 static void catalog_close(struct catalog *catalog)
 {
-    rapl_free(catalog->rapl);
+    free(catalog->rapl);
     json_object_put(catalog->seen);
 }
 

@@ -41,8 +41,6 @@ bool explain_missing_msr_event(const struct host *host, const char *name, struct
 
 /* Applies perf's modifiers, such as "uk". */
 bool modifiers_apply(const char *letters, struct perf_event_attr *attr, struct error *err);
-/* Puts `value` into the bits that a file of a PMU's format directory names, such as "config:0-7,32-35". */
-bool format_apply(const char *format, uint64_t value, struct perf_event_attr *attr, struct error *err);
 /* Whether one of the events that a PMU describes has this code. */
 bool pmu_describes_code(const struct host *host, const struct pmu *pmu, uint64_t code);
 

@@ -22,7 +22,8 @@ static __u64 *attr_field(struct perf_event_attr *attr, const char *name, size_t 
     return NULL;
 }
 
-bool format_apply(const char *format, uint64_t value, struct perf_event_attr *attr, struct error *err)
+/* Puts `value` into the bits that a file of a PMU's format directory names, such as "config:0-7,32-35". */
+static bool format_apply(const char *format, uint64_t value, struct perf_event_attr *attr, struct error *err)
 {
     size_t length = strcspn(format, ":");
     __u64 *field = attr_field(attr, format, length);

@@ -137,6 +137,6 @@ void plan_clear(struct plan *plan)
     for (size_t g = 0; g < plan->group_count; g++)
         group_clear(&plan->groups[g]);
     free(plan->groups);
-    rapl_free(plan->rapl);
+    free(plan->rapl);
     json_object_put(plan->notes);
 }

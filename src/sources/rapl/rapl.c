@@ -33,7 +33,7 @@ struct rapl *rapl_detect(const struct host *host, struct error *err)
     struct rapl *rapl = calloc(1, sizeof *rapl);
     bool obstructed = false;
     if (!rapl || !detect_powercap(host, rapl, &obstructed)) {
-        rapl_free(rapl);
+        free(rapl);
         error_no_memory(err);
         return NULL;
     }
@@ -53,11 +53,6 @@ struct rapl *rapl_detect(const struct host *host, struct error *err)
         rapl->denied_domains = RAPL_ALL_DOMAINS;
     rapl->denied_domains &= ~readable;
     return rapl;
-}
-
-void rapl_free(struct rapl *rapl)
-{
-    free(rapl);
 }
 
 unsigned rapl_choose(const struct rapl *rapl, unsigned wanted, enum source_id *source)
@@ -111,7 +106,7 @@ json_object *counters_describe_rapl(const struct host *host, struct error *err)
     unsigned found = rapl_choose(rapl, RAPL_ALL_DOMAINS, &source);
     if (!found)
         rapl_explain(rapl, host, RAPL_ALL_DOMAINS, err);
-    rapl_free(rapl);
+    free(rapl);
     if (!found)
         return NULL;
     auto_json json_object *object = json_object_new_object();

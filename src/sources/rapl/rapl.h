@@ -34,10 +34,8 @@ struct rapl {
     struct error denial;
 };
 
-/* NULL only when memory ran out. */
+/* For the caller to free. NULL only when memory ran out. */
 struct rapl *rapl_detect(const struct host *host, struct error *err);
-/* Accepts NULL. */
-void rapl_free(struct rapl *rapl);
 
 /* Picks the source that has most of `wanted`, perf if it can, and returns those that it has. */
 unsigned rapl_choose(const struct rapl *rapl, unsigned wanted, enum source_id *source);

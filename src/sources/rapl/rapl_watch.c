@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
 
@@ -68,7 +69,7 @@ bool rapl_watch_look(struct rapl_watch *watch, const struct plan *plan)
     if (rapl)
         watch->detected = files.count;
     bool appeared = missing & domains_readable(rapl);
-    rapl_free(rapl);
+    free(rapl);
     host_close(host);
     return appeared;
 }

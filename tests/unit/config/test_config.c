@@ -206,6 +206,8 @@ TEST(mistakes_are_named)
         {"{'name':'a','NAME':'b'}", "", "\"name\" and \"NAME\" are the same key"},
         {"{'output':{'type':'csv','outdir':'a','directory':'b'}}", "", "are the same key"},
         {"{'labels':{'a':1,\n 'b':':', 'a' :2}}", "", "line 2, column 15: the key \"a\" is there twice"},
+        {"{'rules':[{'a':1},{'a':{'a':'}\\''}, /* } */ '\\u0061':2}]}", "", "column 53: the key \"a\" is there twice"},
+        {"{'x':1, // 'x':2\n 'y':{'x':3}, 'y':4}", "", "line 2, column 18: the key \"y\" is there twice"},
         {"{\n'name': 'é' 'x'}", "", "line 2, column 13: not valid JSON"},
         {"{} {}", "", "expected the end of the file"},
         {"", "", "unexpected end"},
