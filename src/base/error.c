@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 __attribute__((format(printf, 2, 0))) static void append_list(struct error *err, const char *format, va_list arguments)
@@ -67,4 +68,12 @@ void error_suffix(struct error *err, const char *format, ...)
     append_list(&result, format, arguments);
     va_end(arguments);
     *err = result;
+}
+
+void *allocate(size_t size, struct error *err)
+{
+    void *memory = calloc(1, size);
+    if (!memory)
+        *err = (struct error){STATUS_FAILED, ENOMEM, "out of memory"};
+    return memory;
 }

@@ -5,8 +5,8 @@
 
 #include <sensor/base/clock.h>
 #include <sensor/base/text.h>
+#include <sensor/base/threads.h>
 
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -56,18 +56,6 @@ static void write_line(enum log_level level, const char *message, unsigned withh
     log_queue_add(line.data, line.failed ? 0 : line.length);
 }
 
-void log_line(enum log_level level, const char *format, ...)
-{
-    if ((int)level > most_detailed)
-        return;
-    char message[MAX_MESSAGE_BYTES];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    write_line(level, message, 0);
-}
-
 int log_failure(const struct error *err)
 {
     log_error("%s", err->message);
@@ -99,13 +87,17 @@ void log_limited(struct log_limit *limit, unsigned burst, enum log_level level, 
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
+    if (!limit) {
+        write_line(level, message, 0);
+        return;
+    }
 
     int64_t now_ns = clock_monotonic_ns();
     if (now_ns >= limit->window_end_ns) {
         limit->window_end_ns = now_ns + LIMIT_WINDOW_NS;
         limit->written = 0;
     }
-    pthread_mutex_lock(&withheld_lock);
+    lock_scope(&withheld_lock);
     if (limit->written >= burst) {
         withhold(limit, level, message);
     } else {
@@ -114,18 +106,16 @@ void log_limited(struct log_limit *limit, unsigned burst, enum log_level level, 
         if (limit->withheld)
             limit->withheld->count = 0;
     }
-    pthread_mutex_unlock(&withheld_lock);
 }
 
 static void tell_of_withheld(void)
 {
-    pthread_mutex_lock(&withheld_lock);
+    lock_scope(&withheld_lock);
     for (struct log_withheld *each = all_withheld; each; each = each->next) {
         if (each->count)
             write_line(each->level, each->start, each->count);
         each->count = 0;
     }
-    pthread_mutex_unlock(&withheld_lock);
 }
 
 void log_result(const char *text, size_t size)

@@ -136,11 +136,10 @@ void log_queue_add(const char *text, size_t size)
         write_whole(text, size);
         return;
     }
-    pthread_mutex_lock(&lock);
+    lock_scope(&lock);
     enqueue(text, size);
     if (!alone)
         wake_writer();
-    pthread_mutex_unlock(&lock);
 }
 
 void log_queue_drain(int64_t deadline_ns)

@@ -2,12 +2,24 @@
 #include <sensor/base/text.h>
 
 #include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
 enum {
     DISTANCE_MAX_LENGTH = 128
 };
+
+char *text_format(const char *format, ...)
+{
+    char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return length < 0 ? NULL : text;
+}
 
 /*
  * The length of the printable character at `s`, or 0. The C library's decoder is of no use here: it depends on a locale

@@ -263,8 +263,8 @@ static bool make_label_unique(struct output_config *outputs, size_t index, struc
     for (size_t i = 0; i < index; i++) {
         if (strcmp(outputs[i].label, outputs[index].label) != 0)
             continue;
-        char *numbered = NULL;
-        if (asprintf(&numbered, "%s#%zu", outputs[index].label, index + 1) < 0)
+        char *numbered = text_format("%s#%zu", outputs[index].label, index + 1);
+        if (!numbered)
             return error_no_memory(err);
         free(outputs[index].label);
         outputs[index].label = numbered;

@@ -46,6 +46,17 @@ json_object *field_get(json_object *json, const char *key, const char *alias)
     return typed ? json_object_object_get(json, typed) : NULL;
 }
 
+size_t field_item_count(json_object *one_or_many)
+{
+    return json_object_is_type(one_or_many, json_type_array) ? json_object_array_length(one_or_many) : 1;
+}
+
+json_object *field_item_at(json_object *one_or_many, size_t index)
+{
+    return json_object_is_type(one_or_many, json_type_array) ? json_object_array_get_idx(one_or_many, index)
+                                                             : one_or_many;
+}
+
 static bool refuse_key(const char *typed, const struct field *fields, size_t count, struct error *err)
 {
     const char *nearest = "";

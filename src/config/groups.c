@@ -85,10 +85,8 @@ static struct group_config *add_group(struct config *config, const char *name, b
         error_format(err, STATUS_INVALID, "expected at most %d groups in all", MAX_GROUPS);
         return NULL;
     }
-    if (!config->groups && !(config->groups = calloc(MAX_GROUPS, sizeof *config->groups))) {
-        error_no_memory(err);
+    if (!config->groups && !(config->groups = allocate(MAX_GROUPS * sizeof *config->groups, err)))
         return NULL;
-    }
     struct group_config *group = &config->groups[config->group_count++];
     group->system = system;
     return default_to(&group->name, name, err) ? group : NULL;

@@ -174,11 +174,9 @@ static bool compile(struct config *config, struct error *err)
 
 struct config *config_from_json(json_object *json, const char *file, struct error *err)
 {
-    struct config *config = malloc(sizeof *config);
-    if (!config) {
-        error_no_memory(err);
+    struct config *config = allocate(sizeof *config, err);
+    if (!config)
         return NULL;
-    }
     *config = initial;
     config->json = json_object_get(json);
     if ((!file || default_to(&config->file, file, err)) &&

@@ -53,10 +53,8 @@ static bool find_amended(json_object *json, json_object *type, json_object **ame
     json_object *outputs = field_get(json, "outputs", NULL);
     if (!outputs)
         outputs = field_get(json, "output", "storage");
-    bool is_list = json_object_is_type(outputs, json_type_array);
-    size_t count = is_list ? json_object_array_length(outputs) : 1;
-    for (size_t i = 0; i < count; i++) {
-        json_object *output = is_list ? json_object_array_get_idx(outputs, i) : outputs;
+    for (size_t i = 0; i < field_item_count(outputs); i++) {
+        json_object *output = field_item_at(outputs, i);
         if (!json_object_is_type(output, json_type_object) || (type && !has_type(output, json_object_get_string(type))))
             continue;
         if (*amended)

@@ -53,14 +53,14 @@ static bool read_idle_power(json_object *value, void *destination, struct error 
 {
     struct idle_power *idle = destination;
     idle->by_socket = json_object_is_type(value, json_type_array);
-    idle->count = idle->by_socket ? json_object_array_length(value) : 1;
+    idle->count = field_item_count(value);
     if (!idle->count || idle->count > MAX_SOCKETS)
         return error_set(err, STATUS_INVALID, "expected watts for 1 to %d sockets", MAX_SOCKETS);
     idle->power_uw = calloc(idle->count, sizeof *idle->power_uw);
     if (!idle->power_uw)
         return error_no_memory(err);
     for (size_t i = 0; i < idle->count; i++)
-        if (!read_watts(idle->by_socket ? json_object_array_get_idx(value, i) : value, &idle->power_uw[i], err))
+        if (!read_watts(field_item_at(value, i), &idle->power_uw[i], err))
             return false;
     return true;
 }

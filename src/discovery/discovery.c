@@ -122,12 +122,8 @@ static bool start(struct discovery *discovery, struct config *config, struct dis
 
 struct discovery *discovery_start(struct config *config, const struct discovery_options *options, struct error *err)
 {
-    struct discovery *discovery = calloc(1, sizeof *discovery);
-    if (!discovery) {
-        error_no_memory(err);
-        return NULL;
-    }
-    if (start(discovery, config, *options, err))
+    struct discovery *discovery = allocate(sizeof *discovery, err);
+    if (!discovery || start(discovery, config, *options, err))
         return discovery;
     discovery_free(discovery);
     return NULL;

@@ -20,11 +20,9 @@ struct snapshot {
 
 struct snapshot *snapshot_take(struct config *config, const struct hierarchy *hierarchy, struct error *err)
 {
-    struct snapshot *snapshot = calloc(1, sizeof *snapshot);
-    if (!snapshot) {
-        error_no_memory(err);
+    struct snapshot *snapshot = allocate(sizeof *snapshot, err);
+    if (!snapshot)
         return NULL;
-    }
     struct discovery_options options = {.hierarchy = hierarchy, .max_nesting = UINT_MAX};
     snapshot->table = target_table_new(config, &options, err);
     if (!snapshot->table || (hierarchy && !(snapshot->watcher = watcher_new(hierarchy, snapshot->table, false, err)))) {

@@ -395,11 +395,9 @@ void target_table_retry(struct target_table *table)
 
 struct target_table *target_table_new(struct config *config, const struct discovery_options *options, struct error *err)
 {
-    struct target_table *table = calloc(1, sizeof *table);
-    if (!table) {
-        error_no_memory(err);
+    struct target_table *table = allocate(sizeof *table, err);
+    if (!table)
         return NULL;
-    }
     const struct hierarchy *hierarchy = options->hierarchy;
     table->config = config_ref(config);
     table->options = *options;

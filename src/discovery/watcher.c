@@ -443,11 +443,9 @@ struct watcher *watcher_new(const struct hierarchy *hierarchy, struct target_tab
         error_set_errno(err, STATUS_UNSUPPORTED, "cannot read the cgroup base path %s", hierarchy->base);
         return NULL;
     }
-    struct watcher *watcher = calloc(1, sizeof *watcher);
-    if (!watcher) {
-        error_no_memory(err);
+    struct watcher *watcher = allocate(sizeof *watcher, err);
+    if (!watcher)
         return NULL;
-    }
     watcher->hierarchy = hierarchy;
     watcher->table = table;
     watcher->tree = target_table_tree(table);

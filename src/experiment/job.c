@@ -98,17 +98,11 @@ bool job_prepare(struct job *job, char **command, const struct hierarchy *hierar
            error_set_errno(err, STATUS_UNSUPPORTED, "cannot move the command into %s", job->directory);
 }
 
-static void close_gate(struct job *job)
-{
-    cleanup_close(&job->gate_fd);
-    job->gate_fd = -1;
-}
-
 void job_release(struct job *job)
 {
     if (job->gate_fd >= 0)
         send(job->gate_fd, "", 1, MSG_NOSIGNAL);
-    close_gate(job);
+    cleanup_close(&job->gate_fd);
     job->released = true;
 }
 
@@ -164,7 +158,7 @@ static bool remove_tree(char *top, const char *destination, size_t *moved)
 
 void job_clear(struct job *job)
 {
-    close_gate(job);
+    cleanup_close(&job->gate_fd);
     if (job->pid)
         waitpid(job->pid, NULL, 0);
     if (!job->path)

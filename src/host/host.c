@@ -156,10 +156,8 @@ static bool detect(struct host *host, const char *sysfs_root, struct error *err)
 
 struct host *host_open(const char *sysfs_root, struct error *err)
 {
-    struct host *host = calloc(1, sizeof *host);
-    if (!host)
-        error_no_memory(err);
-    else if (detect(host, sysfs_root, err))
+    struct host *host = allocate(sizeof *host, err);
+    if (!host || detect(host, sysfs_root, err))
         return host;
     host_close(host);
     return NULL;

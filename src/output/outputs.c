@@ -48,11 +48,9 @@ static const struct {
 struct outputs *outputs_new(const struct outputs_setup *setup, struct error *err)
 {
     size_t capacity = setup->config->output_count + MAX_ADDED_OUTPUTS;
-    auto_free struct outputs *outputs = calloc(1, sizeof *outputs + capacity * sizeof(struct writer *));
-    if (!outputs) {
-        (void)error_no_memory(err);
+    auto_free struct outputs *outputs = allocate(sizeof *outputs + capacity * sizeof(struct writer *), err);
+    if (!outputs)
         return NULL;
-    }
     outputs->setup = *setup;
     outputs->capacity = capacity;
     outputs->failure_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

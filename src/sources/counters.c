@@ -170,11 +170,9 @@ static bool prepare(struct counters *counters, struct error *err)
 struct counters *counters_open(const struct config *config, struct host *host, const struct hierarchy *hierarchy,
                                struct error *err)
 {
-    struct counters *counters = calloc(1, sizeof *counters);
-    if (!counters) {
-        error_no_memory(err);
+    struct counters *counters = allocate(sizeof *counters, err);
+    if (!counters)
         return NULL;
-    }
     counters->plan.config = config;
     counters->plan.host = host;
     counters->plan.hierarchy = hierarchy;
@@ -310,12 +308,9 @@ bool counters_has_run(const struct counters *counters, const struct target *targ
 
 struct counter_set *counter_set_open(struct counters *counters, const struct target *target, struct error *err)
 {
-    struct counter_set *set = calloc(1, sizeof *set);
-    if (!set) {
-        error_no_memory(err);
-        err->cause = ENOMEM;
+    struct counter_set *set = allocate(sizeof *set, err);
+    if (!set)
         return NULL;
-    }
     for (enum source_id s = 0; s < SOURCE_COUNT; s++) {
         if (has_group(&counters->plan, s, target->spec.kind == TARGET_MACHINE) &&
             !(set->sets[s] = sources[s].ops->set_open(counters->runs[s], target, err))) {

@@ -17,8 +17,6 @@ static void add_hex(json_object *object, const char *key, uint64_t value)
 static json_object *describe_attr(const struct perf_event_attr *attr, const struct pmu *pmu)
 {
     json_object *object = json_object_new_object();
-    if (!object)
-        return NULL;
     json_set_text(object, "pmu", pmu ? pmu->name : NULL);
     json_set(object, "type", json_object_new_int64(attr->type));
     add_hex(object, "config", attr->config);
@@ -43,9 +41,9 @@ static json_object *describe_attr(const struct perf_event_attr *attr, const stru
 static json_object *describe_encodings(const struct host *host, const struct group *group, const struct event *event)
 {
     json_object *encodings = json_object_new_array();
-    if (encodings && (event->scope != SCOPE_CORE || !host->core_pmu_count))
+    if (event->scope != SCOPE_CORE || !host->core_pmu_count)
         json_append(encodings, describe_attr(event->attrs, host_pmu_of_type(host, event->attrs[0].type)));
-    for (unsigned type = 0; encodings && event->scope == SCOPE_CORE && type < host->core_pmu_count; type++)
+    for (unsigned type = 0; event->scope == SCOPE_CORE && type < host->core_pmu_count; type++)
         if (group->core_types >> type & 1)
             json_append(encodings, describe_attr(&event->attrs[type], host->core_pmus[type]));
     return encodings;
@@ -54,8 +52,6 @@ static json_object *describe_encodings(const struct host *host, const struct gro
 static json_object *describe_event(const struct host *host, const struct group *group, const struct event *event)
 {
     json_object *object = json_object_new_object();
-    if (!object)
-        return NULL;
     json_set_text(object, "name", event->name);
     json_set_text(object, "resolved_by", event->resolver);
     json_set_text(object, "counted_as", event->counted_as[0] ? event->counted_as : NULL);
@@ -68,10 +64,8 @@ static json_object *describe_event(const struct host *host, const struct group *
 
 json_object *group_describe(const struct plan *plan, const struct group *group, const char *source_name)
 {
-    auto_json json_object *object = json_object_new_object();
-    auto_json json_object *events = json_object_new_array();
-    if (!object || !events)
-        return NULL;
+    json_object *object = json_object_new_object();
+    json_object *events = json_object_new_array();
     json_set_text(object, "name", group->name);
     json_set_text(object, "scope", group->system ? "system" : "container");
     json_set_text(object, "source", source_name);
@@ -84,6 +78,6 @@ json_object *group_describe(const struct plan *plan, const struct group *group, 
     json_set(object, "cpus", cpu_list_describe(&cpus));
     for (size_t e = 0; e < group->event_count; e++)
         json_append(events, describe_event(plan->host, group, &group->events[e]));
-    json_set(object, "events", steal(events));
-    return steal(object);
+    json_set(object, "events", events);
+    return object;
 }

@@ -14,10 +14,12 @@ static inline void cleanup_free(void *pointer)
     free(*(void **)pointer);
 }
 
-static inline void cleanup_close(const int *fd)
+/* Leaves it -1, so it may be called again. */
+static inline void cleanup_close(int *fd)
 {
     if (*fd >= 0)
         close(*fd);
+    *fd = -1;
 }
 
 static inline void cleanup_fclose(FILE **file)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 /* Also the exit status of the process. */
 enum status {
@@ -44,3 +45,6 @@ static inline bool error_raised(void)
 #define error_wrap(err, ...) (error_prefix((err), __VA_ARGS__), error_raised())
 /* Appends "; REMEDY". */
 #define error_advise(err, ...) (error_suffix((err), __VA_ARGS__), error_raised())
+
+/* Zeroed memory for the caller to free, or NULL with the cause ENOMEM. */
+void *allocate(size_t size, struct error *err) __attribute__((malloc, alloc_size(1)));

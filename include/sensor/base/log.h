@@ -15,8 +15,8 @@ enum log_level {
 
 /* The most detailed level that is written; LOG_LEVEL_INFO until set. */
 void log_set_level(enum log_level level);
-void log_line(enum log_level level, const char *format, ...) PRINTF_LIKE(2);
 
+#define log_line(level, ...) log_limited(NULL, 0, (level), __VA_ARGS__)
 #define log_error(...) log_line(LOG_LEVEL_ERROR, __VA_ARGS__)
 #define log_warning(...) log_line(LOG_LEVEL_WARNING, __VA_ARGS__)
 #define log_info(...) log_line(LOG_LEVEL_INFO, __VA_ARGS__)
@@ -42,5 +42,5 @@ struct log_limit {
     struct log_withheld *withheld; /* the log's own */
 };
 
-/* Writes at most `burst` lines a minute through this limit. Its next line, or log_flush(), counts those withheld. */
+/* At most `burst` lines a minute pass a limit, which may be NULL. Its next line or log_flush() counts the others. */
 void log_limited(struct log_limit *limit, unsigned burst, enum log_level level, const char *format, ...) PRINTF_LIKE(4);

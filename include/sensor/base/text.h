@@ -3,6 +3,8 @@
 
 #include <sensor/base/buffer.h>
 
+/* A formatted string for the caller to free, or NULL when memory ran out. */
+char *text_format(const char *format, ...) PRINTF_LIKE(1);
 /* Adds valid UTF-8 with no control character: any other byte is spelled \xNN, as systemd spells it. */
 void text_add_printable(struct buffer *out, const char *bytes);
 /* The same as a string for the caller to free, or NULL. */

@@ -31,6 +31,9 @@ bool fields_read(json_object *json, const struct field *fields, size_t count, vo
 bool field_key_equal(const char *a, const char *b);
 /* The value of `key` or `alias` (which may be NULL) in any spelling; NULL if there is none or `json` is no object. */
 json_object *field_get(json_object *json, const char *key, const char *alias);
+/* One value may stand for a list of one. `index` is below the count, and the item is borrowed. */
+size_t field_item_count(json_object *one_or_many);
+json_object *field_item_at(json_object *one_or_many, size_t index);
 
 field_reader field_string;   /* char *, to free; a number gives its digits */
 field_reader field_text;     /* the same, but never empty */

@@ -176,9 +176,8 @@ static bool read_transforms(json_object *transform, struct rule_pattern *pattern
     json_object_object_foreach (transform, key, steps) {
         if (pcre2_substring_number_from_name(pattern->code, (PCRE2_SPTR)key) == PCRE2_ERROR_NOSUBSTRING)
             return error_set(err, STATUS_INVALID, "the pattern has no capture named \"%s\"", key);
-        bool several = json_object_is_type(steps, json_type_array);
-        for (size_t i = 0; i < (several ? json_object_array_length(steps) : 1); i++)
-            if (!add_transform(key, several ? json_object_array_get_idx(steps, i) : steps, pattern, err))
+        for (size_t i = 0; i < field_item_count(steps); i++)
+            if (!add_transform(key, field_item_at(steps, i), pattern, err))
                 return error_wrap(err, "%s", key);
     }
     return true;

@@ -3,6 +3,7 @@
 
 #include <sensor/base/buffer.h>
 #include <sensor/base/cleanup.h>
+#include <sensor/base/text.h>
 #include <sensor/config/fields.h>
 
 #include <fnmatch.h>
@@ -28,21 +29,16 @@ static bool add_rule(struct rule_set *set, json_object *json, size_t number, str
     if (!rule_parse(json, rule, err))
         return rule->name ? error_wrap(err, "rule %zu (\"%.80s\")", number, rule->name)
                           : error_wrap(err, "rule %zu", number);
-    if (rule->name)
-        return true;
-    char name[32];
-    snprintf(name, sizeof name, "rule-%zu", set->count);
-    rule->name = strdup(name);
+    if (!rule->name)
+        rule->name = text_format("rule-%zu", set->count);
     return rule->name || error_no_memory(err);
 }
 
 /* From a list of rules, or from one alone. */
 static bool add_rules(struct rule_set *set, json_object *json, struct error *err)
 {
-    if (!json_object_is_type(json, json_type_array))
-        return add_rule(set, json, 1, err);
-    for (size_t i = 0; i < json_object_array_length(json); i++)
-        if (!add_rule(set, json_object_array_get_idx(json, i), i + 1, err))
+    for (size_t i = 0; i < field_item_count(json); i++)
+        if (!add_rule(set, field_item_at(json, i), i + 1, err))
             return false;
     return true;
 }
@@ -60,12 +56,11 @@ static json_object *unwrap(json_object *file)
 
 static bool add_file(struct rule_set *set, const char *directory, const char *name, struct error *err)
 {
-    auto_buffer struct buffer path = {0};
-    buffer_printf(&path, "%s/%s", directory, name);
-    if (!buffer_text(&path))
+    auto_free char *path = text_format("%s/%s", directory, name);
+    if (!path)
         return error_no_memory(err);
-    auto_json json_object *file = json_file_load(path.data, err);
-    return file && (add_rules(set, unwrap(file), err) || error_wrap(err, "%s", path.data));
+    auto_json json_object *file = json_file_load(path, err);
+    return file && (add_rules(set, unwrap(file), err) || error_wrap(err, "%s", path));
 }
 
 /* Leaves out editors' backups and a ConfigMap's "..data". */
@@ -158,10 +153,10 @@ static bool add_builtins(struct rule_set *set, json_object *choice, struct error
 
 struct rule_set *rule_set_load(json_object *rules, const char *directory, json_object *builtin, struct error *err)
 {
-    struct rule_set *set = calloc(1, sizeof *set);
+    struct rule_set *set = allocate(sizeof *set, err);
     if (!set)
-        error_no_memory(err);
-    else if (rules && !add_rules(set, rules, err))
+        return NULL;
+    if (rules && !add_rules(set, rules, err))
         error_wrap(err, "rules");
     else if (directory && !add_directory(set, directory, err))
         error_wrap(err, "rules_directory");

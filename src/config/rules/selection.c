@@ -114,17 +114,6 @@ static bool read_key(const char *typed, struct condition *condition, struct erro
     return true;
 }
 
-static size_t item_count(json_object *one_or_many)
-{
-    return json_object_is_type(one_or_many, json_type_array) ? json_object_array_length(one_or_many) : 1;
-}
-
-static json_object *item_at(json_object *one_or_many, size_t index)
-{
-    return json_object_is_type(one_or_many, json_type_array) ? json_object_array_get_idx(one_or_many, index)
-                                                             : one_or_many;
-}
-
 static bool read_pattern(json_object *value, struct condition *condition, struct error *err)
 {
     if (!value) {
@@ -146,7 +135,7 @@ static bool read_pattern(json_object *value, struct condition *condition, struct
 
 static bool read_patterns(json_object *json, struct list *list, struct condition *condition, struct error *err)
 {
-    size_t count = item_count(json);
+    size_t count = field_item_count(json);
     if (!count)
         return error_set(err, STATUS_INVALID, "an empty list matches nothing; give at least one pattern");
     list->pattern_count += count;
@@ -156,7 +145,7 @@ static bool read_patterns(json_object *json, struct list *list, struct condition
     if (!condition->patterns)
         return error_no_memory(err);
     for (size_t i = 0; i < count; i++)
-        if (!read_pattern(item_at(json, i), condition, err))
+        if (!read_pattern(field_item_at(json, i), condition, err))
             return false;
     return true;
 }
@@ -180,12 +169,12 @@ static bool read_entry(json_object *json, struct list *list, struct entry *entry
 static bool read_list(json_object *json, void *destination, struct error *err)
 {
     struct list *list = destination;
-    size_t count = item_count(json);
+    size_t count = field_item_count(json);
     list->entries = calloc(count + 1, sizeof *list->entries);
     if (!list->entries)
         return error_no_memory(err);
     for (size_t i = 0; i < count; i++)
-        if (!read_entry(item_at(json, i), list, &list->entries[list->count++], err))
+        if (!read_entry(field_item_at(json, i), list, &list->entries[list->count++], err))
             return error_wrap(err, "entry %zu", i + 1);
     return true;
 }
@@ -196,16 +185,11 @@ struct selection *selection_load(json_object *select, struct error *err)
         {"allow", NULL, read_list, offsetof(struct selection, allow)},
         {"deny", NULL, read_list, offsetof(struct selection, deny)},
     };
-    struct selection *selection = calloc(1, sizeof *selection);
-    if (!selection) {
-        error_no_memory(err);
-        return NULL;
-    }
-    if (select && !fields_read(select, fields, COUNT_OF(fields), selection, err)) {
-        selection_free(selection);
-        return NULL;
-    }
-    return selection;
+    struct selection *selection = allocate(sizeof *selection, err);
+    if (!selection || !select || fields_read(select, fields, COUNT_OF(fields), selection, err))
+        return selection;
+    selection_free(selection);
+    return NULL;
 }
 
 static void list_clear(struct list *list)

@@ -284,11 +284,9 @@ static bool start(struct pods *pods, struct error *err)
 struct pods *pods_start(const struct kubernetes_config *config, pods_listener *listener, void *context,
                         struct error *err)
 {
-    struct pods *pods = calloc(1, sizeof *pods);
-    if (!pods) {
-        error_no_memory(err);
+    struct pods *pods = allocate(sizeof *pods, err);
+    if (!pods)
         return NULL;
-    }
     pods->config = config;
     pods->listener = listener;
     pods->context = context;

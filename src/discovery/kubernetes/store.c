@@ -5,9 +5,9 @@
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/log.h>
+#include <sensor/base/threads.h>
 
 #include <czmq.h>
-#include <pthread.h>
 
 #define MIRROR_KEY "annotation_kubernetes.io/config.mirror"
 
@@ -141,10 +141,9 @@ bool pods_store_put(struct pods_store *store, json_object *object)
 
 void pods_store_remove(struct pods_store *store, json_object *object)
 {
-    pthread_mutex_lock(&store->lock);
+    lock_scope(&store->lock);
     if (uid_of(object))
         zhashx_delete(store->pods, uid_of(object));
-    pthread_mutex_unlock(&store->lock);
 }
 
 void pods_store_begin_list(struct pods_store *store)
@@ -154,7 +153,7 @@ void pods_store_begin_list(struct pods_store *store)
 
 size_t pods_store_end_list(struct pods_store *store)
 {
-    pthread_mutex_lock(&store->lock);
+    lock_scope(&store->lock);
     zlistx_t *uids = zhashx_keys(store->pods);
     for (const char *uid = uids ? zlistx_first(uids) : NULL; uid; uid = zlistx_next(uids)) {
         const struct pod *pod = zhashx_lookup(store->pods, uid);
@@ -162,9 +161,7 @@ size_t pods_store_end_list(struct pods_store *store)
             zhashx_delete(store->pods, uid);
     }
     zlistx_destroy(&uids);
-    size_t count = zhashx_size(store->pods);
-    pthread_mutex_unlock(&store->lock);
-    return count;
+    return zhashx_size(store->pods);
 }
 
 /*
@@ -200,7 +197,7 @@ bool pods_store_find(struct pods_store *store, const struct names_query *query, 
                      struct metadata *found)
 {
     auto_metadata struct metadata fresh = {0};
-    pthread_mutex_lock(&store->lock);
+    lock_scope(&store->lock);
     const struct pod *pod = find_pod(store, query->pod_uid);
     bool changed = pod && pod->revision != *revision && describe(pod, query->container_id, found, &fresh);
     if (changed) {
@@ -209,6 +206,5 @@ bool pods_store_find(struct pods_store *store, const struct names_query *query, 
         *found = fresh;
         fresh = (struct metadata){0};
     }
-    pthread_mutex_unlock(&store->lock);
     return changed;
 }

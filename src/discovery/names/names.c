@@ -82,18 +82,6 @@ static void workload_free(void **item)
     *item = NULL;
 }
 
-static struct timespec to_timespec(int64_t ns)
-{
-    return (struct timespec){ns / NS_PER_S, ns % NS_PER_S};
-}
-
-static int wait_until(struct names *names, pthread_cond_t *condition, int64_t deadline_ns)
-{
-    struct timespec deadline = to_timespec(deadline_ns);
-    return deadline_ns == NEVER ? pthread_cond_wait(condition, &names->lock)
-                                : pthread_cond_timedwait(condition, &names->lock, &deadline);
-}
-
 static void queue_answer(struct names *names, struct workload *workload)
 {
     if (!workload->answered && --names->unanswered == 0)
@@ -247,7 +235,7 @@ static void *run(void *argument)
             look_up(names, workload);
         } else {
             names_files_rest(names->files);
-            wait_until(names, &names->wake, names->review_ns);
+            condition_wait_until(&names->wake, &names->lock, names->review_ns);
         }
     }
     names->running = false;
@@ -259,10 +247,9 @@ static void *run(void *argument)
 static void on_pods_changed(void *context)
 {
     struct names *names = context;
-    pthread_mutex_lock(&names->lock);
+    lock_scope(&names->lock);
     names->pods_changed = true;
     pthread_cond_signal(&names->wake);
-    pthread_mutex_unlock(&names->lock);
 }
 
 static bool start_threads(struct names *names, struct error *err)
@@ -281,20 +268,17 @@ static bool start_threads(struct names *names, struct error *err)
     if (kubernetes->watch_pods && !(names->pods = pods_start(kubernetes, on_pods_changed, names, err)))
         return error_wrap(err, "cannot watch pods");
     names->running = true;
-    if (!thread_start(&names->thread, "names", run, names, err)) {
-        names->running = false;
-        return false;
-    }
-    return true;
+    if (thread_start(&names->thread, "names", run, names, err))
+        return true;
+    names->running = false;
+    return false;
 }
 
 struct names *names_start(struct config *config, struct error *err)
 {
-    struct names *names = malloc(sizeof *names);
-    if (!names) {
-        error_no_memory(err);
+    struct names *names = allocate(sizeof *names, err);
+    if (!names)
         return NULL;
-    }
     *names = (struct names){
         .config = config_ref(config),
         .files = names_files_new(&config->names),
@@ -303,14 +287,10 @@ struct names *names_start(struct config *config, struct error *err)
         .work = zlistx_new(),
         .answers = zlistx_new(),
         .review_ns = NEVER,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .wake = PTHREAD_COND_INITIALIZER,
+        .progress = PTHREAD_COND_INITIALIZER,
     };
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&names->wake, &monotonic);
-    pthread_cond_init(&names->progress, &monotonic);
-    pthread_condattr_destroy(&monotonic);
-    pthread_mutex_init(&names->lock, NULL);
     if (!start_threads(names, err)) {
         names_stop(names);
         return NULL;
@@ -327,8 +307,8 @@ static bool stop_threads(struct names *names)
     names->stopping = true;
     pthread_cond_signal(&names->wake);
     int64_t deadline_ns = clock_monotonic_ns() + STOP_TIMEOUT_NS;
-    while (names->running && wait_until(names, &names->progress, deadline_ns) == 0)
-        continue;
+    while (names->running && clock_monotonic_ns() < deadline_ns)
+        condition_wait_until(&names->progress, &names->lock, deadline_ns);
     bool stuck = names->running;
     pthread_mutex_unlock(&names->lock);
     pods_stop(pods);
@@ -352,9 +332,6 @@ void names_stop(struct names *names)
     zhashx_destroy(&names->workloads);
     names_files_free(names->files);
     cleanup_close(&names->fd);
-    pthread_cond_destroy(&names->wake);
-    pthread_cond_destroy(&names->progress);
-    pthread_mutex_destroy(&names->lock);
     config_unref(names->config);
     free(names);
 }
@@ -406,7 +383,7 @@ void names_watch(struct names *names, uint64_t id, const struct metadata *from_r
     workload->query = query_of(&workload->from_rules);
     workload->asked_ns = workload->due_ns = clock_monotonic_ns();
 
-    pthread_mutex_lock(&names->lock);
+    lock_scope(&names->lock);
     forget(names, id);
     zhashx_insert(names->workloads, &workload->id, workload);
     names->unanswered++;
@@ -417,14 +394,12 @@ void names_watch(struct names *names, uint64_t id, const struct metadata *from_r
         workload->due_ns = NEVER;
         queue_answer(names, workload);
     }
-    pthread_mutex_unlock(&names->lock);
 }
 
 void names_forget(struct names *names, uint64_t id)
 {
-    pthread_mutex_lock(&names->lock);
+    lock_scope(&names->lock);
     forget(names, id);
-    pthread_mutex_unlock(&names->lock);
 }
 
 int names_fd(const struct names *names)
@@ -451,9 +426,7 @@ bool names_take(struct names *names, uint64_t *id, struct metadata *found)
 void names_settle(struct names *names, int timeout_ms)
 {
     int64_t deadline_ns = clock_monotonic_ns() + timeout_ms * NS_PER_MS;
-    pthread_mutex_lock(&names->lock);
-    while ((names->unanswered || (names->pods && !names->pods_listed)) &&
-           wait_until(names, &names->progress, deadline_ns) == 0)
-        continue;
-    pthread_mutex_unlock(&names->lock);
+    lock_scope(&names->lock);
+    while ((names->unanswered || (names->pods && !names->pods_listed)) && clock_monotonic_ns() < deadline_ns)
+        condition_wait_until(&names->progress, &names->lock, deadline_ns);
 }

@@ -95,9 +95,8 @@ static void count_lost_item(struct backlog *backlog, enum loss_reason reason, co
 
 void backlog_doubt(struct backlog *backlog, const struct loss *ticks)
 {
-    pthread_mutex_lock(&backlog->lock);
+    lock_scope(&backlog->lock);
     count_loss(backlog, LOSS_CONNECTION, ticks);
-    pthread_mutex_unlock(&backlog->lock);
 }
 
 static void add(struct backlog *backlog, struct queue_item *item, const struct tick *tick)
@@ -193,7 +192,7 @@ static bool spool_oldest(struct backlog *backlog, int64_t made_by_ns, bool *fail
 /* Waits until an item has been in memory for too long. False once interrupted. */
 static bool await_overdue(struct backlog *backlog, int64_t not_before_ns)
 {
-    pthread_mutex_lock(&backlog->lock);
+    lock_scope(&backlog->lock);
     while (!backlog->interrupted) {
         const struct queue_item *oldest = oldest_in_memory(backlog);
         int64_t due_ns = oldest ? MAX(oldest->made_ns + backlog->patience_ns, not_before_ns) : INT64_MAX;
@@ -201,9 +200,7 @@ static bool await_overdue(struct backlog *backlog, int64_t not_before_ns)
             break;
         condition_wait_until(&backlog->changed, &backlog->lock, due_ns);
     }
-    bool overdue = !backlog->interrupted;
-    pthread_mutex_unlock(&backlog->lock);
-    return overdue;
+    return !backlog->interrupted;
 }
 
 static void *run_spooler(void *argument)
@@ -229,12 +226,10 @@ static bool has_waiting(const struct backlog *backlog)
 /* False once interrupted. */
 static bool await_item(struct backlog *backlog)
 {
-    pthread_mutex_lock(&backlog->lock);
+    lock_scope(&backlog->lock);
     while (!backlog->interrupted && !has_waiting(backlog))
         pthread_cond_wait(&backlog->changed, &backlog->lock);
-    bool waiting = !backlog->interrupted;
-    pthread_mutex_unlock(&backlog->lock);
-    return waiting;
+    return !backlog->interrupted;
 }
 
 static bool batch_has_room(const struct backlog *backlog, const struct item_list *batch)
@@ -253,7 +248,7 @@ static bool take_batch(struct backlog *backlog, struct error *err)
            (read = spool_take(backlog->spool, &item, &damaged, err)) && item)
         item_list_append(&batch, item);
 
-    pthread_mutex_lock(&backlog->lock);
+    lock_scope(&backlog->lock);
     if (read && !batch.count) {
         while (batch_has_room(backlog, &batch) && (item = queue_pop(&backlog->queue)))
             item_list_append(&batch, item);
@@ -263,7 +258,6 @@ static bool take_batch(struct backlog *backlog, struct error *err)
     if (backlog->spool)
         backlog->spooled = spool_count(backlog->spool);
     count_loss(backlog, LOSS_SPOOL_DAMAGED, &damaged);
-    pthread_mutex_unlock(&backlog->lock);
     return read;
 }
 
@@ -282,10 +276,9 @@ bool backlog_next(struct backlog *backlog, const struct queue_item **first, size
 
 void backlog_refuse(struct backlog *backlog, const struct queue_item *item)
 {
-    pthread_mutex_lock(&backlog->lock);
+    lock_scope(&backlog->lock);
     count_lost_item(backlog, LOSS_REFUSED, item);
     backlog->refused_of_batch += item->tick != NULL;
-    pthread_mutex_unlock(&backlog->lock);
 }
 
 void backlog_finish(struct backlog *backlog)
@@ -319,10 +312,8 @@ void backlog_interrupt(struct backlog *backlog)
 
 bool backlog_is_empty(struct backlog *backlog)
 {
-    pthread_mutex_lock(&backlog->lock);
-    bool empty = !backlog->batch.count && !has_waiting(backlog);
-    pthread_mutex_unlock(&backlog->lock);
-    return empty;
+    lock_scope(&backlog->lock);
+    return !backlog->batch.count && !has_waiting(backlog);
 }
 
 static void stop_spooler(struct backlog *backlog)
@@ -381,7 +372,7 @@ static void shed_ticks(struct backlog *backlog, enum batch_fate fate)
 void backlog_settle_ticks(struct backlog *backlog, enum batch_fate fate)
 {
     stop_spooler(backlog);
-    pthread_mutex_lock(&backlog->spool_lock);
+    lock_scope(&backlog->spool_lock);
     if (!backlog_is_empty(backlog))
         abandon_displaced_spool(backlog, fate);
     spool_everything(backlog);
@@ -390,33 +381,28 @@ void backlog_settle_ticks(struct backlog *backlog, enum batch_fate fate)
     pthread_mutex_lock(&backlog->lock);
     shed_ticks(backlog, fate);
     pthread_mutex_unlock(&backlog->lock);
-    pthread_mutex_unlock(&backlog->spool_lock);
 }
 
 void backlog_settle_records(struct backlog *backlog)
 {
-    pthread_mutex_lock(&backlog->spool_lock);
+    lock_scope(&backlog->spool_lock);
     if (backlog->spooled.ticks || backlog->spooled.records)
         spool_everything(backlog);
-    pthread_mutex_unlock(&backlog->spool_lock);
 }
 
 char *backlog_last_record(struct backlog *backlog)
 {
-    pthread_mutex_lock(&backlog->lock);
+    lock_scope(&backlog->lock);
     const struct queue_item *item = queue_peek(&backlog->queue);
-    char *copy = item ? strdup(item->record) : NULL;
-    pthread_mutex_unlock(&backlog->lock);
-    return copy;
+    return item ? strdup(item->record) : NULL;
 }
 
 void backlog_finish_record(struct backlog *backlog)
 {
-    pthread_mutex_lock(&backlog->spool_lock);
+    lock_scope(&backlog->spool_lock);
     pthread_mutex_lock(&backlog->lock);
     queue_item_free(queue_pop(&backlog->queue));
     pthread_mutex_unlock(&backlog->lock);
-    pthread_mutex_unlock(&backlog->spool_lock);
 }
 
 void backlog_close(struct backlog *backlog)
@@ -439,7 +425,7 @@ void backlog_close(struct backlog *backlog)
 
 void backlog_stats(struct backlog *backlog, struct output_stats *stats)
 {
-    pthread_mutex_lock(&backlog->lock);
+    lock_scope(&backlog->lock);
     stats->queued_ticks = backlog->queue.ticks.count;
     stats->queued_bytes = backlog->queue.ticks.bytes;
     for (const struct queue_item *item = backlog->unspooled; item; item = item->next) {
@@ -449,12 +435,11 @@ void backlog_stats(struct backlog *backlog, struct output_stats *stats)
     stats->spooled_ticks = backlog->spooled.ticks;
     stats->written_ticks = backlog->written_ticks;
     stats->dropped_ticks = backlog->dropped_ticks;
-    pthread_mutex_unlock(&backlog->lock);
 }
 
 bool backlog_take_loss(struct backlog *backlog, enum loss_reason reason, bool now, struct loss *loss)
 {
-    pthread_mutex_lock(&backlog->lock);
+    lock_scope(&backlog->lock);
     struct pending_loss *pending = &backlog->losses[reason];
     bool due = pending->loss.count;
     if (due && !now) {
@@ -466,7 +451,6 @@ bool backlog_take_loss(struct backlog *backlog, enum loss_reason reason, bool no
         *loss = pending->loss;
         pending->loss = (struct loss){0};
     }
-    pthread_mutex_unlock(&backlog->lock);
     return due;
 }
 
@@ -490,11 +474,9 @@ static bool start_spooling(struct backlog *backlog, const struct spool_config *c
 
 struct backlog *backlog_new(const struct backlog_setup *setup, struct error *err)
 {
-    struct backlog *backlog = malloc(sizeof *backlog);
-    if (!backlog) {
-        (void)error_no_memory(err);
+    struct backlog *backlog = allocate(sizeof *backlog, err);
+    if (!backlog)
         return NULL;
-    }
     uint64_t bound_bytes = setup->spool ? MIN(setup->queue_bytes, setup->spool->max_size_bytes) : setup->queue_bytes;
     *backlog = (struct backlog){
         .label = setup->label,

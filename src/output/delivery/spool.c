@@ -417,8 +417,8 @@ static bool set_up(struct spool *spool, const struct spool_config *config, uint6
 
 struct spool *spool_open(const struct spool_config *config, uint64_t *nonce, struct error *err)
 {
-    struct spool *spool = calloc(1, sizeof *spool);
-    if (spool ? set_up(spool, config, nonce, err) : error_no_memory(err))
+    struct spool *spool = allocate(sizeof *spool, err);
+    if (spool && set_up(spool, config, nonce, err))
         return spool;
     spool_close(spool);
     error_prefix(err, "%s", config->path);

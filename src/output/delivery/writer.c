@@ -57,21 +57,19 @@ struct writer {
 
 static void announce(struct writer *writer, bool *flag)
 {
-    pthread_mutex_lock(&writer->lock);
+    lock_scope(&writer->lock);
     *flag = true;
     pthread_cond_broadcast(&writer->changed);
-    pthread_mutex_unlock(&writer->lock);
 }
 
 static void fail(struct writer *writer, const struct error *err)
 {
     atomic_store(&writer->up, false);
-    pthread_mutex_lock(&writer->lock);
+    lock_scope(&writer->lock);
     writer->failed = true;
     writer->failure = *err;
     if (!writer->quitting)
         eventfd_write(writer->failure_fd, 1);
-    pthread_mutex_unlock(&writer->lock);
 }
 
 static void note_down(struct writer *writer, const struct error *err)
@@ -98,7 +96,7 @@ static void note_up(struct writer *writer)
 static bool back_off(struct writer *writer, int64_t ceiling_ns)
 {
     int64_t now_ns = clock_monotonic_ns();
-    pthread_mutex_lock(&writer->lock);
+    lock_scope(&writer->lock);
     int64_t give_up_ns = writer->give_up_ns;
     bool again = !give_up_ns || now_ns < give_up_ns;
     double pause_ns = (double)(give_up_ns ? HURRIED_BACKOFF_NS : ceiling_ns) * (1 + erand48(writer->jitter)) / 2;
@@ -106,7 +104,6 @@ static bool back_off(struct writer *writer, int64_t ceiling_ns)
     while (again && !writer->quitting && writer->give_up_ns == give_up_ns && clock_monotonic_ns() < until_ns)
         condition_wait_until(&writer->changed, &writer->lock, until_ns);
     again = again && !writer->quitting;
-    pthread_mutex_unlock(&writer->lock);
     return again;
 }
 
@@ -172,12 +169,10 @@ static bool deliver(struct writer *writer, const struct queue_item *first, size_
 
 static bool await(struct writer *writer, const bool *flag, int64_t deadline_ns)
 {
-    pthread_mutex_lock(&writer->lock);
+    lock_scope(&writer->lock);
     while (!*flag && clock_monotonic_ns() < deadline_ns)
         condition_wait_until(&writer->changed, &writer->lock, deadline_ns);
-    bool set = *flag;
-    pthread_mutex_unlock(&writer->lock);
-    return set;
+    return *flag;
 }
 
 /* A file of records may have room where a file of ticks has none. */
@@ -256,18 +251,16 @@ struct backlog *writer_backlog(struct writer *writer)
 
 void writer_hurry(struct writer *writer)
 {
-    pthread_mutex_lock(&writer->lock);
+    lock_scope(&writer->lock);
     writer->give_up_ns = clock_monotonic_ns() + (writer->has_spool ? 0 : HURRIED_RETRIES_NS);
     pthread_cond_broadcast(&writer->changed);
-    pthread_mutex_unlock(&writer->lock);
 }
 
 void writer_drain(struct writer *writer, int64_t deadline_ns)
 {
-    pthread_mutex_lock(&writer->lock);
+    lock_scope(&writer->lock);
     while (!backlog_is_empty(writer->backlog) && !writer->gave_up && clock_monotonic_ns() < deadline_ns)
         condition_wait_until(&writer->changed, &writer->lock, deadline_ns);
-    pthread_mutex_unlock(&writer->lock);
 }
 
 void writer_halt(struct writer *writer)
@@ -356,11 +349,9 @@ static bool start(struct writer *writer, const struct writer_setup *setup, struc
 
 struct writer *writer_new(const struct writer_setup *setup, struct error *err)
 {
-    struct writer *writer = malloc(sizeof *writer);
-    if (!writer) {
-        (void)error_no_memory(err);
+    struct writer *writer = allocate(sizeof *writer, err);
+    if (!writer)
         return NULL;
-    }
     *writer = (struct writer){
         .ops = setup->ops,
         .write_batch = setup->write_batch,

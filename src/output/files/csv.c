@@ -95,12 +95,8 @@ static bool start(struct csv_output *csv, const struct sink_setup *setup, struct
 
 static void *csv_open(const struct sink_setup *setup, struct error *err)
 {
-    struct csv_output *csv = calloc(1, sizeof *csv);
-    if (!csv) {
-        error_no_memory(err);
-        return NULL;
-    }
-    if (start(csv, setup, err))
+    struct csv_output *csv = allocate(sizeof *csv, err);
+    if (!csv || start(csv, setup, err))
         return csv;
     csv_close(csv);
     return NULL;

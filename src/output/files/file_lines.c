@@ -32,7 +32,6 @@ struct line_file *line_file_new(const char *directory, const char *name)
 void line_file_release(struct line_file *file)
 {
     cleanup_close(&file->fd);
-    file->fd = -1;
     file->size = file->committed_size = 0;
     buffer_clear(&file->pending);
 }

@@ -8,6 +8,7 @@
 #include <sensor/base/clock.h>
 #include <sensor/base/files.h>
 #include <sensor/base/log.h>
+#include <sensor/base/text.h>
 #include <sensor/output/file_journal.h>
 
 #include <errno.h>
@@ -60,7 +61,6 @@ static void unlock(struct file_set *set)
 {
     cleanup_close(&set->journal_fd);
     cleanup_close(&set->dir_fd);
-    set->journal_fd = set->dir_fd = -1;
     set->loaded = set->parts.scanned = false;
 }
 
@@ -201,13 +201,9 @@ bool file_set_check(struct file_set *set, struct error *err)
 
 static bool name_files(struct file_set *set, const char *directory, const char *stem)
 {
-    struct buffer name = {0};
-    buffer_printf(&name, ".%ssensor-files", stem);
-    set->journal_name = buffer_take_text(&name);
-    buffer_printf(&name, "%s/.%ssensor-files", directory, stem);
-    set->journal_path = buffer_take_text(&name);
-    buffer_printf(&name, "%sruns.jsonl", stem);
-    auto_free char *runs_name = buffer_take_text(&name);
+    set->journal_name = text_format(".%ssensor-files", stem);
+    set->journal_path = text_format("%s/.%ssensor-files", directory, stem);
+    auto_free char *runs_name = text_format("%sruns.jsonl", stem);
     set->directory = strdup(directory);
     set->stem = strdup(stem);
     if (set->journal_name && set->journal_path && runs_name && set->directory && set->stem)

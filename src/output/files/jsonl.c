@@ -3,6 +3,7 @@
 #include "jsonl_stream.h"
 
 #include <sensor/base/cleanup.h>
+#include <sensor/base/text.h>
 #include <sensor/output/sinks.h>
 
 #include <libgen.h>
@@ -29,10 +30,7 @@ static char *stem_of(const char *name)
 {
     const char *extension = strrchr(name, '.');
     size_t length = extension && strcmp(extension, ".jsonl") == 0 ? (size_t)(extension - name) : strlen(name);
-    struct buffer stem = {0};
-    buffer_add(&stem, name, length);
-    buffer_add_char(&stem, '.');
-    return buffer_take_text(&stem);
+    return text_format("%.*s.", (int)length, name);
 }
 
 static bool open_files(struct jsonl_output *jsonl, const struct output_config *output, struct error *err)
@@ -68,12 +66,8 @@ static bool start(struct jsonl_output *jsonl, const struct sink_setup *setup, st
 
 static void *jsonl_open(const struct sink_setup *setup, struct error *err)
 {
-    struct jsonl_output *jsonl = calloc(1, sizeof *jsonl);
-    if (!jsonl) {
-        error_no_memory(err);
-        return NULL;
-    }
-    if (start(jsonl, setup, err))
+    struct jsonl_output *jsonl = allocate(sizeof *jsonl, err);
+    if (!jsonl || start(jsonl, setup, err))
         return jsonl;
     jsonl_close(jsonl);
     return NULL;

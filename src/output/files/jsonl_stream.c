@@ -72,11 +72,9 @@ static bool connect_stream(struct jsonl_stream *stream, struct error *err)
 struct jsonl_stream *jsonl_stream_open(const struct sink_setup *setup, struct error *err)
 {
     const char *path = setup->output->path;
-    auto_free struct jsonl_stream *stream = malloc(sizeof *stream);
-    if (!stream) {
-        error_no_memory(err);
+    auto_free struct jsonl_stream *stream = allocate(sizeof *stream, err);
+    if (!stream)
         return NULL;
-    }
     *stream = (struct jsonl_stream){
         .path = is_standard_output(path) ? NULL : path, .fd = -1, .stop_fd = setup->stop_fd, .backlog = setup->backlog};
     return connect_stream(stream, err) || err->cause == ENXIO ? steal(stream) : NULL;
@@ -183,8 +181,7 @@ enum sink_result jsonl_stream_write(struct jsonl_stream *stream, struct json_enc
     if (!stream->path)
         return SINK_FATAL;
     /* A named pipe can get a new reader, who must not start in the middle of a tick. */
-    close(stream->fd);
-    stream->fd = -1;
+    cleanup_close(&stream->fd);
     stream->unfinished = false;
     stream->sent_bytes = 0;
     buffer_clear(&stream->pending);

@@ -4,6 +4,7 @@
  */
 #include <sensor/base/cleanup.h>
 #include <sensor/base/log.h>
+#include <sensor/base/text.h>
 #include <sensor/formats/bson_encode.h>
 #include <sensor/output/mongodb_client.h>
 #include <sensor/output/sinks.h>
@@ -292,21 +293,15 @@ static bool set_up(struct mongodb_sink *sink, const struct sink_setup *setup, st
 {
     sink->output = setup->output;
     sink->insert.nonce = setup->nonce;
-    struct buffer name = {0};
-    buffer_printf(&name, "%s" MONGODB_RUNS_SUFFIX, setup->output->collection);
-    if (!(sink->runs_collection = buffer_take_text(&name)))
+    if (!(sink->runs_collection = text_format("%s" MONGODB_RUNS_SUFFIX, setup->output->collection)))
         return error_no_memory(err);
     return (sink->uri = mongodb_parse_uri(setup->output, SOCKET_TIMEOUT_MS, err)) && check_tls_files(sink->uri, err);
 }
 
 static void *mongodb_open(const struct sink_setup *setup, struct error *err)
 {
-    struct mongodb_sink *sink = calloc(1, sizeof *sink);
-    if (!sink) {
-        (void)error_no_memory(err);
-        return NULL;
-    }
-    if (set_up(sink, setup, err))
+    struct mongodb_sink *sink = allocate(sizeof *sink, err);
+    if (!sink || set_up(sink, setup, err))
         return sink;
     mongodb_close(sink);
     return NULL;

@@ -152,7 +152,6 @@ static int listen_on(const struct http_config *http, struct error *err)
         error_format_errno(err, STATUS_FAILED, "cannot listen on %s port %s", http->address, port);
         error_suffix(err, "change http.address or http.port");
         cleanup_close(&fd);
-        fd = -1;
     }
     freeaddrinfo(found);
     return fd;
@@ -219,11 +218,9 @@ static void prometheus_close(void *sink)
 
 static void *prometheus_open(const struct sink_setup *setup, struct error *err)
 {
-    struct exporter *exporter = malloc(sizeof *exporter);
-    if (!exporter) {
-        error_no_memory(err);
+    struct exporter *exporter = allocate(sizeof *exporter, err);
+    if (!exporter)
         return NULL;
-    }
     *exporter = (struct exporter){.setup = *setup, .lock = PTHREAD_MUTEX_INITIALIZER};
     if (start(exporter, err))
         return exporter;

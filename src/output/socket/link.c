@@ -107,8 +107,7 @@ void socket_link_abort(struct socket_link *link)
 {
     struct linger at_once = {.l_onoff = 1};
     setsockopt(link->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
-    close(link->fd);
-    link->fd = -1;
+    cleanup_close(&link->fd);
 }
 
 /* For a call that has just failed. */

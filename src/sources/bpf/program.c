@@ -214,11 +214,9 @@ struct program *program_open(const struct program_options *options, struct error
     if (!check_prerequisites(err))
         return NULL;
     struct program *program =
-        calloc(1, sizeof *program + (size_t)BATCH_ROWS * options->settings.column_count * sizeof(uint64_t));
-    if (!program) {
-        (void)error_no_memory(err);
+        allocate(sizeof *program + (size_t)BATCH_ROWS * options->settings.column_count * sizeof(uint64_t), err);
+    if (!program)
         return NULL;
-    }
     program->options = *options;
     bool ready = load(program, err) && attach(program, err);
 #ifdef __GLIBC__

@@ -7,11 +7,11 @@
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/log.h>
+#include <sensor/base/threads.h>
 #include <sensor/host/descriptors.h>
 
 #include <errno.h>
 #include <inttypes.h>
-#include <pthread.h>
 
 enum {
     MIN_LEDGER_ROWS = 1 << 14,
@@ -124,7 +124,7 @@ static void begin_tick(void *state, bool cpus_changed)
     (void)cpus_changed;
     struct source *source = state;
     struct error err;
-    pthread_mutex_lock(&source->lock);
+    lock_scope(&source->lock);
     collect(source);
     if (!cpus_end_tick(&source->cpus, &err))
         warn_of(source, &err);
@@ -132,25 +132,22 @@ static void begin_tick(void *state, bool cpus_changed)
         warn_of(source, &err);
     accounts_settle(&source->accounts, source->collected_ns);
     log_lost_charges(source);
-    pthread_mutex_unlock(&source->lock);
 }
 
 static void collect_between_ticks(void *state)
 {
     struct source *source = state;
-    pthread_mutex_lock(&source->lock);
+    lock_scope(&source->lock);
     collect_unless_fresh(source);
     accounts_settle(&source->accounts, source->collected_ns);
-    pthread_mutex_unlock(&source->lock);
 }
 
 static void note(void *state, const struct target_change *change)
 {
     struct source *source = state;
-    pthread_mutex_lock(&source->lock);
+    lock_scope(&source->lock);
     program_read_notices(source->program);
     accounts_note(&source->accounts, &change->target->spec, change->kind);
-    pthread_mutex_unlock(&source->lock);
 }
 
 static void close_source(void *state)
@@ -205,11 +202,9 @@ static bool start(struct source *source, struct error *err)
 
 static void *open_source(const struct plan *plan, struct counter_traits *traits, struct error *err)
 {
-    struct source *source = calloc(1, sizeof *source);
-    if (!source) {
-        (void)error_no_memory(err);
+    struct source *source = allocate(sizeof *source, err);
+    if (!source)
         return NULL;
-    }
     source->plan = plan;
     pthread_mutex_init(&source->lock, NULL);
     if (!start(source, err)) {
@@ -295,7 +290,7 @@ static bool read_set(void *state, struct reading *reading, struct error *err)
     (void)err;
     struct set *set = state;
     const struct cpus *cpus = &set->source->cpus;
-    pthread_mutex_lock(&set->source->lock);
+    lock_scope(&set->source->lock);
     for (size_t i = 0; i < cpus->station_count; i++) {
         const struct station *station = &cpus->stations[i];
         reading->present[station->place->index] |= station->whole;
@@ -303,16 +298,14 @@ static bool read_set(void *state, struct reading *reading, struct error *err)
             take_sums(cpus, station, set->account, reading);
     }
     set->account->charged = false;
-    pthread_mutex_unlock(&set->source->lock);
     return true;
 }
 
 static void end_set(void *state)
 {
     struct set *set = state;
-    pthread_mutex_lock(&set->source->lock);
+    lock_scope(&set->source->lock);
     set->account->ending = true;
-    pthread_mutex_unlock(&set->source->lock);
 }
 
 static void close_set(void *state)

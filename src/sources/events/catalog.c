@@ -159,10 +159,9 @@ static void list(void *context, const char *name, const char *description)
 
 json_object *counters_list_events(const struct host *host, const char *pattern, struct error *err)
 {
-    auto_buffer struct buffer glob = {0};
-    buffer_printf(&glob, "*%s*", pattern ? pattern : "");
+    auto_free char *glob = text_format("*%s*", pattern ? pattern : "");
     auto_json json_object *events = json_object_new_array();
-    struct listing listing = {.glob = buffer_text(&glob), .events = events};
+    struct listing listing = {.glob = glob, .events = events};
     bool ready = catalog_open(&listing.catalog, host, err) && ((events && listing.glob) || error_no_memory(err)) &&
                  counters_permitted(host, err);
     if (ready)

@@ -72,12 +72,11 @@ static int64_t read_period_ns(const struct meters *meters)
 static void *poll_meters(void *context)
 {
     struct meters *meters = context;
-    pthread_mutex_lock(&meters->lock);
+    lock_scope(&meters->lock);
     while (!meters->stopping) {
         condition_wait_until(&meters->wake, &meters->lock, clock_monotonic_ns() + read_period_ns(meters));
         look(meters, false);
     }
-    pthread_mutex_unlock(&meters->lock);
     return NULL;
 }
 
@@ -141,11 +140,9 @@ static void add_entries(struct meters *meters, const struct meter_driver *driver
 
 void *meters_open(const struct plan *plan, enum source_id source, const struct meter_driver *driver, struct error *err)
 {
-    struct meters *meters = malloc(sizeof *meters);
-    if (!meters) {
-        error_no_memory(err);
+    struct meters *meters = allocate(sizeof *meters, err);
+    if (!meters)
         return NULL;
-    }
     size_t most = 1;
     for (size_t g = 0; g < plan->group_count; g++)
         if (plan->groups[g].source == source)
@@ -175,10 +172,9 @@ void *meters_open(const struct plan *plan, enum source_id source, const struct m
 static void begin_tick(void *source, bool cpus_changed)
 {
     struct meters *meters = source;
-    pthread_mutex_lock(&meters->lock);
+    lock_scope(&meters->lock);
     for (size_t i = 0; i < meters->count; i++)
         meters->each[i].cpus_changed |= cpus_changed;
-    pthread_mutex_unlock(&meters->lock);
 }
 
 static void read_for_tick(struct meters *meters)
@@ -246,13 +242,11 @@ static void fill_entry(const struct entry *entry, struct reading *reading)
 static bool set_read(void *set, struct reading *reading, struct error *err)
 {
     struct meters *meters = set;
-    pthread_mutex_lock(&meters->lock);
+    lock_scope(&meters->lock);
     read_for_tick(meters);
     for (size_t i = 0; i < meters->entry_count; i++)
         fill_entry(&meters->entries[i], reading);
-    bool followed = poll_if_needed(meters, err);
-    pthread_mutex_unlock(&meters->lock);
-    return followed;
+    return poll_if_needed(meters, err);
 }
 
 static void set_close(void *set)
@@ -263,24 +257,22 @@ static void set_close(void *set)
 static void end_tick(void *source, const struct tick_bounds *tick, struct buffer *faults)
 {
     struct meters *meters = source;
-    pthread_mutex_lock(&meters->lock);
+    lock_scope(&meters->lock);
     for (size_t i = 0; i < meters->count; i++) {
         struct meter_fault fault;
         if (meter_end_tick(&meters->each[i], tick, &fault))
             buffer_add(faults, &fault, sizeof fault);
     }
-    pthread_mutex_unlock(&meters->lock);
 }
 
 static bool try_meters(void *source)
 {
     struct meters *meters = source;
-    pthread_mutex_lock(&meters->lock);
+    lock_scope(&meters->lock);
     read_for_tick(meters);
     bool advanced = true;
     for (size_t i = 0; i < meters->count; i++)
         advanced &= meters->each[i].guard.advanced;
-    pthread_mutex_unlock(&meters->lock);
     return advanced;
 }
 

@@ -93,11 +93,9 @@ static void *set_open(void *source, const struct target *target, struct error *e
     while (group->source != SOURCE_BUSY_TIME)
         group++;
     size_t text_size = (group->place_count + 1) * LINE_BYTES;
-    struct busy_set *set = calloc(1, sizeof *set + group->place_count * sizeof *set->cpus + text_size);
-    if (!set) {
-        error_no_memory(err);
+    struct busy_set *set = allocate(sizeof *set + group->place_count * sizeof *set->cpus + text_size, err);
+    if (!set)
         return NULL;
-    }
     set->group = group;
     set->ns_per_unit = NS_PER_S / sysconf(_SC_CLK_TCK);
     set->text_size = text_size;

@@ -73,10 +73,10 @@ static size_t set_bytes(struct set_size size)
            size.events * sizeof(int);
 }
 
-static struct perf_set *set_new(const struct plan *plan, bool system)
+static struct perf_set *set_new(const struct plan *plan, bool system, struct error *err)
 {
     struct set_size size = measure(plan, system);
-    struct perf_set *set = calloc(1, set_bytes(size));
+    struct perf_set *set = allocate(set_bytes(size), err);
     if (!set)
         return NULL;
     set->plan = plan;
@@ -160,11 +160,8 @@ static bool follow_stamps(struct perf_set *set, struct error *err)
 
 static void *set_start(struct perf_set *set, const struct target *cgroup, struct error *err)
 {
-    if (!set) {
-        error_no_memory(err);
-        err->cause = ENOMEM;
+    if (!set)
         return NULL;
-    }
     set->cgroup = cgroup ? target_ref((struct target *)cgroup) : NULL;
     set->generation = atomic_load(&set->plan->generation);
     if (!cgroup)
@@ -190,7 +187,7 @@ static void *set_open(void *source, const struct target *target, struct error *e
 {
     struct perf_run *run = source;
     bool system = target->spec.kind == TARGET_MACHINE;
-    void *set = set_start(set_new(run->plan, system), system ? NULL : target, err);
+    void *set = set_start(set_new(run->plan, system, err), system ? NULL : target, err);
     if (system || strcmp(target->spec.path, "/") == 0)
         return set;
     if (set)
@@ -306,11 +303,9 @@ static bool open_keeper(struct perf_run *run, struct error *err)
 
 static void *run_open(const struct plan *plan, struct counter_traits *traits, struct error *err)
 {
-    auto_free struct perf_run *run = calloc(1, sizeof *run);
-    if (!run) {
-        error_no_memory(err);
+    auto_free struct perf_run *run = allocate(sizeof *run, err);
+    if (!run)
         return NULL;
-    }
     run->plan = plan;
     run->keeper_fd = -1;
     struct set_size size = measure(plan, false);

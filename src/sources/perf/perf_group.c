@@ -84,10 +84,8 @@ bool perf_group_open(const struct group *group, unsigned cpu, unsigned core_type
 void perf_group_close(int *fds, size_t count)
 {
     /* The leader goes last, or the kernel would make a group of each member first. */
-    while (count--) {
+    while (count--)
         cleanup_close(&fds[count]);
-        fds[count] = -1;
-    }
 }
 
 int cgroup_directory_open(const struct hierarchy *hierarchy, const struct target *target, struct error *err)

@@ -174,11 +174,9 @@ static bool lay_out(struct placement *placement, size_t g)
 struct placement *placement_open(struct plan *plan, struct error *err)
 {
     const struct host *host = plan->host;
-    struct placement *placement = calloc(1, sizeof *placement + host->cpu_count * sizeof *placement->watches);
-    if (!placement) {
-        error_no_memory(err);
+    struct placement *placement = allocate(sizeof *placement + host->cpu_count * sizeof *placement->watches, err);
+    if (!placement)
         return NULL;
-    }
     placement->plan = plan;
     for (size_t g = 0; g < plan->group_count; g++)
         placement->uses_perf |= group_opens_events(&plan->groups[g]);

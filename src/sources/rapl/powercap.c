@@ -4,6 +4,7 @@
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/parse.h>
+#include <sensor/base/text.h>
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,11 +23,9 @@ uint64_t powercap_perf_units(uint64_t energy_uj)
 static bool link_zone(struct meter *meter, const struct zone *zone, struct error *err)
 {
     struct meter_link *link = &meter->link;
-    auto_free char *path = NULL;
-    if (asprintf(&path, POWERCAP_DIRECTORY "/%s/energy_uj", zone->directory) < 0) {
-        path = NULL;
+    auto_free char *path = text_format(POWERCAP_DIRECTORY "/%s/energy_uj", zone->directory);
+    if (!path)
         return error_no_memory(err);
-    }
     int fd = openat(meter->host->root_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0) {

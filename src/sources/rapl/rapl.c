@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-static bool detect_powercap(const struct host *host, struct rapl *rapl, bool *obstructed)
+static bool detect_powercap(const struct host *host, struct rapl *rapl)
 {
     struct zones zones = {0};
     bool found = powercap_find_zones(host, &zones);
@@ -24,15 +24,13 @@ static bool detect_powercap(const struct host *host, struct rapl *rapl, bool *ob
     rapl->powercap_domains &= ~zones.denied_domains;
     rapl->denied_domains = zones.denied_domains;
     rapl->denial = zones.obstacle;
-    *obstructed = zones.obstacle.status != STATUS_OK;
     return found;
 }
 
 struct rapl *rapl_detect(const struct host *host, struct error *err)
 {
     struct rapl *rapl = calloc(1, sizeof *rapl);
-    bool obstructed = false;
-    if (!rapl || !detect_powercap(host, rapl, &obstructed)) {
+    if (!rapl || !detect_powercap(host, rapl)) {
         free(rapl);
         error_no_memory(err);
         return NULL;
@@ -49,7 +47,7 @@ struct rapl *rapl_detect(const struct host *host, struct error *err)
     }
     unsigned readable = rapl->perf_domains | rapl->powercap_domains;
     /* A zone whose very name is hidden could be of any domain. */
-    if (obstructed && !readable && !rapl->denied_domains)
+    if (rapl->denial.status && !readable && !rapl->denied_domains)
         rapl->denied_domains = RAPL_ALL_DOMAINS;
     rapl->denied_domains &= ~readable;
     return rapl;
@@ -99,16 +97,15 @@ bool rapl_explain(const struct rapl *rapl, const struct host *host, unsigned wan
 
 json_object *counters_describe_rapl(const struct host *host, struct error *err)
 {
-    struct rapl *rapl = rapl_detect(host, err);
+    auto_free struct rapl *rapl = rapl_detect(host, err);
     if (!rapl)
         return NULL;
     enum source_id source;
     unsigned found = rapl_choose(rapl, RAPL_ALL_DOMAINS, &source);
-    if (!found)
+    if (!found) {
         rapl_explain(rapl, host, RAPL_ALL_DOMAINS, err);
-    free(rapl);
-    if (!found)
         return NULL;
+    }
     auto_json json_object *object = json_object_new_object();
     auto_json json_object *domains = json_object_new_array();
     if (!object || !domains) {

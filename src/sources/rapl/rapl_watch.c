@@ -3,11 +3,10 @@
 
 #include "rapl.h"
 
+#include <sensor/base/cleanup.h>
+
 #include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <strings.h>
-#include <unistd.h>
 
 struct file_count {
     const struct host *host;
@@ -65,11 +64,9 @@ bool rapl_watch_look(struct rapl_watch *watch, const struct plan *plan)
 
     struct error err;
     struct host *host = host_open(plan->host->root, &err);
-    struct rapl *rapl = host ? rapl_detect(host, &err) : NULL;
+    auto_free struct rapl *rapl = host ? rapl_detect(host, &err) : NULL;
     if (rapl)
         watch->detected = files.count;
-    bool appeared = missing & domains_readable(rapl);
-    free(rapl);
     host_close(host);
-    return appeared;
+    return missing & domains_readable(rapl);
 }
