@@ -1,6 +1,7 @@
 """CPUs that go offline and return, and a task that is moved, under both back ends at once. One boot serves all."""
 
 import json
+import re
 from collections import Counter
 
 import pytest
@@ -21,7 +22,7 @@ STALL_NS = 60e6
 SCRIPT = f"""
     base=/sys/fs/cgroup
     plug() {{ echo $2 > /sys/devices/system/cpu/cpu$1/online; }}
-    start() {{ mkfifo $1.pipe; sensor -c $1.json > $1.pipe & sensors="$sensors $!"; }}
+    start() {{ mkfifo $1.pipe; sensor -c $1.json > $1.pipe 2> $1.log & sensors="$sensors $!"; }}
     mark() {{ mkdir $base/$1.service; grep -q $1.service <&3; grep -q $1.service <&4; rmdir $base/$1.service; }}
     usage() {{ read -r _ us < $base/$1.scope/cpu.stat; }}
     load() {{ burn -c $2 -m 300 -i $base/$1.scope; }}
@@ -33,6 +34,7 @@ SCRIPT = f"""
     taskset -p 1 $$
     mkdir $(printf "$base/%s.scope " $units)
     plug 3 0
+    trap "cat *.log" EXIT
     start perf; start bpf; exec 3< perf.pipe 4< bpf.pipe
     mark started
     plug 3 1; mark added
@@ -54,7 +56,7 @@ SCRIPT = f"""
 
     kill $sensors; cat <&3 > /dev/null & cat <&4 > /dev/null
     for sensor in $sensors; do wait $sensor; done
-    cp *.jsonl usage $results
+    cp *.jsonl *.log usage $results
 """
 
 
@@ -69,9 +71,7 @@ def results(tmp_path_factory):
             "container": {"core": {"events": ["page-faults", "cpu-clock"]}, "alone": {"events": ["cpu-clock"]}},
             "outputs": [{"type": "jsonl", "path": f"{backend}.jsonl"}, {"type": "jsonl", "path": "-"}],
         }))
-    output = Guest(directory, sockets=2, cores=2).shell(SCRIPT).output
-    # A pinned group fails as soon as its CPU starts to go offline.
-    assert "could not be read" not in output or "groups are pinned" in output
+    Guest(directory, sockets=2, cores=2).shell(SCRIPT)
     return directory
 
 
@@ -82,6 +82,16 @@ def reports(results, source):
 
 def used_ns(results, unit):
     return 1000 * int(dict(map(str.split, (results / "usage").read_text().splitlines()))[unit])
+
+
+def test_no_read_fails(results, source):
+    log = (results / f"{source}.log").read_text()
+    assert "CPU 2 went offline" in log
+    failures = [line for line in log.splitlines() if re.search("cannot read|could not be read|was reset", line)]
+    # A pinned group fails as soon as its CPU starts to go offline.
+    if source == "bpf" and "groups are pinned" in log:
+        failures = [line for line in failures if "the counters of CPU 2 could not be read" not in line]
+    assert failures == []
 
 
 def test_a_cpu_that_returns_counts_again(results, reports):

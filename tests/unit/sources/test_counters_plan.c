@@ -151,8 +151,10 @@ TEST(an_arm_server_counts_on_sparse_cpus_and_still_reports_the_machine)
     stop_counting();
     add_group("socket a INST_RETIRED r4100");
     start();
+    counts("INST_RETIRED", [0] = 100, [1] = 5, [64] = 300);
+    counts("r4100", [0] = 1, [1] = 5, [64] = 3);
     fake_advance();
-    assert_string_equal(entries(machine.all), "36/0=108,100 8442/64=6508,6500");
+    assert_string_equal(entries(machine.all), "36/0=100,1 8442/64=300,3");
     stop_counting();
     assert_refused("container a r3a", "does not implement it");
 }

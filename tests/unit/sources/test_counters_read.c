@@ -1,4 +1,4 @@
-/* Reading on simulated machines: dies, failures and hotplug. fake_advance() says what each event counts. */
+/* Reading on simulated machines: dies, failures and hotplug. Each test says what its events count. */
 #include "fake_machine.h"
 #include "sources/rapl/rapl.h"
 
@@ -8,6 +8,10 @@
     "[class/powercap/intel-rapl:" number "]\nname " name "\nmax_energy_range_uj 262143328850\nenergy_uj 0\n"
 #define ENERGY(number, joules) "[class/powercap/intel-rapl:" number "]\nenergy_uj " joules "000000\n"
 #define WITHOUT_POWER_PMU "[bus/event_source/devices/power]\ntype none\n"
+
+#define PKG "power/energy-pkg/"
+#define DRAM "power/energy-ram/"
+#define PSYS "power/energy-psys/"
 
 static const char *tick(struct subject subject)
 {
@@ -40,10 +44,14 @@ TEST(a_read_is_one_call_for_each_group_and_cpu)
     add_group("container a cpu-clock page-faults TSC");
     add_group("container b context-switches");
     start();
+    counts("cpu-clock", 1000, 3000);
+    counts("page-faults", 5, 7);
+    counts("TSC", 200, 400);
+    counts("context-switches", 10, 30);
     fake_advance();
     fake_advance();
     fake.reads = 0;
-    assert_string_equal(entries(machine.cgroup), "0/0=200,204,200 0/1=400,404,400 0/0=206 0/1=406");
+    assert_string_equal(entries(machine.cgroup), "0/0=2000,10,400 0/1=6000,14,800 0/0=20 0/1=60");
     assert_int_equal(fake.reads, 4);
     assert_string_equal(entries(machine.cgroup), "0/0=0,0,0 0/1=0,0,0 0/0=0 0/1=0");
 }
@@ -53,10 +61,12 @@ TEST(a_failed_read_leaves_its_entry_out_and_loses_nothing)
     build_machine("@vm", 0);
     add_group("container a cpu-clock page-faults");
     start();
+    counts("cpu-clock", 1000, 3000);
+    counts("page-faults", 5, 7);
     fake.unreadable_cpu = 0;
-    assert_string_equal(tick(machine.cgroup), "! 0/1=200,202");
+    assert_string_equal(tick(machine.cgroup), "! 0/1=3000,7");
     fake.unreadable_cpu = -1;
-    assert_string_equal(tick(machine.cgroup), "0/0=200,204 0/1=200,202");
+    assert_string_equal(tick(machine.cgroup), "0/0=2000,10 0/1=3000,7");
 }
 
 TEST(a_counter_that_was_reset_gives_no_spike)
@@ -64,6 +74,7 @@ TEST(a_counter_that_was_reset_gives_no_spike)
     build_machine("@vm", 0);
     add_group("socket a TSC");
     start();
+    counts("TSC", 100);
     assert_string_equal(tick(machine.all), "0/0=100");
     for (int fd = 0; fd < FAKE_FDS; fd++)
         fake.events[fd].value = 7;
@@ -76,6 +87,7 @@ TEST(a_count_that_steps_back_below_zero_gives_no_spike)
     build_machine("@vm", 0);
     add_group("socket a TSC");
     start();
+    counts("TSC", 100);
     add_to_events(0, 0, -UINT64_C(5000));
     assert_string_equal(tick(machine.all), "!");
     assert_string_equal(tick(machine.all), "0/0=100");
@@ -86,12 +98,13 @@ TEST(a_rapl_register_that_was_reset_or_leaps_is_left_out)
     build_machine("@xeon", 7);
     add_group("system rapl RAPL_ENERGY_PKG");
     start();
+    counts(PKG, 40, 70);
     const uint64_t steps[] = {-(UINT64_C(50000) << 32U), UINT64_C(131000) << 32U};
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
         add_to_events(1, 2, steps[i]);
-        assert_string_equal(tick(machine.all), "0/0=102");
+        assert_string_equal(tick(machine.all), "0/0=40");
         assert_string_equal(faults(), "pkg/1 impossible");
-        assert_string_equal(tick(machine.all), "0/0=102 1/1=202");
+        assert_string_equal(tick(machine.all), "0/0=40 1/1=70");
         assert_string_equal(faults(), "");
     }
 }
@@ -106,8 +119,9 @@ TEST(a_cpumask_of_every_cpu_counts_each_package_once)
         describe("[bus/event_source/devices/power]\ncpumask 0-7");
         add_group("system rapl RAPL_ENERGY_PKG");
         start();
+        counts(PKG, 40, 70, 40, 70, 40, 70, 40, 70);
         assert_string_equal(opened(machine.all), "11:2 on 0-1");
-        assert_string_equal(tick(machine.all), "0/0=102 1/1=202");
+        assert_string_equal(tick(machine.all), "0/0=40 1/1=70");
     }
 }
 
@@ -136,12 +150,15 @@ TEST(dies_are_summed_and_a_socket_is_whole_or_absent)
     build_machine("@xeon\n" TWO_DIES, 7);
     add_group("socket rapl RAPL_ENERGY_PKG RAPL_ENERGY_DRAM TSC");
     start();
-    assert_string_equal(tick(machine.all), "0/0=404,406,100 1/1=604,606,200");
+    counts(PKG, 1000, 2000, 100, 200);
+    counts(DRAM, 10, 30, 1, 3);
+    counts("TSC", 5, 7, 5, 7);
+    assert_string_equal(tick(machine.all), "0/0=1100,11,5 1/1=2200,33,7");
     fake.unreadable_cpu = 2;
-    assert_string_equal(tick(machine.all), "1/1=604,606,200");
+    assert_string_equal(tick(machine.all), "1/1=2200,33,7");
     assert_string_equal(faults(), "pkg/0 unreadable, dram/0 unreadable");
     fake.unreadable_cpu = -1;
-    assert_string_equal(tick(machine.all), "0/0=808,812,200 1/1=604,606,200");
+    assert_string_equal(tick(machine.all), "0/0=2200,22,10 1/1=2200,33,7");
 }
 
 TEST(amd_dies_repeat_the_package_and_are_not_summed)
@@ -149,7 +166,8 @@ TEST(amd_dies_repeat_the_package_and_are_not_summed)
     build_machine("@epyc\n" SECOND_DIES "[bus/event_source/devices/power]\ncpumask 0,2,4,6", 6);
     add_group("system rapl");
     start();
-    assert_string_equal(tick(machine.all), "0/0=102 1/4=502");
+    counts(PKG, [0] = 40, [2] = 40, [4] = 70, [6] = 70);
+    assert_string_equal(tick(machine.all), "0/0=40 1/4=70");
 }
 
 TEST(psys_is_given_once)
@@ -159,8 +177,11 @@ TEST(psys_is_given_once)
     add_group("system platform RAPL_ENERGY_PSYS");
     add_group("system rapl");
     start();
+    counts(PKG, 1000, 2000, 100, 200);
+    counts(DRAM, 10, 30, 1, 3);
+    counts(PSYS, 9000, 9000, 9000, 9000);
     assert_string_equal(columns(), "platform(RAPL_ENERGY_PSYS) rapl(RAPL_ENERGY_PKG RAPL_ENERGY_DRAM)");
-    assert_string_equal(tick(machine.all), "0/0=105 0/0=404,406 1/1=604,606");
+    assert_string_equal(tick(machine.all), "0/0=9000 0/0=1100,11 1/1=2200,33");
 }
 
 TEST(a_cpu_that_left_and_returned_between_ticks_counts_again)
@@ -169,12 +190,14 @@ TEST(a_cpu_that_left_and_returned_between_ticks_counts_again)
     add_group("container a cpu-clock page-faults");
     add_group("system b cpu-clock");
     start();
+    counts("cpu-clock", 1000, 3000);
+    counts("page-faults", 5, 7);
     fake_advance();
     fake_unplug(1, 0);
-    assert_string_equal(tick(machine.cgroup), "0/0=200,204 0/1=200,202");
-    assert_string_equal(entries(machine.all), "0/0=200 0/1=200");
-    assert_string_equal(tick(machine.cgroup), "0/0=100,102 0/1=200,202");
-    assert_string_equal(entries(machine.all), "0/0=100 0/1=200");
+    assert_string_equal(tick(machine.cgroup), "0/0=2000,10 0/1=3000,7");
+    assert_string_equal(entries(machine.all), "0/0=2000 0/1=3000");
+    assert_string_equal(tick(machine.cgroup), "0/0=1000,5 0/1=3000,7");
+    assert_string_equal(entries(machine.all), "0/0=1000 0/1=3000");
 }
 
 TEST(reopening_is_tried_again_until_it_works)
@@ -182,13 +205,14 @@ TEST(reopening_is_tried_again_until_it_works)
     build_machine("@vm", 0);
     add_group("container a cpu-clock");
     start();
+    counts("cpu-clock", 1000, 3000);
     fake_unplug(1, 0);
     counters_begin_tick(machine.counters);
     fake.refusal = EMFILE;
     assert_string_equal(entries(machine.cgroup), "! 0/0=0 0/1=0");
     fake.refusal = 0;
-    assert_string_equal(tick(machine.cgroup), "0/0=100");
-    assert_string_equal(tick(machine.cgroup), "0/0=100 0/1=200");
+    assert_string_equal(tick(machine.cgroup), "0/0=1000");
+    assert_string_equal(tick(machine.cgroup), "0/0=1000 0/1=3000");
 }
 
 TEST(a_socket_keeps_its_rapl_entry_when_its_first_cpu_goes)
@@ -197,11 +221,13 @@ TEST(a_socket_keeps_its_rapl_entry_when_its_first_cpu_goes)
     add_group("system rapl RAPL_ENERGY_PKG");
     add_group("socket msr TSC");
     start();
+    counts(PKG, [0] = 40, [1] = 70, [3] = 700);
+    counts("TSC", [0] = 1, [1] = 5, [3] = 9);
     fake_advance();
     fake_unplug(1, 3);
     describe("[devices/system/cpu]\nonline 0,2-7\n[bus/event_source/devices/power]\ncpumask 0,3");
-    assert_string_equal(tick(machine.all), "0/0=204 1/1=604 0/0=200 1/1=200");
-    assert_string_equal(tick(machine.all), "0/0=102 1/1=402 0/0=100 1/3=400");
+    assert_string_equal(tick(machine.all), "0/0=80 1/1=770 0/0=2 1/1=5");
+    assert_string_equal(tick(machine.all), "0/0=40 1/1=700 0/0=1 1/3=9");
 }
 
 TEST(a_cpu_that_was_offline_at_the_start_finds_its_socket_and_type)
@@ -209,10 +235,11 @@ TEST(a_cpu_that_was_offline_at_the_start_finds_its_socket_and_type)
     build_machine("@hybrid\n[devices/system/cpu]\nonline 0,4\n", 8);
     add_group("container a mem-stores");
     start();
-    assert_string_equal(tick(machine.cgroup), "0/0=305 0/4=708");
+    counts("mem-stores", [0] = 10, [1] = 11, [4] = 14, [5] = 15);
+    assert_string_equal(tick(machine.cgroup), "0/0=10 0/4=14");
     describe("[devices/system/cpu]\nonline 0,1,4,5\ncpu1/topology/physical_package_id 1");
-    assert_string_equal(tick(machine.cgroup), "0/0=305 0/4=708");
-    assert_string_equal(tick(machine.cgroup), "0/0=305 0/4=708 0/5=808 1/1=405");
+    assert_string_equal(tick(machine.cgroup), "0/0=10 0/4=14");
+    assert_string_equal(tick(machine.cgroup), "0/0=10 0/4=14 0/5=15 1/1=11");
 }
 
 TEST(powercap_zones_are_known_by_name_and_dies_are_summed)

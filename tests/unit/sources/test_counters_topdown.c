@@ -1,27 +1,11 @@
 /* Intel's top-down groups, under a kernel that opens a metric only in a group that "slots" leads. */
-#include "sources/perf/kernel.h"
-
-int open_without_topdown(const struct perf_event_attr *attr, unsigned cpu, int cgroup_fd, int leader_fd);
-#define kernel_event_open open_without_topdown
 #include "fake_machine.h"
-#undef kernel_event_open
 
 #define METRICS "events/topdown-retiring event=0x00,umask=0x80\nevents/topdown-be-bound event=0x00,umask=0x83\n"
 #define ICE_LAKE "@xeon\n[bus/event_source/devices/cpu]\nevents/slots event=0x00,umask=0x4\n" METRICS
 #define ALDER_LAKE                                                                                                     \
     "@hybrid\n[bus/event_source/devices/cpu_core]\n" METRICS                                                           \
     "[bus/event_source/devices/cpu_atom]\nevents/topdown-retiring event=0xc2"
-
-/* Follows intel_pmu_hw_config(). */
-int kernel_event_open(const struct perf_event_attr *attr, unsigned cpu, int cgroup_fd, int leader_fd)
-{
-    bool metric = attr->type == PERF_TYPE_RAW && (attr->config == 0x8000 || attr->config == 0x8300);
-    if (metric && (leader_fd < 0 || fake.events[leader_fd].attr.config != 0x400)) {
-        errno = EINVAL;
-        return -1;
-    }
-    return open_without_topdown(attr, cpu, cgroup_fd, leader_fd);
-}
 
 TEST(a_group_opens_behind_slots_in_any_order_and_spelling)
 {

@@ -1,42 +1,14 @@
-/* Stands in for src/sources/perf/kernel.c: a kernel with the PMUs of a simulated machine, which records what is opened.
- */
-#pragma once
-
-#include "sources/perf/kernel.h"
-#include "sources/perf/perf_group.h"
+/* Opens, reads and advances the simulated events. */
+#include "fake_kernel.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-enum {
-    FAKE_FDS = 1024
-};
+struct fake_kernel fake;
 
-struct fake_event {
-    struct perf_event_attr attr;
-    unsigned cpu;
-    bool cgroup;
-    int leader; /* its own descriptor, if it leads */
-    bool takes_counter;
-    bool dead; /* its CPU has been offline */
-    uint64_t value;
-    uint64_t time_ns;
-};
-
-static struct {
-    const struct host *host;
-    size_t counters; /* of the core PMU */
-    size_t taken;    /* of those, by a watchdog */
-    int refusal;     /* the errno value of every open, or 0 */
-    int unreadable_cpu;
-    size_t reads;
-    struct fake_event events[FAKE_FDS];
-} fake;
-
-/* The product closes these descriptors itself. Nothing else in the test makes an eventfd. */
-static inline bool fake_is_open(int fd)
+bool fake_is_open(int fd)
 {
     if (!fake.events[fd].time_ns)
         return false;
@@ -48,7 +20,7 @@ static inline bool fake_is_open(int fd)
     return fake.events[fd].time_ns != 0;
 }
 
-static inline size_t fake_counters_used(int leader)
+static size_t fake_counters_used(int leader)
 {
     size_t used = 0;
     for (int fd = 0; fd < FAKE_FDS; fd++)
@@ -56,13 +28,19 @@ static inline size_t fake_counters_used(int leader)
     return used;
 }
 
-/* Follows perf_init_event() and the PMUs' own checks. Returns an errno value, or 0. */
-static inline int fake_judge(struct fake_event *event)
+static const struct cpu *cpu_of(const struct fake_event *event)
 {
-    const struct perf_event_attr *attr = &event->attr;
     const struct cpu *cpu = fake.host->cpus;
     while (cpu->number != event->cpu)
         cpu++;
+    return cpu;
+}
+
+/* Follows perf_init_event() and the PMUs' own checks. Returns an errno value, or 0. */
+static int fake_judge(struct fake_event *event)
+{
+    const struct perf_event_attr *attr = &event->attr;
+    const struct cpu *cpu = cpu_of(event);
     if (!cpu->online)
         return ENODEV;
     if (attr->type == PERF_TYPE_SOFTWARE)
@@ -80,6 +58,10 @@ static inline int fake_judge(struct fake_event *event)
     if (type != fake.host->core_pmus[cpu->core_type]->type &&
         !(type == PERF_TYPE_RAW && fake.host->vendor == VENDOR_ARM))
         return ENOENT;
+    /* As intel_pmu_hw_config(): a top-down metric opens only behind "slots". */
+    bool metric = attr->type == PERF_TYPE_RAW && (attr->config == 0x8000 || attr->config == 0x8300);
+    if (metric && (event->leader < 0 || fake.events[event->leader].attr.config != 0x400))
+        return EINVAL;
     event->takes_counter = true;
     return event->leader >= 0 && fake_counters_used(event->leader) == fake.counters ? EINVAL : 0;
 }
@@ -122,20 +104,28 @@ ssize_t kernel_event_read(int fd, void *counts, size_t size)
     return (ssize_t)perf_group_read_size(group.count);
 }
 
-/* One millisecond passes, in which each running event counts 100 times (its CPU + 1) and its config's low byte. */
-static inline void fake_advance(void)
+static uint64_t rate_of(const struct fake_event *event)
+{
+    for (const struct fake_rate *rate = fake.rates; rate < fake.rates + fake.rate_count; rate++) {
+        const struct perf_event_attr *attr = &rate->attrs[cpu_of(event)->core_type];
+        if (attr->type == event->attr.type && attr->config == event->attr.config)
+            return rate->by_cpu[event->cpu];
+    }
+    return 0;
+}
+
+void fake_advance(void)
 {
     for (int fd = 0; fd < FAKE_FDS; fd++) {
         struct fake_event *event = &fake.events[fd];
         if (fake_is_open(fd) && !event->dead && !fake.events[event->leader].attr.disabled) {
-            event->value += 100 * (event->cpu + 1) + (event->attr.config & 0xff);
+            event->value += rate_of(event);
             event->time_ns += 1000000;
         }
     }
 }
 
-/* As the kernel does when a CPU goes offline: events of shared PMUs move to `successor`, and the others die. */
-static inline void fake_unplug(unsigned cpu, unsigned successor)
+void fake_unplug(unsigned cpu, unsigned successor)
 {
     for (struct fake_event *event = fake.events; event < fake.events + FAKE_FDS; event++) {
         const struct pmu *pmu = host_pmu_of_type(fake.host, event->attr.type);

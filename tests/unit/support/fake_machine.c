@@ -1,45 +1,14 @@
-/* Runs the counters on a machine of tests/data/machines, under the kernel of fake_kernel.h. */
-#pragma once
-
-#include "fake_kernel.h"
-#include "unit.h"
-
-#include <sensor/base/cleanup.h>
-#include <sensor/base/files.h>
-#include <sensor/base/log.h>
+/* Builds a simulated machine, and prints what the counters make of it. */
+#include "fake_machine.h"
 
 #include <fcntl.h>
 #include <ftw.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 
-enum {
-    MAX_TEST_GROUPS = 6,
-    MAX_TEST_VALUES = 512,
-};
+struct fake_machine machine;
 
-struct subject {
-    struct counter_set *set;
-    bool system;
-};
-
-static struct {
-    char root[64];
-    char directory[128];
-    struct config config;
-    struct group_config groups[MAX_TEST_GROUPS];
-    char group_texts[MAX_TEST_GROUPS][512];
-    char *event_names[MAX_TEST_GROUPS][16];
-    struct hierarchy hierarchy;
-    struct host *host;
-    struct counters *counters;
-    struct subject all;
-    struct subject cgroup;
-    struct error err;
-    struct buffer text;
-} machine;
-
-static inline void write_file(const char *relative, const char *contents)
+static void write_file(const char *relative, const char *contents)
 {
     char path[512];
     snprintf(path, sizeof path, "%s/%s/%s", machine.root, machine.directory, relative);
@@ -50,8 +19,7 @@ static inline void write_file(const char *relative, const char *contents)
     assert_true(file && fprintf(file, "%s\n", contents) > 0);
 }
 
-/* Takes lines in the format of tests/data/machines. */
-static inline void describe(const char *lines)
+void describe(const char *lines)
 {
     auto_free char *copy = strdup(lines);
     char *rest = copy;
@@ -79,7 +47,7 @@ static inline void describe(const char *lines)
     }
 }
 
-static inline void build_machine(const char *description, size_t counters)
+void build_machine(const char *description, size_t counters)
 {
     memset(&machine, 0, sizeof machine);
     memset(&fake, 0, sizeof fake);
@@ -94,8 +62,7 @@ static inline void build_machine(const char *description, size_t counters)
     snprintf(machine.hierarchy.base, sizeof machine.hierarchy.base, "%s", machine.root);
 }
 
-/* "SORT NAME EVENT...": the sort is "system", "socket" (one CPU for each) or "container". No event means "auto". */
-static inline void add_group(const char *words)
+void add_group(const char *words)
 {
     size_t g = machine.config.group_count++;
     char *rest = machine.group_texts[g];
@@ -110,7 +77,7 @@ static inline void add_group(const char *words)
         group->events.items[group->events.count++] = strsep(&rest, " ");
 }
 
-static inline void add_default_groups(void)
+void add_default_groups(void)
 {
     add_group("socket rapl");
     add_group("system msr");
@@ -118,7 +85,7 @@ static inline void add_default_groups(void)
     machine.config.default_groups = true;
 }
 
-static inline struct subject open_subject(enum target_kind kind)
+static struct subject open_subject(enum target_kind kind)
 {
     struct stat status;
     assert_int_equal(stat(machine.root, &status), 0);
@@ -131,7 +98,7 @@ static inline struct subject open_subject(enum target_kind kind)
     return (struct subject){set, kind == TARGET_MACHINE};
 }
 
-static inline bool try_start(void)
+static bool try_start(void)
 {
     if (!machine.host)
         fake.host = machine.host = host_open(machine.root, &machine.err);
@@ -140,7 +107,7 @@ static inline bool try_start(void)
     return machine.counters != NULL;
 }
 
-static inline void start(void)
+void start(void)
 {
     if (!try_start())
         fail_msg("%s", machine.err.message);
@@ -148,8 +115,16 @@ static inline void start(void)
     machine.cgroup = open_subject(TARGET_CONTAINER);
 }
 
-/* Also forgets the groups, so that others can be tried. */
-static inline void stop_counting(void)
+void set_rate(const char *name, const uint64_t by_cpu[FAKE_CPUS])
+{
+    struct event event;
+    assert_true(event_resolve(machine.host, name, &event, &machine.err) && fake.rate_count < FAKE_RATES);
+    struct fake_rate *rate = &fake.rates[fake.rate_count++];
+    memcpy(rate->attrs, event.attrs, sizeof rate->attrs);
+    memcpy(rate->by_cpu, by_cpu, sizeof rate->by_cpu);
+}
+
+void stop_counting(void)
 {
     counter_set_close(steal(machine.all.set));
     counter_set_close(steal(machine.cgroup.set));
@@ -159,13 +134,13 @@ static inline void stop_counting(void)
         assert_false(fake_is_open(fd));
 }
 
-static inline void assert_holds(const char *text, const char *part)
+void assert_holds(const char *text, const char *part)
 {
     if (!strstr(text, part))
         fail_msg("\"%s\" is not in: %s", part, text);
 }
 
-static inline void assert_refused(const char *group, const char *reason)
+void assert_refused(const char *group, const char *reason)
 {
     add_group(group);
     assert_false(try_start());
@@ -174,13 +149,13 @@ static inline void assert_refused(const char *group, const char *reason)
     stop_counting();
 }
 
-static inline int remove_entry(const char *path, const struct stat *status, int flag, struct FTW *walk)
+static int remove_entry(const char *path, const struct stat *status, int flag, struct FTW *walk)
 {
     (void)status, (void)flag, (void)walk;
     return remove(path);
 }
 
-static inline int destroy_machine(void **state)
+int destroy_machine(void **state)
 {
     (void)state;
     stop_counting();
@@ -189,16 +164,14 @@ static inline int destroy_machine(void **state)
     return nftw(machine.root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
-#define MACHINE_TEST(name) cmocka_unit_test_teardown(name, destroy_machine)
-
-static inline bool is_listed(int fd, bool cgroup)
+static bool is_listed(int fd, bool cgroup)
 {
     const struct fake_event *event = &fake.events[fd];
     bool dummy = event->attr.type == PERF_TYPE_SOFTWARE && event->attr.config == PERF_COUNT_SW_DUMMY;
     return fake_is_open(fd) && !dummy && event->cgroup == cgroup;
 }
 
-static inline void format_group(int leader, char *out, size_t size)
+static void format_group(int leader, char *out, size_t size)
 {
     out[0] = '\0';
     for (int fd = leader; fd < FAKE_FDS; fd++) {
@@ -214,8 +187,7 @@ static inline void format_group(int leader, char *out, size_t size)
     }
 }
 
-/* What the kernel has open for the machine or the cgroup: "TYPE:CONFIG ... on CPUS" for each sort of group. */
-static inline const char *opened(struct subject subject)
+const char *opened(struct subject subject)
 {
     buffer_clear(&machine.text);
     bool listed[FAKE_FDS] = {0};
@@ -240,8 +212,7 @@ static inline const char *opened(struct subject subject)
     return buffer_text(&machine.text);
 }
 
-/* Reads once: "SOCKET/CPU=VALUE,..." for each entry, in the order of the layout, and "!" if the read failed. */
-static inline const char *entries(struct subject subject)
+const char *entries(struct subject subject)
 {
     uint64_t values[MAX_TEST_VALUES] = {0};
     bool present[MAX_TEST_VALUES] = {0};
@@ -261,8 +232,7 @@ static inline const char *entries(struct subject subject)
     return buffer_text(&machine.text);
 }
 
-/* "GROUP(EVENT ...)" for each group. */
-static inline const char *columns(void)
+const char *columns(void)
 {
     const struct schema *schema = counters_schema(machine.counters);
     buffer_clear(&machine.text);
@@ -275,8 +245,7 @@ static inline const char *columns(void)
     return buffer_text(&machine.text);
 }
 
-/* What goes into runs.jsonl. */
-static inline const char *record(void)
+const char *record(void)
 {
     auto_json json_object *description = counters_describe(machine.counters);
     buffer_clear(&machine.text);
