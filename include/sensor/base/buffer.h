@@ -1,4 +1,4 @@
-/* A growing run of bytes. */
+/* A growing run of bytes, for one thread at a time. What is added is copied. */
 #pragma once
 
 #include <sensor/base/error.h>
@@ -19,6 +19,7 @@ struct buffer {
 
 #define auto_buffer __attribute__((cleanup(buffer_free)))
 
+/* Leaves it zeroed, and so ready for use. */
 void buffer_free(struct buffer *buffer);
 /* Empties it and forgets a failure, but keeps its memory. */
 void buffer_clear(struct buffer *buffer);

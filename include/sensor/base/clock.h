@@ -1,4 +1,4 @@
-/* The clocks, and the units of time. */
+/* The clocks, and the units of time. Nothing here fails, and any thread may read a clock. */
 #pragma once
 
 #include <stdint.h>
@@ -16,6 +16,7 @@ struct suspend_watch {
     int64_t suspended_ns; /* since the machine booted, as last seen */
 };
 
+/* A watch belongs to one thread at a time. */
 void suspend_watch_start(struct suspend_watch *watch);
 /* For how long the machine was suspended since the last look, or 0. */
 int64_t suspend_watch_look(struct suspend_watch *watch);

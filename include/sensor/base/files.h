@@ -1,4 +1,4 @@
-/* Whole small files, and whole writes. */
+/* Whole small files, and whole writes, from any thread. An error has errno as its cause. */
 #pragma once
 
 #include <sensor/base/error.h>
@@ -12,5 +12,5 @@
 char *file_read(int dir_fd, const char *path, size_t limit, size_t *size, struct error *err);
 /* Writes everything, or returns false with errno set. */
 bool file_write_all(int fd, const void *bytes, size_t size);
-/* Like `mkdir -p`. */
+/* Like `mkdir -p`. A failure leaves the directories made so far. */
 bool directory_make(const char *path, struct error *err);

@@ -10,7 +10,7 @@ void json_set(json_object *object, const char *key, json_object *value);
 void json_set_text(json_object *object, const char *key, const char *text);
 void json_set_u64(json_object *object, const char *key, uint64_t value);
 void json_append(json_object *array, json_object *value);
-/* A printable string, or NULL for NULL. */
+/* A printable string for the caller to own; NULL for NULL, and when memory ran out. */
 json_object *json_new_text(const char *text);
 /* The member as text, which lives as long as the object; "" if there is none. `object` may be any value, or NULL. */
 const char *json_text(json_object *object, const char *key);

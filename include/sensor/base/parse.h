@@ -5,6 +5,8 @@
 
 #include <stdint.h>
 
+/* A failure leaves the result as it was. */
+
 /* Decimal digits, with optional white space around them. */
 bool parse_u64(const char *text, uint64_t *value, struct error *err);
 /* "250ms", "30s", "1.5m", "2h", "7d", or a bare number of seconds. */

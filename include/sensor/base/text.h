@@ -1,4 +1,4 @@
-/* Untrusted bytes as text, and that text in JSON and CSV. */
+/* Untrusted bytes as text, and that text in JSON and CSV. Those that add to a buffer fail as buffers do. */
 #pragma once
 
 #include <sensor/base/buffer.h>

@@ -6,9 +6,9 @@
 #include <pthread.h>
 #include <stdint.h>
 
-/* The thread takes no signal. `name` has at most 15 bytes. */
+/* The thread takes no signal, and the caller joins or detaches it. `name` has at most 15 bytes. */
 bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument, struct error *err);
-/* May return early, as any wait on a condition may. */
+/* The caller holds the lock. May return early, as any wait on a condition may. */
 void condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline_ns);
 
 static inline void cleanup_unlock(pthread_mutex_t **lock)

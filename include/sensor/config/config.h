@@ -172,7 +172,7 @@ struct arguments {
     char **command; /* what follows "--", ending in NULL; or NULL */
 };
 
-/* `argv[0]` is skipped. The result is cleared by the caller, also after a failure. */
+/* `argv[0]` is skipped. The result is cleared by the caller, also after a failure. Not for two threads. */
 bool arguments_parse(int argc, char **argv, const struct command_flag *flags, size_t flag_count,
                      struct arguments *arguments, struct error *err);
 void arguments_clear(struct arguments *arguments);
@@ -187,13 +187,15 @@ struct invocation {
     struct arguments arguments;
     struct config *config;
 };
+
+/* Any thread may take a reference, and read the config through it. Returns `config`. */
 struct config *config_ref(struct config *config);
 /* Accepts NULL. */
 void config_unref(struct config *config);
 
 /* Whether a run counts cgroups, and not only the whole machine. */
 bool config_has_targets(const struct config *config);
-/* The config for runs.jsonl, without secrets. The caller owns it. */
+/* The config for runs.jsonl, without secrets. The caller owns it; NULL when memory ran out. */
 json_object *config_describe(const struct config *config);
 /* Adds the keys that differ and take effect only on a restart to `keys`. False when memory ran out. */
 bool config_restart_keys(const struct config *running, const struct config *loaded, struct strings *keys);

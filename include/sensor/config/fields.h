@@ -29,7 +29,7 @@ struct field {
  */
 bool fields_read(json_object *json, const struct field *fields, size_t count, void *object, struct error *err);
 bool field_key_equal(const char *a, const char *b);
-/* The value of `key` or `alias` (which may be NULL) in any spelling; NULL if there is none or `json` is no object. */
+/* Lends the value of `key` or `alias` (which may be NULL) in any spelling; NULL if none, or if `json` is no object. */
 json_object *field_get(json_object *json, const char *key, const char *alias);
 /* One value may stand for a list of one. `index` is below the count, and the item is borrowed. */
 size_t field_item_count(json_object *one_or_many);
@@ -60,9 +60,10 @@ struct strings {
 field_reader field_strings;
 /* Appends a copy. False when memory ran out. */
 bool strings_add(struct strings *strings, const char *text);
+/* Frees them, and leaves the list empty. */
 void strings_clear(struct strings *strings);
 
-/* A JSON file of at most 1 MiB, as users save it. A syntax error names the file, line and column. */
+/* A JSON file of at most 1 MiB, as users save it, for the caller to own. A syntax error names its place. */
 json_object *json_file_load(const char *path, struct error *err);
 /* The same from `size` bytes that a NUL follows. */
 json_object *json_text_load(const char *text, size_t size, struct error *err);

@@ -6,10 +6,10 @@
 
 #include <json-c/json_object.h>
 
-/* Immutable. */
+/* Immutable, so threads may share it. */
 struct rule_set;
 
-/* From the values of `rules`, `rules_directory` and `builtin_rules`, each NULL when absent. */
+/* From the values of `rules`, `rules_directory` and `builtin_rules`, each NULL when absent. The caller frees it. */
 struct rule_set *rule_set_load(json_object *rules, const char *directory, json_object *builtin, struct error *err);
 /* Accepts NULL. */
 void rule_set_free(struct rule_set *rules);

@@ -6,10 +6,10 @@
 
 #include <json-c/json_object.h>
 
-/* Immutable. */
+/* Immutable, so threads may share it. */
 struct selection;
 
-/* From the value of `select`; NULL selects everything. */
+/* From the value of `select`, where NULL selects everything. The caller frees it. */
 struct selection *selection_load(json_object *select, struct error *err);
 /* Accepts NULL. */
 void selection_free(struct selection *selection);

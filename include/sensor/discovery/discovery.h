@@ -23,22 +23,25 @@ struct discovery_options {
 
 struct discovery;
 
-/* Delivers the targets that exist before it returns, and later changes from a thread of its own. */
+/*
+ * Delivers the targets that exist before it returns, and later changes from a thread of its own. It takes a reference
+ * to the config, and copies the options. NULL if the base path cannot be read, or the pod watch cannot be set up.
+ */
 struct discovery *discovery_start(struct config *config, const struct discovery_options *options, struct error *err);
-/* Applies the keys that change on reload, soon. Targets that they leave as they were keep their ids. */
+/* Takes a reference, and soon applies the keys that change on reload. Targets that stay as they were keep their ids. */
 void discovery_reload(struct discovery *discovery, struct config *config);
 /* Delivers what the kernel has already announced, then stops and frees. Accepts NULL. */
 void discovery_stop(struct discovery *discovery);
 
-/* One look at the tree, with names looked up and no limit on nesting. */
+/* One look at the tree, with names looked up and no limit on nesting. For one thread at a time. */
 struct snapshot;
 
-/* With no hierarchy the tree is empty, and paths can still be explained. */
+/* Waits some seconds at most for names. The hierarchy outlives it; with none, paths can still be explained. */
 struct snapshot *snapshot_take(struct config *config, const struct hierarchy *hierarchy, struct error *err);
 /* Accepts NULL. */
 void snapshot_free(struct snapshot *snapshot);
 
-/* Visits every target, in no particular order. */
+/* Visits every target, in no particular order. Each is borrowed. */
 void snapshot_visit(const struct snapshot *snapshot, void (*visit)(void *context, struct target *target),
                     void *context);
 

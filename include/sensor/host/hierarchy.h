@@ -14,6 +14,6 @@ struct hierarchy {
 
 /*
  * Finds it from the mount table. `basepath` is NULL, any directory of that hierarchy, or a directory above its mount
- * point (/sys/fs/cgroup on a v1 or hybrid host).
+ * point (/sys/fs/cgroup on a v1 or hybrid host). A failure is STATUS_UNSUPPORTED, with the remedy.
  */
 bool hierarchy_find(const char *basepath, struct hierarchy *hierarchy, struct error *err);

@@ -33,7 +33,7 @@ struct pmu {
     bool shared; /* it has a cpumask: uncore or RAPL */
 };
 
-/* Only host_refresh() changes it. */
+/* Only host_refresh() changes it, so at other times any thread may use it. */
 struct host {
     char *root;
     int root_fd;
@@ -48,7 +48,7 @@ struct host {
     const struct pmu *core_pmus[MAX_CORE_TYPES];
 };
 
-/* `sysfs_root` stands for /sys. */
+/* `sysfs_root` stands for /sys. For the caller to close; STATUS_UNSUPPORTED if no CPU is found there. */
 struct host *host_open(const char *sysfs_root, struct error *err);
 /* Accepts NULL. */
 void host_close(struct host *host);
@@ -64,14 +64,14 @@ bool host_leads_socket(const struct host *host, const struct cpu *cpu);
 unsigned host_core_type_count(const struct host *host);
 /* The first online CPU of a core type, or -1. */
 int host_first_cpu(const struct host *host, unsigned core_type);
-/* CPU, kernel, topology and governor, for runs.jsonl. The caller owns it. */
+/* CPU, kernel, topology and governor, for runs.jsonl. The caller owns it; NULL when memory ran out. */
 json_object *host_describe(const struct host *host);
 /* The running kernel's perf_event_paranoid. False if it has no perf events. */
 bool host_perf_paranoia(int *level);
 
 /* A small file below the root, less its trailing white space, for the caller to free. NULL, with errno, on failure. */
 char *host_read(const struct host *host, const char *path_format, ...) PRINTF_LIKE(2);
-/* The same for a decimal number and a list of CPUs. */
+/* The same for a decimal number and a list of CPUs. Other contents fail with EINVAL. */
 bool host_read_u64(const struct host *host, uint64_t *value, const char *path_format, ...) PRINTF_LIKE(3);
 bool host_read_cpus(const struct host *host, struct cpu_list *cpus, const char *path_format, ...) PRINTF_LIKE(3);
 /* Calls `visit` for each name in a directory below the root, in natural order. False as soon as it is. */
@@ -80,6 +80,6 @@ bool host_list(const struct host *host, const char *path, bool (*visit)(void *co
 
 #define PMU_DIRECTORY "bus/event_source/devices"
 
-/* Ignores letter case. NULL if there is none. */
+/* Both lend a PMU of the host, or give NULL. A name may be in any letter case. */
 const struct pmu *host_find_pmu(const struct host *host, const char *name);
 const struct pmu *host_pmu_of_type(const struct host *host, uint32_t type);

@@ -1,4 +1,4 @@
-/* What this process may use, and uses. */
+/* What this process may use, and uses, for any thread. A figure that cannot be read is 0. */
 #pragma once
 
 #include <stdint.h>

@@ -16,7 +16,7 @@ bool privileges_path_is_foreign(const char *path);
 
 /* Whether this process is in a user namespace, where being root and holding capabilities count for little. */
 bool privileges_are_confined(void);
-/* The remedy for a denial: `usual`, which asks for root or a capability, unless a user namespace makes that futile. */
+/* The remedy for a denial: `usual`, which asks for root or a capability, or a static text if that would be futile. */
 const char *privileges_remedy(const char *usual);
 
 /*

@@ -24,7 +24,7 @@ struct output_stats {
 /* Judges what needs neither a file nor a connection: a malformed URI, a sink that this build leaves out. */
 bool outputs_validate(const struct config *config, struct error *err);
 
-/* With no output yet. It takes a reference to the schema; the rest of `setup` outlives it. */
+/* With no output yet. It takes a reference to the schema; the rest of `setup` outlives it. NULL on failure. */
 struct outputs *outputs_new(const struct outputs_setup *setup, struct error *err);
 /* Opens and starts the config's outputs. One that is down is retried, and is no failure. */
 bool outputs_add_configured(struct outputs *outputs, struct error *err);
@@ -32,7 +32,7 @@ bool outputs_add_configured(struct outputs *outputs, struct error *err);
 bool outputs_add(struct outputs *outputs, const char *label, const struct sink_ops *ops, void *context,
                  struct error *err);
 
-/* Queues a reference to the tick for every output. Never waits. */
+/* Queues a reference to the tick for every output, from one thread at a time. Never waits. */
 void outputs_publish(struct outputs *outputs, struct tick *tick);
 /*
  * Queues a run record for every output, from any thread: the members of `fields`, which it frees, after "type",
@@ -40,9 +40,9 @@ void outputs_publish(struct outputs *outputs, struct tick *tick);
  */
 void outputs_record(struct outputs *outputs, const char *type, int64_t timestamp_ms, json_object *fields);
 
-/* Becomes readable when an output has failed for good; outputs_stop() then tells why. */
+/* Becomes readable when an output has failed for good; outputs_stop() tells why, and closes it. */
 int outputs_failure_fd(const struct outputs *outputs);
-/* From any thread. False when `index` is past the last output. */
+/* From any thread. False when `index` is past the last output. The label is borrowed. */
 bool outputs_stats(const struct outputs *outputs, size_t index, struct output_stats *stats);
 
 /*

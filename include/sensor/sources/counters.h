@@ -88,6 +88,7 @@ void counters_close(struct counters *counters);
 /* Borrowed. Its last groups, the energy groups, are added by the caller before it shares the schema. */
 struct schema *counters_schema(const struct counters *counters);
 const struct layout *counters_layout(const struct counters *counters, bool system);
+/* Borrowed, as a layout is, and fixed for the run. */
 const struct counter_traits *counters_traits(const struct counters *counters);
 /* About how many descriptors the system groups and the run itself take, beside those of the targets. */
 size_t counters_own_descriptors(const struct counters *counters);
