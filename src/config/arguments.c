@@ -144,7 +144,7 @@ static bool raise_verbosity(struct parser *parser, const struct use *use, struct
     return member_set(overrides, use->flag->key, json_object_new_int(level + 1), err);
 }
 
-static bool ask_for_text(struct parser *parser, const struct use *use, struct error *err __attribute__((unused)))
+static bool ask_for_text(struct parser *parser, const struct use *use, UNUSED struct error *err)
 {
     *(use->flag->letter == 'h' ? &parser->arguments->help : &parser->arguments->version) = true;
     return true;

@@ -78,9 +78,8 @@ void config_unref(struct config *config)
 }
 
 /* A variable or a flag may have brought bytes that are not UTF-8, so strings are also made printable. */
-static int make_fit_to_record(json_object *json, int flags __attribute__((unused)),
-                              json_object *parent __attribute__((unused)), const char *key __attribute__((unused)),
-                              size_t *index __attribute__((unused)), void *context __attribute__((unused)))
+static int make_fit_to_record(json_object *json, UNUSED int flags, UNUSED json_object *parent, UNUSED const char *key,
+                              UNUSED size_t *index, UNUSED void *context)
 {
     if (!json_object_is_type(json, json_type_string))
         return JSON_C_VISIT_RETURN_CONTINUE;

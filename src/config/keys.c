@@ -98,8 +98,7 @@ static bool read_target_name(json_object *value, void *destination, struct error
             field_refuse(value, "metadata keys in braces, such as \"{namespace}/{pod_name}\"", err));
 }
 
-static bool skip(json_object *value __attribute__((unused)), void *destination __attribute__((unused)),
-                 struct error *err __attribute__((unused)))
+static bool skip(UNUSED json_object *value, UNUSED void *destination, UNUSED struct error *err)
 {
     return true;
 }

@@ -358,9 +358,8 @@ void target_table_commit(struct target_table *table)
     warn_if_empty(table);
 }
 
-static void stop_waiting(const void *slot, VISIT visit, void *context)
+static void stop_waiting(const void *slot, UNUSED VISIT visit, void *context)
 {
-    (void)visit;
     struct candidate *candidate = *(struct candidate *const *)slot;
     if (is_provisional(context, candidate)) {
         candidate->waiting = false;

@@ -462,9 +462,8 @@ struct watcher *watcher_new(const struct hierarchy *hierarchy, struct target_tab
     return watcher;
 }
 
-static void keep(void *watch)
+static void keep(UNUSED void *watch)
 {
-    (void)watch;
 }
 
 void watcher_free(struct watcher *watcher)

@@ -1,25 +1,19 @@
 /* The output that keeps nothing. */
 #include <sensor/output/sinks.h>
 
-static void *null_open(const struct sink_setup *setup, struct error *err)
+static void *null_open(UNUSED const struct sink_setup *setup, UNUSED struct error *err)
 {
-    (void)setup;
-    (void)err;
     static char no_state;
     return &no_state;
 }
 
-static enum sink_result null_write_tick(void *sink, const struct tick *tick, struct error *err)
+static enum sink_result null_write_tick(UNUSED void *sink, UNUSED const struct tick *tick, UNUSED struct error *err)
 {
-    (void)sink;
-    (void)tick;
-    (void)err;
     return SINK_DONE;
 }
 
-static void null_close(void *sink)
+static void null_close(UNUSED void *sink)
 {
-    (void)sink;
 }
 
 static const struct sink_ops ops = {.open = null_open, .write_tick = null_write_tick, .close = null_close};

@@ -9,9 +9,8 @@
 static const struct sink_type *const sink_types[] = {OUTPUT_TYPES(SINK_TYPE)};
 
 #ifndef SENSOR_WITH_MONGODB
-static bool refuse_mongodb(const struct output_config *output, struct error *err)
+static bool refuse_mongodb(UNUSED const struct output_config *output, struct error *err)
 {
-    (void)output;
     return error_set(err, STATUS_UNSUPPORTED,
                      "this build leaves that type of output out; build with -DSENSOR_WITH_MONGODB=ON");
 }

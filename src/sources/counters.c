@@ -30,9 +30,8 @@ static const struct {
 } sources[] = {METERS(METER_ROW) COUNTER_SOURCES(COUNTER_ROW)};
 
 #ifndef SENSOR_WITH_BPF
-static void *refuse_bpf(const struct plan *plan, struct counter_traits *traits, struct error *err)
+static void *refuse_bpf(const struct plan *plan, UNUSED struct counter_traits *traits, struct error *err)
 {
-    (void)traits;
     error_format(err, STATUS_UNSUPPORTED, "this build has no BPF back end");
     if (plan->config->backend == BACKEND_BPF)
         error_suffix(err, "set \"backend\" to \"perf\", or build with -DSENSOR_WITH_BPF=ON");
@@ -349,7 +348,7 @@ void counter_set_close(struct counter_set *set)
     if (!set)
         return;
     for (enum source_id s = 0; s < SOURCE_COUNT; s++)
-        if (set->sets[s])
+        if (set->sets[s] && sources[s].ops->set_close)
             sources[s].ops->set_close(set->sets[s]);
     free(set);
 }

@@ -17,7 +17,7 @@ struct source_ops {
     void (*begin_tick)(void *source, bool cpus_changed);
     /*
      * As counter_set_open(), counter_set_read() and counter_set_close(). A source gets the machine if it has system
-     * groups, and cgroups if it has container groups.
+     * groups, and cgroups if it has container groups. `set_close` may be NULL.
      */
     void *(*set_open)(void *source, const struct target *target, struct error *err);
     bool (*set_read)(void *set, struct reading *reading, struct error *err);

@@ -24,8 +24,10 @@ struct error {
     char message[1024];
 };
 
+#define UNUSED __attribute__((unused))
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, (format_index), (format_index) + 1)))
 
+/* What the macros below call. A message that is too long is cut, and the old one may be among the arguments. */
 void error_format(struct error *err, enum status status, const char *format, ...) PRINTF_LIKE(3);
 void error_format_errno(struct error *err, enum status status, const char *format, ...) PRINTF_LIKE(3);
 void error_prefix(struct error *err, const char *format, ...) PRINTF_LIKE(2);

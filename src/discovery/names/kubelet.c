@@ -2,6 +2,7 @@
 #include "source.h"
 
 #include <sensor/base/cleanup.h>
+#include <sensor/base/json.h>
 
 #include <errno.h>
 #include <limits.h>
@@ -49,9 +50,8 @@ static json_object *read_index(struct names_place *place)
     struct dirent *entry = NULL;
     for (size_t seen = 0; index && dir && seen < MAX_ENTRIES && (entry = readdir(dir)); seen++) {
         struct log_name name;
-        json_object *file_name = split(entry->d_name, &name) ? json_object_new_string(entry->d_name) : NULL;
-        if (file_name && json_object_object_add(index, name.key, file_name) != 0)
-            json_object_put(file_name);
+        if (split(entry->d_name, &name))
+            json_set(index, name.key, json_object_new_string(entry->d_name));
     }
     return index;
 }

@@ -6,10 +6,10 @@
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
+#include <sensor/base/id_table.h>
 #include <sensor/base/log.h>
 #include <sensor/base/threads.h>
 
-#include <czmq.h>
 #include <sys/eventfd.h>
 
 #define NEVER INT64_MAX
@@ -60,17 +60,6 @@ struct names {
     bool pods_listed;
     bool stopping;
 };
-
-static size_t hash_id(const void *id)
-{
-    const uint64_t *number = id;
-    return (size_t)number[0];
-}
-
-static int compare_ids(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(uint64_t));
-}
 
 static void workload_free(void **item)
 {
@@ -254,13 +243,8 @@ static void on_pods_changed(void *context)
 
 static bool start_threads(struct names *names, struct error *err)
 {
-    if (!names->files || !names->workloads || !names->work || !names->answers)
+    if (!names->files || !names->work || !names->answers)
         return error_no_memory(err);
-    zhashx_set_key_hasher(names->workloads, hash_id);
-    zhashx_set_key_comparator(names->workloads, compare_ids);
-    zhashx_set_key_duplicator(names->workloads, NULL);
-    zhashx_set_key_destructor(names->workloads, NULL);
-    zhashx_set_destructor(names->workloads, workload_free);
     names->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (names->fd < 0)
         return error_set_errno(err, STATUS_FAILED, "cannot start to look up names");
@@ -283,7 +267,7 @@ struct names *names_start(struct config *config, struct error *err)
         .config = config_ref(config),
         .files = names_files_new(&config->names),
         .fd = -1,
-        .workloads = zhashx_new(),
+        .workloads = id_table_new(workload_free),
         .work = zlistx_new(),
         .answers = zlistx_new(),
         .review_ns = NEVER,

@@ -4,6 +4,7 @@
 #include "json.h"
 
 #include <sensor/base/cleanup.h>
+#include <sensor/base/error.h>
 
 #include <sqlite3.h>
 
@@ -13,7 +14,7 @@ enum {
     MAX_STEPS = 20000,
 };
 
-static int give_up(void *context __attribute__((unused)))
+static int give_up(UNUSED void *context)
 {
     return 1;
 }

@@ -3,8 +3,6 @@
 
 #ifndef SENSOR_WITH_KUBERNETES
 
-#define UNUSED __attribute__((unused))
-
 struct pods *pods_start(UNUSED const struct kubernetes_config *config, UNUSED pods_listener *listener,
                         UNUSED void *context, struct error *err)
 {

@@ -36,7 +36,6 @@ struct pending_loss {
 
 struct backlog {
     const char *label;
-    uint64_t nonce;
     size_t max_batch;
     uint64_t max_batch_bytes;
     int64_t patience_ns; /* how long an item may be in memory alone: under a period, so a crash loses one tick */
@@ -454,14 +453,10 @@ bool backlog_take_loss(struct backlog *backlog, enum loss_reason reason, bool no
     return due;
 }
 
-uint64_t backlog_nonce(const struct backlog *backlog)
+static bool start_spooling(struct backlog *backlog, const struct spool_config *config, uint64_t *nonce,
+                           struct error *err)
 {
-    return backlog->nonce;
-}
-
-static bool start_spooling(struct backlog *backlog, const struct spool_config *config, struct error *err)
-{
-    backlog->spool = spool_open(config, &backlog->nonce, err);
+    backlog->spool = spool_open(config, nonce, err);
     if (!backlog->spool)
         return false;
     backlog->spooled = spool_count(backlog->spool);
@@ -472,7 +467,7 @@ static bool start_spooling(struct backlog *backlog, const struct spool_config *c
     return backlog->spooling;
 }
 
-struct backlog *backlog_new(const struct backlog_setup *setup, struct error *err)
+struct backlog *backlog_new(const struct backlog_setup *setup, uint64_t *nonce, struct error *err)
 {
     struct backlog *backlog = allocate(sizeof *backlog, err);
     if (!backlog)
@@ -489,9 +484,9 @@ struct backlog *backlog_new(const struct backlog_setup *setup, struct error *err
         .queue.limit_bytes = setup->queue_bytes,
     };
     /* Early in a boot there may be no entropy yet, and this must not wait for it. */
-    if (getrandom(&backlog->nonce, sizeof backlog->nonce, GRND_NONBLOCK) != sizeof backlog->nonce)
-        backlog->nonce = (uint64_t)clock_wall_ns();
-    if (!setup->spool || start_spooling(backlog, setup->spool, err))
+    if (getrandom(nonce, sizeof *nonce, GRND_NONBLOCK) != sizeof *nonce)
+        *nonce = (uint64_t)clock_wall_ns();
+    if (!setup->spool || start_spooling(backlog, setup->spool, nonce, err))
         return backlog;
     backlog_free(backlog);
     return NULL;

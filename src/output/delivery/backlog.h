@@ -28,11 +28,10 @@ struct backlog_setup {
     const struct spool_config *spool; /* or NULL */
 };
 
-struct backlog *backlog_new(const struct backlog_setup *setup, struct error *err);
+/* Sets `nonce`, as sink_setup describes it. */
+struct backlog *backlog_new(const struct backlog_setup *setup, uint64_t *nonce, struct error *err);
 /* Accepts NULL. */
 void backlog_free(struct backlog *backlog);
-/* See sink_setup. */
-uint64_t backlog_nonce(const struct backlog *backlog);
 
 /* These two wait neither for the writer nor for the disk. */
 void backlog_add_tick(struct backlog *backlog, struct tick *tick);

@@ -3,10 +3,10 @@
 
 #include "spool_file.h"
 
-#include <sensor/base/cleanup.h>
 #include <sensor/formats/spool.h>
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -436,8 +436,7 @@ void spool_close(struct spool *spool)
     free(spool);
 }
 
-bool spool_is_built(struct error *err)
+bool spool_is_built(UNUSED struct error *err)
 {
-    (void)err;
     return true;
 }

@@ -334,10 +334,9 @@ static bool start(struct writer *writer, const struct writer_setup *setup, struc
         .period_ms = setup->sink.config->period_ms,
         .spool = writer->has_spool ? &setup->sink.output->spool : NULL,
     };
-    if (!(writer->backlog = backlog_new(&backlog, err)))
+    if (!(writer->backlog = backlog_new(&backlog, &writer->setup.nonce, err)))
         return false;
     writer->setup.backlog = writer->backlog;
-    writer->setup.nonce = backlog_nonce(writer->backlog);
     memcpy(writer->jitter, &writer->setup.nonce, sizeof writer->jitter);
     if (!(writer->sink = writer->ops->open(&writer->setup, err)))
         return false;

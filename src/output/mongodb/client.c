@@ -31,10 +31,9 @@ static int safe_length(const char *message)
 }
 
 /* The driver calls it under a lock. */
-static void log_for_driver(mongoc_log_level_t level, const char *domain, const char *message, void *context)
+static void log_for_driver(mongoc_log_level_t level, UNUSED const char *domain, const char *message,
+                           UNUSED void *context)
 {
-    (void)domain;
-    (void)context;
     static struct log_limit limit;
     if (level <= MONGOC_LOG_LEVEL_WARNING)
         log_limited(&limit, DRIVER_LINES_PER_MINUTE, LOG_LEVEL_WARNING, "MongoDB driver: %.*s", safe_length(message),

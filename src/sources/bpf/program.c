@@ -135,9 +135,8 @@ static bool configure(const struct program *program)
            size_ledger(program, "ledger_0") && size_ledger(program, "ledger_1");
 }
 
-static int pass_notice(void *context, void *record, size_t size)
+static int pass_notice(void *context, void *record, UNUSED size_t size)
 {
-    (void)size;
     const struct program *program = context;
     program->options.on_notice(program->options.context, record);
     return 0;

@@ -118,10 +118,9 @@ static void log_lost_charges(struct source *source)
     source->logged_lost_charges = lost;
 }
 
-static void begin_tick(void *state, bool cpus_changed)
+/* A comparison for each place is cheap, and also retries what failed to open. */
+static void begin_tick(void *state, UNUSED bool cpus_changed)
 {
-    /* A comparison for each place is cheap, and also retries what failed to open. */
-    (void)cpus_changed;
     struct source *source = state;
     struct error err;
     lock_scope(&source->lock);
@@ -285,9 +284,8 @@ static void take_sums(const struct cpus *cpus, const struct station *station, st
 }
 
 /* Never fails: a CPU that cannot be read is every target's trouble, and is logged once, at the tick. */
-static bool read_set(void *state, struct reading *reading, struct error *err)
+static bool read_set(void *state, struct reading *reading, UNUSED struct error *err)
 {
-    (void)err;
     struct set *set = state;
     const struct cpus *cpus = &set->source->cpus;
     lock_scope(&set->source->lock);

@@ -2,19 +2,8 @@
 #include "tree.h"
 
 #include <sensor/base/cleanup.h>
+#include <sensor/base/id_table.h>
 #include <sensor/base/log.h>
-
-#include <czmq.h>
-
-static size_t hash_id(const void *id)
-{
-    return (size_t)(*(const uint64_t *)id);
-}
-
-static int compare_ids(const void *a, const void *b)
-{
-    return *(const uint64_t *)a != *(const uint64_t *)b;
-}
 
 static void destroy_node(void **item)
 {
@@ -28,12 +17,7 @@ static void destroy_node(void **item)
 
 void cgroup_tree_init(struct cgroup_tree *tree)
 {
-    *tree = (struct cgroup_tree){.nodes = zhashx_new()};
-    zhashx_set_key_hasher(tree->nodes, hash_id);
-    zhashx_set_key_comparator(tree->nodes, compare_ids);
-    zhashx_set_key_duplicator(tree->nodes, NULL);
-    zhashx_set_key_destructor(tree->nodes, NULL);
-    zhashx_set_destructor(tree->nodes, destroy_node);
+    *tree = (struct cgroup_tree){.nodes = id_table_new(destroy_node)};
     STAILQ_INIT(&tree->young);
     STAILQ_INIT(&tree->removed);
 }

@@ -1,12 +1,12 @@
 /* Searches every known event name: for `sensor events`, and for suggestions. */
 #include "resolve.h"
-#include "sources/perf/perf_group.h"
 #include "sources/rapl/rapl.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/json.h>
 #include <sensor/base/text.h>
 
+#include <errno.h>
 #include <fnmatch.h>
 #include <string.h>
 
@@ -85,9 +85,8 @@ static size_t distance_to(const char *typed, const char *name)
     return part < whole ? part : whole;
 }
 
-static void consider(void *context, const char *name, const char *description)
+static void consider(void *context, const char *name, UNUSED const char *description)
 {
-    (void)description;
     struct suggestions *best = context;
     size_t distance = distance_to(best->typed, name);
     struct event event;

@@ -97,11 +97,9 @@ static const char *after(const char *name, const char *known)
     return !*name || *name == ':' ? name : NULL;
 }
 
-enum encoder_result encode_generic(const struct host *host, const char *name, unsigned core_type,
+enum encoder_result encode_generic(UNUSED const struct host *host, const char *name, UNUSED unsigned core_type,
                                    struct encoding *encoding, struct error *err)
 {
-    (void)host;
-    (void)core_type;
     for (size_t i = 0; i < COUNT_OF(generics); i++) {
         const char *modifiers = after(name, generics[i].name);
         if (!modifiers)

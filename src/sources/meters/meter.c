@@ -1,8 +1,6 @@
 /* Reads one meter through its guard, and says in which ticks it was at fault. */
 #include "meter.h"
 
-#include "sources/rapl/rapl.h"
-
 #include <sensor/base/cleanup.h>
 
 #include <inttypes.h>

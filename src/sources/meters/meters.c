@@ -2,10 +2,9 @@
 #include "meter.h"
 #include "sources/source.h"
 
-#include <sensor/base/cleanup.h>
 #include <sensor/base/threads.h>
 
-#include <errno.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
 /* The meters of one entry may have stopped this far apart, and still count as covering the same time. */
@@ -185,9 +184,8 @@ static void read_for_tick(struct meters *meters)
 }
 
 /* There is one machine, so its set is the run itself. A meter that fails now is tried again at each tick. */
-static void *set_open(void *source, const struct target *target, struct error *err)
+static void *set_open(void *source, UNUSED const struct target *target, struct error *err)
 {
-    (void)target;
     struct meters *meters = source;
     pthread_mutex_lock(&meters->lock);
     for (size_t i = 0; i < meters->count; i++)
@@ -249,11 +247,6 @@ static bool set_read(void *set, struct reading *reading, struct error *err)
     return poll_if_needed(meters, err);
 }
 
-static void set_close(void *set)
-{
-    (void)set;
-}
-
 static void end_tick(void *source, const struct tick_bounds *tick, struct buffer *faults)
 {
     struct meters *meters = source;
@@ -281,7 +274,6 @@ const struct source_ops meter_source = {
     .begin_tick = begin_tick,
     .set_open = set_open,
     .set_read = set_read,
-    .set_close = set_close,
     .end_tick = end_tick,
     .try_meters = try_meters,
 };

@@ -85,9 +85,8 @@ static void set_close(void *context)
     free(set);
 }
 
-static void *set_open(void *source, const struct target *target, struct error *err)
+static void *set_open(void *source, UNUSED const struct target *target, struct error *err)
 {
-    (void)target;
     const struct plan *plan = source;
     const struct group *group = plan->groups;
     while (group->source != SOURCE_BUSY_TIME)

@@ -1,9 +1,9 @@
 /* Chooses the events of "auto" groups: what SmartWatts needs, as far as this machine has it and has room. */
 #include "planner.h"
 #include "sources/events/resolve.h"
-#include "sources/perf/perf_group.h"
 #include "sources/rapl/rapl.h"
 
+#include <errno.h>
 #include <string.h>
 
 enum {

@@ -7,8 +7,6 @@
 
 #include <sensor/base/cleanup.h>
 
-#include <string.h>
-
 enum {
     MAX_ADDED_GROUPS = 5 /* one so that `all` has a report, and four for attribution */
 };

@@ -8,7 +8,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <sys/stat.h>
 
 enum {
@@ -70,9 +69,8 @@ static bool read_counter(struct meter *meter, size_t i, struct error *err)
            error_set(err, STATUS_FAILED, "cannot read %s/%s: it holds no number", meter->host->root, link->paths[i]);
 }
 
-static bool read_meter(struct meter *meter, int64_t elapsed_ns, struct error *err)
+static bool read_meter(struct meter *meter, UNUSED int64_t elapsed_ns, struct error *err)
 {
-    (void)elapsed_ns;
     for (size_t i = 0; i < meter->link.count; i++)
         if (!read_counter(meter, i, err))
             return false;

@@ -7,8 +7,6 @@
 #include <sensor/base/cleanup.h>
 #include <sensor/base/json.h>
 
-#include <string.h>
-
 static bool detect_powercap(const struct host *host, struct rapl *rapl)
 {
     struct zones zones = {0};

@@ -13,9 +13,8 @@ struct file_count {
     size_t count;
 };
 
-static bool count_event(void *context, const char *name)
+static bool count_event(void *context, UNUSED const char *name)
 {
-    (void)name;
     ((struct file_count *)context)->count++;
     return true;
 }

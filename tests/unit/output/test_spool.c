@@ -231,7 +231,7 @@ static void add_ticks(struct backlog *backlog, int64_t first_ms, int64_t last_ms
 TEST(order_holds_while_the_writer_and_the_spooler_race)
 {
     struct backlog_setup setup = {"test", UINT32_MAX, 3, 1, &(struct spool_config){path, 1U << 30U}};
-    struct backlog *backlog = backlog_new(&setup, &err);
+    struct backlog *backlog = backlog_new(&setup, &(uint64_t){0}, &err);
     uint64_t seed = 1;
     int64_t added = 0;
     size_t count = 0;
