@@ -85,11 +85,7 @@ static const struct {
 
 static bool read_type(json_object *value, void *destination, struct error *err)
 {
-    unsigned index = 0;
-    if (!field_choice(value, type_names, &index, err))
-        return false;
-    *(enum output_type *)destination = index;
-    return true;
+    return field_choice(value, type_names, destination, err);
 }
 
 static const struct {

@@ -58,11 +58,7 @@ static bool read_workers(json_object *value, void *destination, struct error *er
 static bool read_backend(json_object *value, void *destination, struct error *err)
 {
     static const char *const words[] = {[BACKEND_PERF] = "perf", [BACKEND_BPF] = "bpf", [BACKEND_AUTO] = "auto", NULL};
-    unsigned index = 0;
-    if (!field_choice(value, words, &index, err))
-        return false;
-    *(enum backend *)destination = index;
-    return true;
+    return field_choice(value, words, destination, err);
 }
 
 static bool read_energy(json_object *value, void *destination, struct error *err)

@@ -44,7 +44,7 @@ field_reader field_size;     /* uint64_t, in bytes */
 
 /* A whole number within bounds, in quotes or not. */
 bool field_number(json_object *value, uint64_t least, uint64_t most, uint64_t *number, struct error *err);
-/* The index of the value among `words`, which end in NULL and are compared as keys are. */
+/* The index of the value among `words`, which end in NULL and are compared as keys are. It may go into an enum. */
 bool field_choice(json_object *value, const char *const *words, unsigned *index, struct error *err);
 /* Takes off the white space around it, such as the newline that a variable brings from a file. */
 void field_trim(char *text);

@@ -28,11 +28,10 @@ static const char *const activity_names[] = {
 
 bool journal_read(int dir_fd, const char *name, struct journal_contents *contents, struct error *err)
 {
-    size_t size = 0;
-    *contents = (struct journal_contents){.text = file_read(dir_fd, name, JOURNAL_MAX_BYTES, &size, err)};
+    *contents = (struct journal_contents){.text = file_read(dir_fd, name, JOURNAL_MAX_BYTES, NULL, err)};
     if (!contents->text)
         return false;
-    size = strlen(contents->text);
+    size_t size = strlen(contents->text);
     if (strncmp(contents->text, VERSION_LINE, size < strlen(VERSION_LINE) ? size : strlen(VERSION_LINE))) {
         error_format(err, STATUS_FAILED, "%s is not in a format that this version knows; choose another directory",
                      name);

@@ -4,6 +4,7 @@
 #include <sensor/base/cleanup.h>
 #include <sensor/base/files.h>
 #include <sensor/base/log.h>
+#include <sensor/base/text.h>
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,10 +23,10 @@ struct line_file *line_file_new(const char *directory, const char *name)
         return NULL;
     file->fd = -1;
     file->name = strdup(name);
-    if (file->name && asprintf(&file->path, "%s/%s", directory, name) >= 0)
+    file->path = text_format("%s/%s", directory, name);
+    if (file->name && file->path)
         return file;
-    free(file->name);
-    free(file);
+    line_file_free(file);
     return NULL;
 }
 
