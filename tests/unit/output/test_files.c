@@ -284,8 +284,8 @@ TEST(a_record_is_in_the_part_of_its_tick_and_a_fault_in_every_part_that_it_lasts
 TEST(a_record_that_fills_a_part_keeps_its_tick)
 {
     run_once(10);
-    struct stat rows;
-    struct stat targets;
+    struct stat rows = {0};
+    struct stat targets = {0};
     assert_int_equal(stat("out/core.csv", &rows), 0);
     assert_int_equal(stat("out/targets.jsonl", &targets), 0);
     output.rotation.size_bytes = (uint64_t)(rows.st_size + targets.st_size + 1);
