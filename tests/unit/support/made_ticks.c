@@ -1,14 +1,10 @@
-/* Seeded ticks of any shape, and their comparison. */
-#pragma once
-
-#include "unit.h"
-
-#include <sensor/data/tick.h>
+/* Makes ticks from a seed, and compares them. */
+#include "made_ticks.h"
 
 #include <stdio.h>
 #include <string.h>
 
-static inline struct schema *make_schema(const char *sensor, size_t event_count)
+struct schema *make_schema(const char *sensor, size_t event_count)
 {
     struct schema *schema = schema_new(sensor);
     for (size_t g = 0; g < 2; g++) {
@@ -23,7 +19,7 @@ static inline struct schema *make_schema(const char *sensor, size_t event_count)
     return schema;
 }
 
-static inline struct target *make_target(size_t number)
+struct target *make_target(size_t number)
 {
     char path[32];
     snprintf(path, sizeof path, "/%06zu \"\xff\"", number);
@@ -33,9 +29,8 @@ static inline struct target *make_target(size_t number)
     return target_new(&(struct target_spec){.path = path, .kind = TARGET_CONTAINER}, &metadata);
 }
 
-/* Values of every magnitude below 2^63, on two sockets. */
-static inline struct tick *make_tick(struct schema *schema, struct target **targets, size_t target_count, unsigned cpus,
-                                     int64_t timestamp_ms)
+struct tick *make_tick(struct schema *schema, struct target **targets, size_t target_count, unsigned cpus,
+                       int64_t timestamp_ms)
 {
     uint64_t seed = (uint64_t)timestamp_ms;
     struct tick *tick =
@@ -58,7 +53,7 @@ static inline struct tick *make_tick(struct schema *schema, struct target **targ
     return tick;
 }
 
-static inline void assert_same_reports(const struct tick *a, const struct tick *b)
+void assert_same_reports(const struct tick *a, const struct tick *b)
 {
     assert_int_equal(a->timestamp_ms, b->timestamp_ms);
     assert_string_equal(a->schema->sensor, b->schema->sensor);
