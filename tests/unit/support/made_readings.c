@@ -1,21 +1,10 @@
-/* Layouts and readings of a made-up machine, for tests of sampling. */
-#pragma once
-
-#include "sampling/reading.h"
-#include "unit.h"
+/* Makes layouts, readings and reports. */
+#include "made_readings.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-enum {
-    MADE_MAX_SLOTS = 256
-};
-
-struct made_layout {
-    struct layout layout;
-    struct slot slots[MADE_MAX_SLOTS];
-};
-
-static inline size_t made_group(struct schema *schema, const char *name, bool system, size_t event_count)
+size_t made_group(struct schema *schema, const char *name, bool system, size_t event_count)
 {
     struct schema_group *group = schema_add_group(schema, name, system);
     schema_add_times(group);
@@ -24,9 +13,7 @@ static inline size_t made_group(struct schema *schema, const char *name, bool sy
     return schema->group_count - 1;
 }
 
-/* Slots must come in the order of group, socket and CPU. */
-static inline void made_slot(struct made_layout *made, const struct schema *schema, size_t group, unsigned socket,
-                             unsigned cpu)
+void made_slot(struct made_layout *made, const struct schema *schema, size_t group, unsigned socket, unsigned cpu)
 {
     struct layout *layout = &made->layout;
     layout->slots = made->slots;
@@ -36,13 +23,20 @@ static inline void made_slot(struct made_layout *made, const struct schema *sche
     layout->value_count += schema->groups[group].column_count;
 }
 
-/* Marks the entry as read, and returns its first event. */
-static inline uint64_t *made_entry(struct reading *reading, const struct slot *slot, uint64_t enabled_ns,
-                                   uint64_t running_ns)
+uint64_t *made_entry(struct reading *reading, const struct slot *slot, uint64_t enabled_ns, uint64_t running_ns)
 {
     reading->present[slot->index] = true;
     uint64_t *entry = reading->values + slot->offset;
     entry[COLUMN_TIME_ENABLED] = enabled_ns;
     entry[COLUMN_TIME_RUNNING] = running_ns;
     return entry + COLUMN_FIRST_EVENT;
+}
+
+void made_report(struct tick *tick, struct target *target, const struct reading *reading, const struct layout *layout)
+{
+    tick_add_report(tick, target);
+    for (const struct slot *slot = layout->slots; slot < layout->slots + layout->slot_count; slot++)
+        if (reading->present[slot->index])
+            memcpy(tick_add_row(tick, slot->group, slot->socket, slot->cpu), reading->values + slot->offset,
+                   tick->schema->groups[slot->group].column_count * sizeof(uint64_t));
 }
