@@ -5,11 +5,13 @@
 #include <sensor/base/clock.h>
 #include <sensor/base/json.h>
 #include <sensor/base/log.h>
-#include <sensor/sources/counters.h>
+#include <sensor/daemon/session.h>
 
+#include <json-c/json_tokener.h>
 #include <math.h>
+#include <string.h>
+#include <sys/eventfd.h>
 #include <sys/param.h>
-#include <time.h>
 
 #define MAX_BUSY_SHARE 0.05
 
@@ -25,113 +27,85 @@ static const char help[] = "Usage: sensor calibrate [-c FILE] [--duration 30s] [
                            "\n"
                            "      --force   print it even if the CPUs were more than 5 % busy\n";
 
-struct calibration {
-    struct config *config;
-    struct host *host;
-    struct counters *counters;
-    struct target *machine;
-    struct counter_set *set;
-    const struct layout *layout;
-    struct reading reading;
-    size_t sample_count;
-    double *watts; /* by value of the layout, then by sample */
+struct sample {
+    enum domain domain;
+    unsigned socket;
+    double watts;
 };
 
-static void calibration_clear(struct calibration *calibration)
+/* The consumer's thread has it until the session has stopped. */
+struct calibration {
+    struct buffer samples; /* of struct sample */
+    struct error fault;    /* the first; STATUS_OK without one */
+    int fault_fd;          /* becomes readable at a fault */
+};
+
+static void *open_consumer(const struct sink_setup *setup, struct error *err)
 {
-    counter_set_close(calibration->set);
-    target_unref(calibration->machine);
-    counters_close(calibration->counters);
-    host_close(calibration->host);
-    config_unref(calibration->config);
-    free(calibration->reading.values);
-    free(calibration->reading.present);
-    free(calibration->watts);
+    (void)err;
+    return setup->context;
 }
 
-/* The user's config only says where sysfs is. */
-static struct config *load_rapl_config(const char *sysfs_root, struct error *err)
+static enum sink_result take_tick(void *context, const struct tick *tick, struct error *err)
 {
-    static const char text[] = "{\"system\": {\"rapl\": {\"events\": \"auto\"}}, \"energy\": true}";
-    auto_json json_object *json = json_text_load(text, sizeof text - 1, err);
-    json_set(json, "sysfs_root", json_object_new_string(sysfs_root));
-    return json ? config_load(&(struct arguments){.overrides = json}, err) : NULL;
-}
-
-static bool open_rapl(struct calibration *c, const char *sysfs_root, struct error *err)
-{
-    c->config = load_rapl_config(sysfs_root, err);
-    c->host = c->config ? host_open(sysfs_root, err) : NULL;
-    c->counters = c->host ? counters_open(c->config, c->host, NULL, err) : NULL;
-    if (!c->counters)
-        return false;
-    c->layout = counters_layout(c->counters, true);
-    c->machine = target_new(&(struct target_spec){.path = "", .name = TARGET_ALL, .kind = TARGET_MACHINE}, NULL);
-    c->reading.values = calloc(c->layout->value_count, sizeof *c->reading.values);
-    c->reading.present = calloc(c->layout->slot_count, sizeof *c->reading.present);
-    c->watts = calloc(c->layout->value_count * c->sample_count, sizeof *c->watts);
-    if (!c->machine || !c->reading.values || !c->reading.present || !c->watts)
-        return error_no_memory(err);
-    c->set = counter_set_open(c->counters, c->machine, err);
-    return c->set != NULL;
+    struct buffer *samples = &((struct calibration *)context)->samples;
+    for (enum domain domain = 0; tick->report_count && domain < DOMAIN_COUNT; domain++) {
+        struct column_ref energy = schema_find_column(tick->schema, true, ROLE_ENERGY, domain);
+        report_for_each_row (tick->schema, tick->reports, row) {
+            if (row->group != energy.group)
+                continue;
+            double watts = (double)row->values[energy.column] * J_PER_UJ * NS_PER_S / (double)tick->interval_ns;
+            buffer_add(samples, &(struct sample){domain, row->socket, watts}, sizeof(struct sample));
+        }
+    }
+    return !samples->failed || error_no_memory(err) ? SINK_DONE : SINK_FATAL;
 }
 
 /* A median would hide a fault, and a counter that stands still would pass as 0 W. */
-static bool check_meters(struct calibration *c, bool last, struct error *err)
+static enum sink_result take_record(void *context, const char *json, struct error *err)
 {
-    const struct meter_fault *fault = NULL;
-    return !counters_end_tick(c->counters, &(struct tick_bounds){.last = last}, &fault) ||
-           error_set(err, STATUS_FAILED, "cannot calibrate: the %s meter of socket %u: %s", fault->name,
-                     fault->gap.socket, fault->problem.message);
-}
-
-static bool take_samples(struct calibration *c, int64_t period_ns, struct error *err)
-{
-    int64_t read_ns = clock_monotonic_ns();
-    for (size_t sample = 0; sample < c->sample_count; sample++) {
-        nanosleep(&(struct timespec){period_ns / NS_PER_S, period_ns % NS_PER_S}, NULL);
-        counters_begin_tick(c->counters);
-        if (!counter_set_read(c->set, &c->reading, err) || !check_meters(c, false, err))
-            return false;
-        double seconds = (double)(clock_monotonic_ns() - read_ns) / NS_PER_S;
-        read_ns = clock_monotonic_ns();
-        for (size_t v = 0; v < c->layout->value_count; v++) {
-            c->watts[v * c->sample_count + sample] = (double)c->reading.values[v] * J_PER_RAPL_UNIT / seconds;
-            c->reading.values[v] = 0;
-        }
+    (void)err;
+    struct calibration *calibration = context;
+    auto_json json_object *record = json_tokener_parse(json);
+    if (!calibration->fault.status && strcmp(json_text(record, "type"), "meter_fault") == 0) {
+        error_format(&calibration->fault, STATUS_FAILED, "cannot calibrate: the %s meter of socket %s: %s",
+                     json_text(record, "domain"), json_text(record, "socket"), json_text(record, "message"));
+        eventfd_write(calibration->fault_fd, 1);
     }
-    return true;
+    return SINK_DONE;
 }
 
-static int compare_doubles(const void *a, const void *b)
+static void close_consumer(void *context)
 {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+    (void)context;
 }
 
-static double median(double *values, size_t count)
+static int compare_meters(const struct sample *a, const struct sample *b)
 {
-    qsort(values, count, sizeof *values, compare_doubles);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+    return a->domain != b->domain ? (int)a->domain - (int)b->domain : (int)a->socket - (int)b->socket;
 }
 
-static void print_idle_watts(const struct calibration *c)
+static int compare_samples(const void *left, const void *right)
 {
-    const struct energy_input *inputs = NULL;
-    size_t count = counters_energy_inputs(c->counters, &inputs);
+    const struct sample *a = left;
+    const struct sample *b = right;
+    return compare_meters(a, b) ? compare_meters(a, b) : (a->watts > b->watts) - (a->watts < b->watts);
+}
+
+static void print_medians(struct sample *samples, size_t count)
+{
+    qsort(samples, count, sizeof *samples, compare_samples);
     printf("{\"idle_watts\": {");
-    for (size_t d = 0; d < count; d++) {
-        printf("%s\"%s\": [", d ? ", " : "", energy_domains[inputs[d].domain].name);
-        const char *separator = "";
-        for (const struct slot *slot = c->layout->slots; slot < c->layout->slots + c->layout->slot_count; slot++) {
-            if (slot->group != inputs[d].measured.group || !c->reading.present[slot->index])
-                continue;
-            size_t value = slot->offset + (size_t)inputs[d].measured.column;
-            printf("%s%.3f", separator, median(c->watts + value * c->sample_count, c->sample_count));
-            separator = ", ";
-        }
-        printf("]");
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && !compare_meters(&samples[first], &samples[end]))
+            end++;
+        if (first && samples[first - 1].domain == samples[first].domain)
+            printf(", ");
+        else
+            printf("%s\"%s\": [", first ? "], " : "", energy_domains[samples[first].domain].name);
+        printf("%.3f", (samples[(first + end - 1) / 2].watts + samples[(first + end) / 2].watts) / 2);
     }
-    printf("}}\n");
+    printf("]}}\n");
 }
 
 /* All CPUs' idle time, or NAN. */
@@ -145,30 +119,70 @@ static double idle_seconds(void)
     return strtod(second, NULL);
 }
 
-static bool calibrate(struct calibration *c, const struct config *config, bool force, struct error *err)
+/* The user's config only says where sysfs is, and for how long and how often to read. */
+static struct config *load_rapl_config(const struct config *users, struct error *err)
 {
-    uint64_t duration_ms = config->duration_ms ? config->duration_ms : DEFAULT_DURATION_MS;
-    c->sample_count = MIN(MAX_SAMPLES, MAX(1, duration_ms / config->period_ms));
-    if (!open_rapl(c, config->sysfs_root, err))
-        return false;
-    double seconds = (double)duration_ms / MS_PER_S;
-    log_info("measuring idle power for %g s", seconds);
+    auto_json json_object *json = json_tokener_parse(
+        "{\"system\": {\"rapl\": {\"events\": \"auto\"}}, \"energy\": true, \"output\": {\"type\": \"null\"}}");
+    json_set(json, "sysfs_root", json_object_new_string(users->sysfs_root));
+    struct config *config =
+        json || error_no_memory(err) ? config_load(&(struct arguments){.overrides = json}, err) : NULL;
+    if (!config)
+        return NULL;
+    uint64_t duration_ms = users->duration_ms ? users->duration_ms : DEFAULT_DURATION_MS;
+    uint64_t sample_count = MIN(MAX_SAMPLES, MAX(1, duration_ms / users->period_ms));
+    config->period_ms = duration_ms / sample_count;
+    config->duration_ms = config->period_ms * sample_count;
+    return config;
+}
+
+/* Waits for the first boundary or for the end, and meanwhile keeps the run's own news out of the log. */
+static enum session_event await_quietly(struct session *session, const struct calibration *calibration, bool verbose)
+{
+    log_set_level(verbose ? LOG_LEVEL_DEBUG : LOG_LEVEL_ERROR);
+    struct session_wait wait = {.input_fd = calibration->fault_fd, .deadline_ns = INT64_MAX};
+    enum session_event event = SESSION_SIGNAL;
+    while (event == SESSION_SIGNAL)
+        event = session_next(session, &wait);
+    log_set_level(verbose ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO);
+    return event;
+}
+
+static int calibrate(struct calibration *calibration, const struct invocation *run, bool force, bool verbose)
+{
+    static const struct sink_ops consumer = {open_consumer, take_tick, take_record, close_consumer};
+    struct session_options options = {.without_outputs = true, .consumer = &consumer, .consumer_context = calibration};
+    int64_t due_ns = clock_monotonic_ns() + (int64_t)run->config->duration_ms * NS_PER_MS;
+    sigset_t signals;
+    session_block_signals(false, &signals);
+    struct error err;
+    struct session *session = session_start(run, &options, &err);
+    /* It has nothing to save, so a signal may simply end it. */
+    pthread_sigmask(SIG_SETMASK, &signals, NULL);
+    if (!session)
+        return log_failure(&err);
+    enum session_event event = await_quietly(session, calibration, verbose);
+    log_info("measuring idle power for %g s", (double)run->config->duration_ms / MS_PER_S);
     double idle_before = idle_seconds();
     int64_t started_ns = clock_monotonic_ns();
-    if (!take_samples(c, (int64_t)(duration_ms / c->sample_count) * NS_PER_MS, err))
-        return false;
-    double available = (double)(clock_monotonic_ns() - started_ns) / NS_PER_S * (double)host_online_cpu_count(c->host);
+    if (event == SESSION_SAMPLING)
+        await_quietly(session, calibration, verbose);
+    int64_t ended_ns = clock_monotonic_ns();
+    double available = (double)(ended_ns - started_ns) / NS_PER_S * (double)sysconf(_SC_NPROCESSORS_ONLN);
     double busy_share = 1 - (idle_seconds() - idle_before) / available;
-    if (busy_share > MAX_BUSY_SHARE && !force)
-        return error_set(
-            err, STATUS_FAILED,
-            "the CPUs were %.0f %% busy, so this is not idle power; stop the node's workloads, or pass --force",
-            100 * busy_share);
-    if (!check_meters(c, true, err))
-        return false;
+    int status = session_stop(session);
+    if (status)
+        return status;
+    if (ended_ns >= due_ns && busy_share > MAX_BUSY_SHARE && !force) {
+        log_error("the CPUs were %.0f %% busy, so this is not idle power; stop the node's workloads, or pass --force",
+                  100 * busy_share);
+        return STATUS_FAILED;
+    }
+    if (calibration->fault.status)
+        return log_failure(&calibration->fault);
     log_info("the CPUs were %.1f %% busy", 100 * fmax(busy_share, 0));
-    print_idle_watts(c);
-    return true;
+    print_medians((struct sample *)calibration->samples.data, calibration->samples.length / sizeof(struct sample));
+    return STATUS_OK;
 }
 
 int command_calibrate(int argc, char **argv)
@@ -180,10 +194,13 @@ int command_calibrate(int argc, char **argv)
     int status = STATUS_OK;
     if (!invocation_begin(&invocation, argc, argv, &syntax, &status))
         return status;
-    struct calibration calibration = {0};
     struct error err;
-    bool done = config_drop_privileges(invocation.config, false, &err) &&
-                calibrate(&calibration, invocation.config, force, &err);
-    calibration_clear(&calibration);
-    return done ? STATUS_OK : log_failure(&err);
+    auto_invocation struct invocation run = {.config = load_rapl_config(invocation.config, &err)};
+    auto_close int fault_fd = eventfd(0, EFD_CLOEXEC);
+    if (!run.config || (fault_fd < 0 && !error_set_errno(&err, STATUS_FAILED, "cannot calibrate")))
+        return log_failure(&err);
+    struct calibration calibration = {.fault_fd = fault_fd};
+    status = calibrate(&calibration, &run, force, invocation.config->verbose);
+    buffer_free(&calibration.samples);
+    return status;
 }

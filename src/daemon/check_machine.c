@@ -53,14 +53,6 @@ static bool check_permission(struct check_report *report, const struct host *hos
     return true;
 }
 
-static void report_hierarchy(struct check_report *report, const struct hierarchy *hierarchy)
-{
-    report_add(report, "cgroups", VERDICT_OK, "v%d, below %s", hierarchy->version, hierarchy->base);
-    report->cgroups = json_object_new_object();
-    json_set_u64(report->cgroups, "version", (uint64_t)hierarchy->version);
-    json_set_text(report->cgroups, "base", hierarchy->base);
-}
-
 static void check_pmu(struct check_report *report, const struct host *host)
 {
     size_t sockets = host_socket_count(host);
@@ -234,8 +226,9 @@ void check_machine(struct check_report *report, struct config *config)
     struct startup startup;
     struct error err;
     bool opened = startup_open(&startup, (struct sampler_setup){.config = config, .health = &health}, false, &err);
+    report->cgroups = startup_describe_cgroups(&startup);
     if (startup.hierarchy)
-        report_hierarchy(report, startup.hierarchy);
+        report_add(report, "cgroups", VERDICT_OK, "v%d, below %s", startup.hierarchy->version, startup.hierarchy->base);
     if (startup.counters && (report->counters = counters_describe(startup.counters)))
         report_plan(report, config, report->counters);
     if (opened) {

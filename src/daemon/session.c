@@ -3,10 +3,10 @@
 
 #include "notify.h"
 #include "reload.h"
-#include "run_record.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
+#include <sensor/base/json.h>
 #include <sensor/base/log.h>
 
 #include <poll.h>
@@ -20,6 +20,9 @@ enum {
     RAPL_CHECK_AGE_DIVISOR = 10,
     RAPL_CHECK_MAX_S = 60,
 };
+
+/* Of run records and of the files beside them. */
+#define RECORD_FORMAT 1
 
 struct session {
     struct config *config;
@@ -67,9 +70,14 @@ static bool take_signals(struct session *session, struct error *err)
     return session->signal_fd >= 0 || error_set_errno(err, STATUS_FAILED, "cannot wait for signals");
 }
 
-static void pass_tick(void *context, struct tick *tick)
+static bool pass_tick(void *context, struct tick *tick)
 {
-    outputs_publish(((struct session *)context)->outputs, tick);
+    struct session *session = context;
+    if (!(tick = steps_apply(session->counting.steps, tick)))
+        return false;
+    outputs_publish(session->outputs, tick);
+    tick_unref(tick);
+    return true;
 }
 
 static void pass_record(void *context, const char *type, int64_t timestamp_ms, json_object *fields)
@@ -103,7 +111,7 @@ static bool open_counting(struct session *session, uint64_t duration_ms, bool re
 static bool open_outputs(struct session *session, struct error *err)
 {
     const struct session_options *options = &session->options;
-    struct outputs_setup setup = {session->config, counters_schema(session->counting.counters), &session->health,
+    struct outputs_setup setup = {session->config, steps_schema(session->counting.steps), &session->health,
                                   session->counting.budget.default_queue_bytes};
     session->outputs = outputs_new(&setup, err);
     if (!session->outputs)
@@ -130,15 +138,31 @@ static bool discover(struct session *session, struct error *err)
     return session->discovery != NULL;
 }
 
-static bool begin_run(struct session *session, struct error *err)
+/* What a reader needs to reproduce a run and to trust it. */
+static void record_start(struct session *session)
 {
     const struct startup *counting = &session->counting;
+    json_object *record = json_object_new_object();
+    json_set_u64(record, "format", RECORD_FORMAT);
+    json_set_text(record, "version", SENSOR_VERSION);
+    json_set_u64(record, "period_ms", session->config->period_ms);
+    json_set(record, "scaled", json_object_new_boolean(session->config->scale_multiplexed));
+    json_set(record, "host", host_describe(counting->host));
+    json_set(record, "cgroups", startup_describe_cgroups(counting));
+    json_set(record, "counters", counters_describe(counting->counters));
+    steps_describe(counting->steps, record);
+    json_set(record, "config", config_describe(session->config));
+    /* Its arguments may hold secrets. */
+    json_set_text(record, "program", session->options.command ? session->options.command[0] : NULL);
+    outputs_record(session->outputs, "start", clock_wall_ns() / NS_PER_MS, record);
+}
+
+static bool begin_run(struct session *session, struct error *err)
+{
     if (!discover(session, err))
         return false;
-    struct run_facts facts = {session->config,    counting->host,    counting->hierarchy,
-                              counting->counters, counting->sampler, session->options.command};
-    outputs_record(session->outputs, "start", clock_wall_ns() / NS_PER_MS, run_record_new(&facts));
-    return sampler_start(counting->sampler, err);
+    record_start(session);
+    return sampler_start(session->counting.sampler, err);
 }
 
 static void end_run(struct session *session)

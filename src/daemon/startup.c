@@ -1,6 +1,7 @@
 /* Opens everything that counts, from the cgroup mount to the sampler. */
 #include <sensor/daemon/startup.h>
 
+#include <sensor/base/json.h>
 #include <sensor/host/descriptors.h>
 #include <sensor/host/own_limits.h>
 
@@ -46,6 +47,10 @@ bool startup_open(struct startup *startup, struct sampler_setup setup, bool runs
     if (!plan_budget(startup, config, descriptors, err))
         return false;
     startup->step = STARTUP_SAMPLER;
+    if (!(startup->steps = steps_open(config, startup->host, counters_schema(startup->counters), err)))
+        return false;
+    setup.final_schema = steps_schema(startup->steps);
+    setup.socket_count = host_socket_count(startup->host);
     setup.counters = startup->counters;
     setup.budget = &startup->budget;
     setup.cpu_count = host_online_cpu_count(startup->host);
@@ -55,9 +60,20 @@ bool startup_open(struct startup *startup, struct sampler_setup setup, bool runs
     return true;
 }
 
+json_object *startup_describe_cgroups(const struct startup *startup)
+{
+    if (!startup->hierarchy)
+        return NULL;
+    json_object *cgroups = json_object_new_object();
+    json_set_u64(cgroups, "version", (uint64_t)startup->hierarchy->version);
+    json_set_text(cgroups, "base", startup->hierarchy->base);
+    return cgroups;
+}
+
 void startup_close(struct startup *startup)
 {
     sampler_stop(startup->sampler);
+    steps_close(startup->steps);
     counters_close(startup->counters);
     host_close(startup->host);
     *startup = (struct startup){0};

@@ -43,6 +43,11 @@ struct column column_of_energy(char name[64], enum role role, enum domain domain
     return column_new(name, role, domain);
 }
 
+const char *role_name(enum role role)
+{
+    return roles[role].name;
+}
+
 json_object *column_describe(const struct column *column)
 {
     json_object *description = json_object_new_object();

@@ -19,6 +19,25 @@ struct schema *schema_new(const char *sensor)
     return NULL;
 }
 
+struct schema *schema_copy(const struct schema *schema)
+{
+    struct schema *copy = schema_new(schema->sensor);
+    for (const struct schema_group *from = schema->groups; copy && from < schema->groups + schema->group_count;
+         from++) {
+        struct schema_group *group = schema_add_group(copy, from->name, from->system);
+        for (size_t c = 0; group && c < from->column_count; c++)
+            if (!schema_add_column(group, from->columns[c]))
+                group = NULL;
+        if (!group) {
+            schema_unref(copy);
+            return NULL;
+        }
+        group->internal = from->internal;
+        group->scaled = from->scaled;
+    }
+    return copy;
+}
+
 struct schema_group *schema_add_group(struct schema *schema, const char *name, bool system)
 {
     struct schema_group *groups = reallocarray(schema->groups, schema->group_count + 1, sizeof *groups);
@@ -74,6 +93,14 @@ size_t schema_column_count(const struct schema *schema)
 {
     const struct schema_group *last = schema->group_count ? &schema->groups[schema->group_count - 1] : NULL;
     return last ? last->first_column + last->column_count : 0;
+}
+
+bool schema_has_internal(const struct schema *schema)
+{
+    for (size_t g = 0; g < schema->group_count; g++)
+        if (schema->groups[g].internal)
+            return true;
+    return false;
 }
 
 json_object *schema_describe(const struct schema *schema)

@@ -23,14 +23,19 @@ void tick_add_report(struct tick *tick, struct target *target)
     tick->reports[tick->report_count++] = (struct report){target_ref(target), tick->words + tick->word_count, 0};
 }
 
+uint64_t *report_add_row(const struct schema *schema, struct report *report, size_t group, unsigned socket,
+                         unsigned cpu)
+{
+    struct row *row = (struct row *)(report->words + report->word_count);
+    *row = (struct row){.group = (uint16_t)group, .socket = (uint16_t)socket, .cpu = cpu};
+    report->word_count += row_words(schema, group);
+    return row->values;
+}
+
 uint64_t *tick_add_row(struct tick *tick, size_t group, unsigned socket, unsigned cpu)
 {
-    struct row *row = (struct row *)(tick->words + tick->word_count);
-    *row = (struct row){.group = (uint16_t)group, .socket = (uint16_t)socket, .cpu = cpu};
-    size_t words = row_words(tick->schema, group);
-    tick->word_count += words;
-    tick->reports[tick->report_count - 1].word_count += words;
-    return row->values;
+    tick->word_count += row_words(tick->schema, group);
+    return report_add_row(tick->schema, &tick->reports[tick->report_count - 1], group, socket, cpu);
 }
 
 void tick_drop_empty_report(struct tick *tick)
@@ -44,6 +49,54 @@ void tick_set_gaps(struct tick *tick, const struct energy_gap *gaps, size_t coun
     tick->gap_count = count;
     if (count)
         tick->gaps = memcpy(tick->words + tick->word_count, gaps, count * sizeof *gaps);
+}
+
+size_t report_room(const struct schema *from, const struct schema *to, bool system, size_t rows)
+{
+    size_t words = 0;
+    for (size_t g = from->group_count; g < to->group_count; g++)
+        words += to->groups[g].system == system ? rows * row_words(to, g) : 0;
+    return words;
+}
+
+static size_t extended_words(const struct tick *tick, const struct report *report, const struct schema *to, size_t rows)
+{
+    return report->word_count + report_room(tick->schema, to, report->target->spec.kind == TARGET_MACHINE, rows);
+}
+
+struct tick *tick_repack(struct tick *tick, struct schema *schema, size_t rows)
+{
+    const struct report *end = tick->reports + tick->report_count;
+    size_t word_count = gap_words(tick->gap_count);
+    for (const struct report *report = tick->reports; report < end; report++)
+        word_count += extended_words(tick, report, schema, rows);
+    struct tick *copy = tick_new(schema, tick->report_count, word_count);
+    if (copy) {
+        copy->timestamp_ms = tick->timestamp_ms;
+        copy->interval_ns = tick->interval_ns;
+        copy->irregular = tick->irregular;
+        /* The references to the targets move. */
+        for (const struct report *report = tick->reports; report < end; report++, tick->report_count--) {
+            void *words = memcpy(copy->words + copy->word_count, report->words, report->word_count * sizeof(uint64_t));
+            copy->reports[copy->report_count++] = (struct report){report->target, words, report->word_count};
+            copy->word_count += extended_words(tick, report, schema, rows);
+        }
+        tick_set_gaps(copy, tick->gaps, tick->gap_count);
+    }
+    tick_unref(tick);
+    return copy;
+}
+
+struct tick *tick_extend(struct tick *tick, struct schema *schema, size_t rows)
+{
+    const uint64_t *end = tick->words + tick->word_count;
+    for (size_t i = tick->report_count; rows && i-- > 0; end = tick->reports[i].words)
+        if (extended_words(tick, &tick->reports[i], schema, rows) > (size_t)(end - tick->reports[i].words))
+            return tick_repack(tick, schema, rows);
+    schema_ref(schema);
+    schema_unref(tick->schema);
+    tick->schema = schema;
+    return tick;
 }
 
 const struct energy_gap *energy_gap_find(const struct energy_gap *gaps, size_t count, enum domain domain,

@@ -43,8 +43,7 @@ void meter_faults_tell(struct meter_faults *faults, const struct sampler_setup *
 {
     const struct meter_fault *each = NULL;
     size_t count = counters_end_tick(setup->counters, tick, &each);
-    const struct energy_input *inputs = NULL;
-    bool attributes = counters_energy_inputs(setup->counters, &inputs) > 0;
+    bool attributes = schema_has_internal(counters_schema(setup->counters));
     bool repeats = tick->last || tick->to_ms >= faults->repeat_ms;
     if (repeats || !count)
         faults->repeat_ms = tick->to_ms + REPEAT_MS;

@@ -62,13 +62,3 @@ void debt_collect(int64_t *debt, struct reading *reading, const struct layout *l
         debt[i] -= (int64_t)paid;
     }
 }
-
-uint64_t entry_scaled(const uint64_t *entry, size_t column)
-{
-    if (!entry_is_multiplexed(entry))
-        return entry[column];
-    if (!entry[COLUMN_TIME_RUNNING])
-        return 0;
-    __uint128_t scaled = (__uint128_t)entry[column] * entry[COLUMN_TIME_ENABLED] / entry[COLUMN_TIME_RUNNING];
-    return scaled > INT64_MAX ? INT64_MAX : (uint64_t)scaled;
-}

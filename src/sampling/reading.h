@@ -15,11 +15,3 @@ void reading_add(struct reading *into, const struct reading *from, const struct 
 void debt_add(int64_t *debt, const struct reading *reading, int sign, const struct layout *layout);
 /* Takes as much of the debt out of the reading as it holds. The rest stays owed. */
 void debt_collect(int64_t *debt, struct reading *reading, const struct layout *layout);
-
-/* What a column of an entry would have counted had it run for all of its enabled time; 0 if it never ran. */
-uint64_t entry_scaled(const uint64_t *entry, size_t column);
-
-static inline bool entry_is_multiplexed(const uint64_t *entry)
-{
-    return entry[COLUMN_TIME_RUNNING] < entry[COLUMN_TIME_ENABLED];
-}

@@ -1,48 +1,24 @@
-/* Settles, merges and gathers readings for the packer. */
+/* Settles and merges readings, and packs them into a tick as they are. */
 #include "reporter.h"
 
 #include "reading.h"
 
-bool reporter_init(struct reporter *reporter, const struct sampler_setup *setup, struct error *err)
+static const struct layout *layout_of(const struct supervisor *supervisor, const struct actor *actor)
 {
-    struct packer *packer = &reporter->packer;
-    *packer = (struct packer){
-        .config = setup->config,
-        .schema = counters_schema(setup->counters),
-        .system_layout = counters_layout(setup->counters, true),
-        .cgroup_layout = counters_layout(setup->counters, false),
-    };
-    reporter->health = setup->health;
-    reporter->multiplexing_logs = calloc(packer->schema->group_count + 1, sizeof *reporter->multiplexing_logs);
-    if (!reporter->multiplexing_logs)
-        return error_no_memory(err);
-    for (size_t g = 0; g < packer->schema->group_count; g++)
-        packer->schema->groups[g].scaled = setup->config->scale_multiplexed;
-
-    struct energy_setup energy = {setup->config, packer->schema, packer->system_layout, packer->cgroup_layout, NULL, 0};
-    energy.input_count = counters_energy_inputs(setup->counters, &energy.inputs);
-    if (!energy.input_count)
-        return true;
-    packer->energy = energy_new(&energy, err);
-    return packer->energy != NULL;
+    return actor == &supervisor->machine ? counters_layout(supervisor->setup->counters, true)
+                                         : supervisor->nesting.layout;
 }
 
-void reporter_clear(struct reporter *reporter)
+static void check_multiplexing(struct reporter *reporter, const struct actor *actor)
 {
-    energy_free(reporter->packer.energy);
-    free(reporter->harvest.targets);
-    free(reporter->harvest.readings);
-    free(reporter->multiplexing_logs);
-}
-
-static void check_multiplexing(struct reporter *reporter, const struct actor *actor, const struct layout *layout)
-{
+    const struct sampler_setup *setup = reporter->supervisor->setup;
+    const struct layout *layout = layout_of(reporter->supervisor, actor);
     for (const struct slot *slot = layout->slots; slot < layout->slots + layout->slot_count; slot++) {
         const uint64_t *entry = actor->reading.values + slot->offset;
-        if (!entry_is_multiplexed(entry))
+        if (entry[COLUMN_TIME_RUNNING] >= entry[COLUMN_TIME_ENABLED])
             continue;
-        reporter->health->multiplexed_rows++;
-        const struct schema_group *group = &reporter->packer.schema->groups[slot->group];
+        setup->health->multiplexed_rows++;
+        const struct schema_group *group = &setup->final_schema->groups[slot->group];
         log_limited(&reporter->multiplexing_logs[slot->group], 1, LOG_LEVEL_WARNING,
                     "group \"%s\" is multiplexed: on CPU %u it counted %.1f %% of the time of %s; %s", group->name,
                     slot->cpu, 100.0 * (double)entry[COLUMN_TIME_RUNNING] / (double)entry[COLUMN_TIME_ENABLED],
@@ -51,22 +27,6 @@ static void check_multiplexing(struct reporter *reporter, const struct actor *ac
                                                      : "its values are raw and too low; count fewer events, or set "
                                                        "\"scale_multiplexed\": true");
     }
-}
-
-static bool reserve(struct reporter *reporter, size_t capacity)
-{
-    if (capacity <= reporter->capacity)
-        return true;
-    struct target **targets = reallocarray(reporter->harvest.targets, capacity, sizeof(struct target *));
-    if (!targets)
-        return false;
-    reporter->harvest.targets = targets;
-    struct reading **readings = reallocarray(reporter->harvest.readings, capacity, sizeof(struct reading *));
-    if (!readings)
-        return false;
-    reporter->harvest.readings = readings;
-    reporter->capacity = capacity;
-    return true;
 }
 
 static bool has_report(const struct member *member, const struct layout *layout)
@@ -79,68 +39,120 @@ static bool has_report(const struct member *member, const struct layout *layout)
            !reading_is_zero(&actor->reading, layout);
 }
 
-static void gather(struct reporter *reporter, const struct roster *roster)
+/* Lists in the roster's scratch the actors that have a report, by name and each name once. Returns how many. */
+static size_t gather(struct supervisor *supervisor)
 {
-    const struct layout *layout = reporter->packer.cgroup_layout;
-    struct harvest *harvest = &reporter->harvest;
-    harvest->count = 0;
+    const struct layout *layout = supervisor->nesting.layout;
+    struct actor **actors = supervisor->roster.scratch;
+    size_t count = 0;
     const struct member *previous = NULL;
-    for (size_t i = 0; i < roster->count; i++) {
-        struct member *member = roster->members[i];
+    for (size_t i = 0; i < supervisor->roster.count; i++) {
+        struct member *member = supervisor->roster.members[i];
         if (!has_report(member, layout))
             continue;
         /* A path that was made again has one report, under its newest metadata. */
         if (previous && previous->removed &&
             strcmp(previous->actor.target->spec.name, member->actor.target->spec.name) == 0)
-            reading_add(&member->actor.reading, harvest->readings[--harvest->count], layout);
-        harvest->targets[harvest->count] = member->actor.target;
-        harvest->readings[harvest->count++] = &member->actor.reading;
+            reading_add(&member->actor.reading, &actors[--count]->reading, layout);
+        actors[count++] = &member->actor;
         member->reported = true;
         previous = member;
     }
+    if (!supervisor->machine.set)
+        return count;
+    size_t at = count;
+    for (; at && strcmp(actors[at - 1]->target->spec.name, TARGET_ALL) > 0; at--)
+        actors[at] = actors[at - 1];
+    actors[at] = &supervisor->machine;
+    return count + 1;
 }
 
-static void clear_readings(struct reporter *reporter, struct supervisor *supervisor, bool held_too)
+/*
+ * With `sparse` it keeps only the first idle CPU of each group and socket. That changes nothing where idle CPUs are to
+ * be omitted or summed, and spares the memory of a whole tick.
+ */
+static void add_rows(struct tick *tick, const struct reading *reading, const struct layout *layout, bool sparse)
+{
+    const struct slot *idle = NULL;
+    for (const struct slot *slot = layout->slots; slot < layout->slots + layout->slot_count; slot++) {
+        const struct schema_group *group = &tick->schema->groups[slot->group];
+        const uint64_t *entry = reading->values + slot->offset;
+        if (!reading->present[slot->index])
+            continue;
+        if (sparse && entry_is_idle(group, entry)) {
+            if (idle && idle->group == slot->group && idle->socket == slot->socket)
+                continue;
+            idle = slot;
+        }
+        memcpy(tick_add_row(tick, slot->group, slot->socket, slot->cpu), entry, group->column_count * sizeof *entry);
+    }
+}
+
+static struct tick *pack(const struct supervisor *supervisor, size_t count, const struct buffer *gaps)
+{
+    const struct sampler_setup *setup = supervisor->setup;
+    struct schema *schema = counters_schema(setup->counters);
+    size_t gap_count = gaps->length / sizeof(struct energy_gap);
+    size_t word_count = gap_words(gap_count);
+    size_t room[2];
+    for (size_t system = 0; system < 2; system++) {
+        const struct layout *layout = counters_layout(setup->counters, system);
+        size_t machines = supervisor->machine.set != NULL;
+        room[system] = report_room(schema, setup->final_schema, system, setup->socket_count);
+        word_count +=
+            (system ? machines : count - machines) * (layout->slot_count + layout->value_count + room[system]);
+    }
+    struct tick *tick = tick_new(schema, count, word_count);
+    if (!tick)
+        return NULL;
+    bool sparse = setup->config->omit_idle_cpus || setup->config->sum_per_socket;
+    for (size_t i = 0; i < count; i++) {
+        const struct actor *actor = supervisor->roster.scratch[i];
+        bool system = actor == &supervisor->machine;
+        tick_add_report(tick, actor->target);
+        add_rows(tick, &actor->reading, layout_of(supervisor, actor), sparse && !system);
+        tick->word_count += room[system];
+        if (!room[system]) /* or a step may yet give it rows */
+            tick_drop_empty_report(tick);
+    }
+    tick_set_gaps(tick, (const struct energy_gap *)gaps->data, gap_count);
+    return tick;
+}
+
+static void clear_readings(struct supervisor *supervisor, bool held_too)
 {
     if (supervisor->machine.set)
-        reading_clear(&supervisor->machine.reading, reporter->packer.system_layout);
+        reading_clear(&supervisor->machine.reading, layout_of(supervisor, &supervisor->machine));
     for (size_t i = 0; i < supervisor->roster.count; i++) {
         struct member *member = supervisor->roster.members[i];
         if (!member->actor.reading.values || (member_is_held(member) && !held_too))
             continue;
         if (member->actor.set)
-            reading_clear(&member->actor.reading, reporter->packer.cgroup_layout);
+            reading_clear(&member->actor.reading, supervisor->nesting.layout);
         else
             reading_free(&member->actor.reading);
     }
 }
 
-struct tick *reporter_report(struct reporter *reporter, struct supervisor *supervisor, uint64_t interval_ns)
+struct tick *reporter_report(struct reporter *reporter, const struct buffer *gaps)
 {
+    struct supervisor *supervisor = reporter->supervisor;
     struct roster *roster = &supervisor->roster;
     if (supervisor->machine.set)
-        check_multiplexing(reporter, &supervisor->machine, reporter->packer.system_layout);
+        check_multiplexing(reporter, &supervisor->machine);
     for (size_t i = 0; i < roster->count; i++)
         if (roster->members[i]->actor.reading.values)
-            check_multiplexing(reporter, &roster->members[i]->actor, reporter->packer.cgroup_layout);
+            check_multiplexing(reporter, &roster->members[i]->actor);
     nesting_settle(&supervisor->nesting, roster->members, roster->count);
     roster_sort(roster);
-
-    struct tick *tick = NULL;
-    if (reserve(reporter, roster->capacity)) {
-        gather(reporter, roster);
-        reporter->harvest.machine = supervisor->machine.target;
-        reporter->harvest.machine_reading = supervisor->machine.set ? &supervisor->machine.reading : NULL;
-        reporter->harvest.interval_ns = interval_ns;
-        tick = packer_pack(&reporter->packer, &reporter->harvest);
-    }
-    clear_readings(reporter, supervisor, false);
+    struct tick *tick = pack(supervisor, gather(supervisor), gaps);
+    clear_readings(supervisor, false);
     return tick;
 }
 
-void reporter_discard(struct reporter *reporter, struct supervisor *supervisor)
+void reporter_discard(struct supervisor *supervisor)
 {
-    clear_readings(reporter, supervisor, true);
+    clear_readings(supervisor, true);
     for (size_t i = 0; i < supervisor->roster.count; i++)
         nesting_restart(&supervisor->nesting, supervisor->roster.members[i]);
 }

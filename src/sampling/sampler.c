@@ -223,9 +223,6 @@ static void account_for_meters(struct sampler *sampler, const struct beat *beat,
     if (suspended_ns)
         record_suspend(sampler, suspended_ns);
     meter_faults_tell(&sampler->meter_faults, &sampler->setup, &bounds);
-    const struct buffer *gaps = &sampler->meter_faults.gaps;
-    sampler->reporter.harvest.gaps = (const struct energy_gap *)gaps->data;
-    sampler->reporter.harvest.gap_count = gaps->length / sizeof(struct energy_gap);
 }
 
 static void record_lost_tick(struct sampler *sampler, int64_t timestamp_ms)
@@ -274,15 +271,14 @@ static void send_tick(struct sampler *sampler, const struct beat *beat, const st
     if (uncounted)
         record(sampler, "uncounted", uncounted);
 
-    struct tick *tick = reporter_report(&sampler->reporter, &sampler->supervisor, sampler->last_interval_ns);
+    struct tick *tick = reporter_report(&sampler->reporter, &sampler->meter_faults.gaps);
     if (tick) {
         tick->timestamp_ms = beat->timestamp_ms;
+        tick->interval_ns = sampler->last_interval_ns;
         tick->irregular = overrun || cut_short;
-        sampler->setup.on_tick(sampler->setup.context, tick);
-        tick_unref(tick);
-    } else {
-        record_lost_tick(sampler, beat->timestamp_ms);
     }
+    if (!tick || !sampler->setup.on_tick(sampler->setup.context, tick))
+        record_lost_tick(sampler, beat->timestamp_ms);
     supervisor_end_tick(&sampler->supervisor);
     sampler->setup.health->ticks++;
     sampler->setup.health->last_tick_ns = sampler->covered_ns;
@@ -293,7 +289,7 @@ static void begin(struct sampler *sampler, const struct beat *beat, const struct
 {
     account_for_meters(sampler, beat, false);
     note_reads(sampler, reads);
-    reporter_discard(&sampler->reporter, &sampler->supervisor);
+    reporter_discard(&sampler->supervisor);
     supervisor_end_tick(&sampler->supervisor);
     if (sampler->setup.duration_ms)
         sampler->end_ns = beat->due_ns + (int64_t)sampler->setup.duration_ms * NS_PER_MS;
@@ -373,8 +369,10 @@ static bool init(struct sampler *sampler, struct error *err)
     sampler->phase_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (sampler->phase_fd < 0)
         return error_set_errno(err, STATUS_FAILED, "cannot start sampling");
-    if (!reporter_init(&sampler->reporter, &sampler->setup, err))
-        return false;
+    struct log_limit *logs = calloc(sampler->setup.final_schema->group_count + 1, sizeof *logs);
+    sampler->reporter = (struct reporter){&sampler->supervisor, logs};
+    if (!logs)
+        return error_no_memory(err);
 
     struct target_spec spec = {.id = UINT64_MAX, .path = "", .name = TARGET_ALL, .kind = TARGET_MACHINE};
     struct target *plain = target_new(&spec, &sampler->setup.config->labels);
@@ -408,7 +406,7 @@ bool sampler_start(struct sampler *sampler, struct error *err)
     catch_up(sampler);
     struct health *health = sampler->setup.health;
     health->started_ns = clock_monotonic_ns();
-    if (sampler->reporter.packer.cgroup_layout->slot_count)
+    if (counters_layout(sampler->setup.counters, false)->slot_count)
         log_info("counting %" PRIu64 " cgroup%s", (uint64_t)health->targets, health->targets == 1 ? "" : "s");
 
     ticker_start(&sampler->ticker, sampler->setup.config->period_ms, now());
@@ -433,11 +431,6 @@ enum sampler_phase sampler_phase(struct sampler *sampler)
     return sampler->phase;
 }
 
-json_object *sampler_describe_energy(const struct sampler *sampler)
-{
-    return sampler->reporter.packer.energy ? energy_describe(sampler->reporter.packer.energy) : NULL;
-}
-
 void sampler_stop(struct sampler *sampler)
 {
     if (!sampler)
@@ -452,7 +445,7 @@ void sampler_stop(struct sampler *sampler)
     hear(sampler, 0);
 
     supervisor_clear(&sampler->supervisor);
-    reporter_clear(&sampler->reporter);
+    free(sampler->reporter.multiplexing_logs);
     buffer_free(&sampler->meter_faults.gaps);
     if (sampler->phase_fd >= 0)
         close(sampler->phase_fd);

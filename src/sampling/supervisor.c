@@ -35,7 +35,7 @@ static void send_one(struct supervisor *supervisor, enum message message, struct
 
 static size_t descriptors_to_come(const struct sampler_setup *setup, size_t worker_count)
 {
-    size_t per_output = DESCRIPTORS_PER_OUTPUT + counters_schema(setup->counters)->group_count;
+    size_t per_output = DESCRIPTORS_PER_OUTPUT + setup->final_schema->group_count;
     return workers_descriptors(worker_count) + counters_own_descriptors(setup->counters) + DESCRIPTORS_BESIDE_OUTPUTS +
            setup->config->output_count * per_output;
 }

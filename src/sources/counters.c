@@ -41,8 +41,6 @@ struct counters {
     struct schema *schema;
     struct counter_traits traits;
     bool multiplexed;
-    size_t energy_input_count;
-    struct energy_input energy_inputs[MAX_ENERGY_INPUTS];
     void *runs[COUNT_OF(sources)]; /* NULL for a source with no group */
     struct buffer faults;          /* of struct meter_fault */
     struct rapl_watch rapl_watch;
@@ -140,6 +138,7 @@ static bool add_schema_group(struct schema *schema, const struct group *group)
     for (const struct event *event = group->events; event < group->events + group->event_count; event++) {
         struct column column = column_new(event->name, event->role, event->domain);
         column.excluded_modes = event->excluded_modes;
+        column.input_of = event->input_of;
         column.scale = event->scale;
         if (event->unit[0])
             memcpy(column.unit, event->unit, sizeof column.unit);
@@ -163,8 +162,8 @@ static bool build_schema(struct counters *counters, struct error *err)
 static bool prepare(struct counters *counters, struct error *err)
 {
     struct plan *plan = &counters->plan;
-    if (!plan_groups(plan, err) || !energy_plan(plan, counters->energy_inputs, &counters->energy_input_count, err) ||
-        !choose_backend(plan, err) || !build_schema(counters, err))
+    if (!plan_groups(plan, err) || !energy_plan(plan, err) || !choose_backend(plan, err) ||
+        !build_schema(counters, err))
         return false;
     counters->placement = placement_open(plan, err);
     if (!counters->placement)
@@ -217,12 +216,6 @@ const struct layout *counters_layout(const struct counters *counters, bool syste
 const struct counter_traits *counters_traits(const struct counters *counters)
 {
     return &counters->traits;
-}
-
-size_t counters_energy_inputs(const struct counters *counters, const struct energy_input **inputs)
-{
-    *inputs = counters->energy_inputs;
-    return counters->energy_input_count;
 }
 
 size_t counters_own_descriptors(const struct counters *counters)

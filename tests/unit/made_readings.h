@@ -1,10 +1,11 @@
-/* Layouts and readings of a made-up machine, for tests of sampling. */
+/* Layouts and readings of a made-up machine, for tests of sampling and of steps. */
 #pragma once
 
 #include "sampling/reading.h"
 #include "unit.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     MADE_MAX_SLOTS = 256
@@ -45,4 +46,15 @@ static inline uint64_t *made_entry(struct reading *reading, const struct slot *s
     entry[COLUMN_TIME_ENABLED] = enabled_ns;
     entry[COLUMN_TIME_RUNNING] = running_ns;
     return entry + COLUMN_FIRST_EVENT;
+}
+
+/* Adds a report with a row for each entry that was read. */
+static inline void made_report(struct tick *tick, struct target *target, const struct reading *reading,
+                               const struct layout *layout)
+{
+    tick_add_report(tick, target);
+    for (const struct slot *slot = layout->slots; slot < layout->slots + layout->slot_count; slot++)
+        if (reading->present[slot->index])
+            memcpy(tick_add_row(tick, slot->group, slot->socket, slot->cpu), reading->values + slot->offset,
+                   tick->schema->groups[slot->group].column_count * sizeof(uint64_t));
 }

@@ -1,6 +1,7 @@
 /* The one start-up of counting, which a run goes on from and `sensor check` takes apart again. */
 #pragma once
 
+#include <sensor/daemon/steps.h>
 #include <sensor/sampling/sampler.h>
 
 /* What is being opened, in order. */
@@ -21,13 +22,16 @@ struct startup {
     struct host *host;
     struct counters *counters;
     struct budget budget;
+    struct steps *steps;
     struct sampler *sampler; /* not yet started */
 };
 
 /*
- * Drops privileges, opens the counters and makes a sampler of `setup`, whose counters, budget and CPUs it fills in.
- * `startup` must not move. It is closed by the caller, also after a failure.
+ * Drops privileges, opens the counters and the steps, and makes a sampler of `setup`, in which it fills in what it
+ * opened. `startup` must not move. It is closed by the caller, also after a failure.
  */
 bool startup_open(struct startup *startup, struct sampler_setup setup, bool runs_command, struct error *err);
+/* {"version", "base"}, for the caller to own; NULL without a hierarchy. */
+json_object *startup_describe_cgroups(const struct startup *startup);
 /* Stops the sampler, closes the rest, and leaves it zeroed. Accepts a zeroed one. */
 void startup_close(struct startup *startup);

@@ -35,6 +35,7 @@ struct column {
     enum role role;
     enum domain domain;      /* DOMAIN_NONE unless its role is one of energy */
     unsigned excluded_modes; /* of enum cpu_mode: what the event does not count */
+    unsigned input_of;       /* a bit for each domain whose attribution reads it, as its meter or as activity */
     char unit[32];
     double scale;           /* from a value to `unit` */
     bool adds_over_time;    /* a count does; a level, such as bytes in use, does not */
@@ -46,6 +47,8 @@ struct column column_new(const char *name, enum role role, enum domain domain);
 /* The same for a role of energy attribution, with the name that it has in reports, which is put into `name`. */
 struct column column_of_energy(char name[64], enum role role, enum domain domain);
 
+/* As the `start` record has it; NULL for ROLE_NONE. */
+const char *role_name(enum role role);
 /* As the `start` record has it. The caller owns it. */
 json_object *column_describe(const struct column *column);
 /* The reverse. It borrows `name`, and takes a role or domain that it does not know for none. */

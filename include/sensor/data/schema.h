@@ -19,7 +19,7 @@ enum {
 struct schema_group {
     char *name;
     bool system;         /* reported on `all`, not on cgroups; one group of each sort may share a name */
-    bool internal;       /* read for energy attribution only: no tick has a row of it */
+    bool internal;       /* read for energy attribution only: no output gets a row of it */
     bool scaled;         /* its counts are scaled by enabled over running time */
     unsigned roles;      /* a bit for each that a column has */
     size_t first_column; /* the number of columns in the groups before it */
@@ -43,6 +43,8 @@ struct column_ref {
 
 /* Returns one reference, or NULL. */
 struct schema *schema_new(const char *sensor);
+/* The same groups and columns, for a step to add to. Returns one reference, or NULL. */
+struct schema *schema_copy(const struct schema *schema);
 /* Adds a group with no column. The result, NULL when memory ran out, lives until the next group is added. */
 struct schema_group *schema_add_group(struct schema *schema, const char *name, bool system);
 /* For the last group. Copies the column, with its name made printable. False when memory ran out. */
@@ -56,6 +58,7 @@ void schema_unref(struct schema *schema);
 
 /* Of all its groups. */
 size_t schema_column_count(const struct schema *schema);
+bool schema_has_internal(const struct schema *schema);
 /* The reported columns, each with its group, for the `start` record. The caller owns it. */
 json_object *schema_describe(const struct schema *schema);
 

@@ -12,7 +12,7 @@ struct row {
     uint64_t values[];
 };
 
-/* Its rows lie back to back, sorted by group, socket and CPU. There is at least one. */
+/* Its rows lie back to back, sorted by group, socket and CPU. In a published tick there is at least one. */
 struct report {
     struct target *target;
     const uint64_t *words;
@@ -27,7 +27,7 @@ struct energy_gap {
     int64_t frozen_since_ms; /* if not 0, the meter is found to have stood still since the tick with this timestamp */
 };
 
-/* Immutable once it is published. */
+/* Whoever holds the only reference may change it. Once it is published it is immutable, and for any thread. */
 struct tick {
     atomic_uint references;
     struct schema *schema;
@@ -37,7 +37,7 @@ struct tick {
     size_t size_bytes;    /* the memory that it holds, for bounds on queues */
     size_t report_count;
     struct report *reports; /* sorted bytewise by target name; no name comes twice */
-    size_t word_count;
+    size_t word_count;      /* of the rows, and of the room between reports */
     uint64_t *words;
     size_t gap_count; /* they are not stored: a recording has them from `meter_fault` records */
     const struct energy_gap *gaps;
@@ -53,9 +53,26 @@ uint64_t *tick_add_row(struct tick *tick, size_t group, unsigned socket, unsigne
 void tick_drop_empty_report(struct tick *tick);
 /* Copies the gaps into the room after the last row. They take gap_words() of it. */
 void tick_set_gaps(struct tick *tick, const struct energy_gap *gaps, size_t count);
+/* Returns it, with one more reference. */
 struct tick *tick_ref(struct tick *tick);
 /* Accepts NULL. */
 void tick_unref(struct tick *tick);
+
+/*
+ * A step adds rows in room that each report has at its end, so that no value is copied. This many words hold
+ * `rows` rows of each group of `all`, or of cgroups, that `to` has after those of `from`.
+ */
+size_t report_room(const struct schema *from, const struct schema *to, bool system, size_t rows);
+/*
+ * Takes the only reference to a tick, and returns one with `schema` and with that room. It is the same tick if the room
+ * was there. NULL, with the tick freed, when memory ran out.
+ */
+struct tick *tick_extend(struct tick *tick, struct schema *schema, size_t rows);
+/* The same, but it always makes a new tick, of the least size. */
+struct tick *tick_repack(struct tick *tick, struct schema *schema, size_t rows);
+/* Adds a row in the report's room, and returns its values for the caller to fill. */
+uint64_t *report_add_row(const struct schema *schema, struct report *report, size_t group, unsigned socket,
+                         unsigned cpu);
 
 /* For an encoder that is at one of the tick's reports: a hint that it needs the names of those that follow. */
 void tick_prefetch_names(const struct tick *tick, const struct report *report, bool json);
@@ -63,6 +80,25 @@ void tick_prefetch_names(const struct tick *tick, const struct report *report, b
 /* The gap of this domain and socket, or NULL. */
 const struct energy_gap *energy_gap_find(const struct energy_gap *gaps, size_t count, enum domain domain,
                                          unsigned socket);
+
+/* What a column of a row of counters would have counted had it run for all of its enabled time; 0 if it never ran. */
+static inline uint64_t entry_scaled(const uint64_t *entry, size_t column)
+{
+    if (entry[COLUMN_TIME_RUNNING] >= entry[COLUMN_TIME_ENABLED])
+        return entry[column];
+    if (!entry[COLUMN_TIME_RUNNING])
+        return 0;
+    __uint128_t scaled = (__uint128_t)entry[column] * entry[COLUMN_TIME_ENABLED] / entry[COLUMN_TIME_RUNNING];
+    return scaled > INT64_MAX ? INT64_MAX : (uint64_t)scaled;
+}
+
+static inline bool entry_is_idle(const struct schema_group *group, const uint64_t *entry)
+{
+    for (size_t c = 0; c < group->column_count; c++)
+        if (entry[c])
+            return false;
+    return true;
+}
 
 static inline size_t gap_words(size_t count)
 {

@@ -12,10 +12,13 @@ struct sampler_setup {
     struct counters *counters;
     const struct budget *budget;
     struct health *health;
+    const struct schema *final_schema; /* after the steps, for whose rows each report leaves room */
     size_t cpu_count;
+    size_t socket_count;
     uint64_t duration_ms; /* from the first tick boundary; 0 for no end */
     bool resumes;         /* it follows another sampler: its first tick, and its duration, begin at once */
-    void (*on_tick)(void *context, struct tick *tick);
+    /* Takes the only reference to a tick of raw readings. False if memory ran out and it was lost. */
+    bool (*on_tick)(void *context, struct tick *tick);
     void (*on_record)(void *context, const char *type, int64_t timestamp_ms, json_object *fields); /* frees `fields` */
     void *context;
 };
@@ -28,19 +31,17 @@ enum sampler_phase {
 
 struct sampler;
 
-/* Completes the schema, which may be shared from then on, and opens the system groups. */
+/* Starts the workers and opens the system groups. NULL, with the error, if it cannot. */
 struct sampler *sampler_new(const struct sampler_setup *setup, struct error *err);
-/* A discovery_listener, for any thread. */
+/* A discovery_listener, for any thread. It takes its own references, and never waits for a tick. */
 void sampler_listen(void *sampler, const struct target_change *changes, size_t count);
-/* Opens the targets heard of so far, then starts ticking. */
+/* Opens the targets heard of so far, then starts ticking. False, with the error, if its thread does not start. */
 bool sampler_start(struct sampler *sampler, struct error *err);
 
 /* Readable when the phase has changed since sampler_phase() was last called. */
 int sampler_phase_fd(const struct sampler *sampler);
+/* For the thread that waits on that descriptor, which stays the sampler's. */
 enum sampler_phase sampler_phase(struct sampler *sampler);
-
-/* The method of energy attribution, for runs.jsonl; NULL when there is none. The caller owns it. */
-json_object *sampler_describe_energy(const struct sampler *sampler);
 
 /* Sends the last tick and the `stop` record if it was started, closes every counter, and frees. Accepts NULL. */
 void sampler_stop(struct sampler *sampler);

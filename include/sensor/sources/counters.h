@@ -36,15 +36,6 @@ struct counter_traits {
     size_t bytes_per_target; /* in the kernel and in the counter set */
 };
 
-/* What the attribution of one RAPL domain reads. */
-struct energy_input {
-    enum domain domain;
-    const char *basis;          /* "cycles", "cache_misses" or "cpu_time"; "none" without a hierarchy */
-    struct column_ref measured; /* on `all`, in 2^-32 J, one entry per socket */
-    struct column_ref machine;  /* on `all`: the whole machine's activity on each CPU, without idle time */
-    struct column_ref target;   /* on cgroups: the same quantity */
-};
-
 /* The causes of a meter's fault. */
 #define FAULT_UNREADABLE "unreadable"
 #define FAULT_OFFLINE "offline"
@@ -85,14 +76,12 @@ struct counters *counters_open(const struct config *config, struct host *host, c
 /* After every set is closed. Accepts NULL. */
 void counters_close(struct counters *counters);
 
-/* Borrowed. Its last groups, the energy groups, are added by the caller before it shares the schema. */
+/* Borrowed. The columns that attribution reads say so in their `input_of`. */
 struct schema *counters_schema(const struct counters *counters);
 const struct layout *counters_layout(const struct counters *counters, bool system);
 const struct counter_traits *counters_traits(const struct counters *counters);
 /* About how many descriptors the system groups and the run itself take, beside those of the targets. */
 size_t counters_own_descriptors(const struct counters *counters);
-/* Returns how many there are: none with energy off or without RAPL. */
-size_t counters_energy_inputs(const struct counters *counters, const struct energy_input **inputs);
 /* The back end, and each event's source, encoding, unit and substitution, for runs.jsonl. The caller owns it. */
 json_object *counters_describe(const struct counters *counters);
 

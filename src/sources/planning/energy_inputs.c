@@ -9,16 +9,13 @@
 #include <string.h>
 
 static const struct basis {
-    const char *name;
     enum role role;
     const char *event;
     unsigned domains;
 } hardware_bases[] = {
-    {"cycles", ROLE_CYCLES, "cycles", 1U << DOMAIN_PKG | 1U << DOMAIN_CORES},
-    {"cache_misses", ROLE_CACHE_MISSES, "cache-misses", 1U << DOMAIN_DRAM},
+    {ROLE_CYCLES, "cycles", 1U << DOMAIN_PKG | 1U << DOMAIN_CORES},
+    {ROLE_CACHE_MISSES, "cache-misses", 1U << DOMAIN_DRAM},
 };
-
-static const struct column_ref no_column = {-1, -1};
 
 static unsigned domains_here(const struct plan *plan)
 {
@@ -26,27 +23,8 @@ static unsigned domains_here(const struct plan *plan)
     return plan->config->energy == ENERGY_OFF ? 0 : rapl_choose(plan->rapl, RAPL_ATTRIBUTED_DOMAINS, &source);
 }
 
-static struct column_ref column_of(const struct plan *plan, const struct group *group, size_t event)
-{
-    return (struct column_ref){(int)(group - plan->groups), (int)(COLUMN_FIRST_EVENT + event)};
-}
-
-static const struct event *event_at(const struct plan *plan, struct column_ref ref)
-{
-    return &plan->groups[ref.group].events[ref.column - COLUMN_FIRST_EVENT];
-}
-
-static struct column_ref find_domain(const struct plan *plan, enum domain domain)
-{
-    for (const struct group *group = plan->groups; group < plan->groups + plan->group_count; group++)
-        for (size_t e = 0; group->internal && e < group->event_count; e++)
-            if (group->events[e].domain == domain)
-                return column_of(plan, group, e);
-    return no_column;
-}
-
 /* Only a group that is counted on every CPU, all the time, will do. */
-static struct column_ref find_activity(const struct plan *plan, bool system, enum role role, bool multiplexed)
+static struct event *find_activity(const struct plan *plan, bool system, enum role role, bool multiplexed)
 {
     for (const struct group *group = plan->groups; group < plan->groups + plan->group_count; group++) {
         if (group->system != system || group->one_cpu_per_socket || group->pmu ||
@@ -54,9 +32,9 @@ static struct column_ref find_activity(const struct plan *plan, bool system, enu
             continue;
         for (size_t e = 0; e < group->event_count; e++)
             if (group->events[e].role == role && !group->events[e].excluded_modes)
-                return column_of(plan, group, e);
+                return &group->events[e];
     }
-    return no_column;
+    return NULL;
 }
 
 static bool resolve_basis(const struct plan *plan, const struct basis *basis, struct event *event)
@@ -69,7 +47,7 @@ size_t energy_reserve(const struct plan *plan, struct event events[MAX_ENERGY_IN
 {
     size_t count = 0;
     for (const struct basis *basis = hardware_bases; basis < hardware_bases + COUNT_OF(hardware_bases); basis++)
-        if ((domains_here(plan) & basis->domains) && find_activity(plan, true, basis->role, false).group < 0 &&
+        if ((domains_here(plan) & basis->domains) && !find_activity(plan, true, basis->role, false) &&
             resolve_basis(plan, basis, &events[count]))
             count++;
     return count;
@@ -86,42 +64,43 @@ static struct group *internal_group(struct plan *plan, const char *name, bool sy
     return group;
 }
 
-/* Leaves a column that is already there as it is. */
-static bool ensure_column(struct plan *plan, bool system, const struct event *event, struct column_ref *ref,
-                          struct error *err)
+/* Marks `found` as the domain's activity; or, without one, adds `event` as that. */
+static bool use_activity(struct plan *plan, enum domain domain, bool system, struct event *found, struct event event,
+                         struct error *err)
 {
-    if (ref->group >= 0)
+    if (found) {
+        found->input_of |= 1U << domain;
         return true;
+    }
+    event.input_of = 1U << domain;
     struct group *group = internal_group(plan, "energy_activity", system, err);
-    if (!group || !group_add_event(group, event, err))
-        return false;
-    *ref = column_of(plan, group, group->event_count - 1);
-    return true;
+    return group && group_add_event(group, &event, err);
 }
 
-/* Leaves `input->basis` NULL where the PMU lacks the event or the room. */
-static bool plan_hardware(struct plan *plan, const struct basis *basis, struct energy_input *input, struct error *err)
+/* Leaves `planned` as it is where the PMU lacks the event or the room. */
+static bool plan_hardware(struct plan *plan, const struct basis *basis, enum domain domain, bool *planned,
+                          struct error *err)
 {
-    input->machine = find_activity(plan, true, basis->role, false);
-    input->target = find_activity(plan, false, basis->role, false);
+    struct event *machine = find_activity(plan, true, basis->role, false);
+    struct event *target = find_activity(plan, false, basis->role, false);
     /* Both sides must count the very same thing. */
     struct event added[2];
-    if (input->target.group >= 0 || input->machine.group >= 0)
-        added[0] = *event_at(plan, input->target.group >= 0 ? input->target : input->machine);
+    if (target || machine)
+        added[0] = target ? *target : *machine;
     else if (!resolve_basis(plan, basis, &added[0]))
         return true;
     added[1] = added[0];
-    if (!fit_together(plan, 1, added, (size_t)(input->machine.group < 0) + (size_t)(input->target.group < 0))) {
+    if (!fit_together(plan, 1, added, (size_t)!machine + (size_t)!target)) {
         plan_note(plan, LOG_LEVEL_INFO, "energy is attributed by CPU time, not by %s: no counter is free for it",
                   basis->event);
         return true;
     }
-    input->basis = basis->name;
-    return ensure_column(plan, true, added, &input->machine, err) &&
-           ensure_column(plan, false, added, &input->target, err);
+    *planned = true;
+    return use_activity(plan, domain, true, machine, added[0], err) &&
+           use_activity(plan, domain, false, target, added[0], err);
 }
 
-static bool plan_cpu_time(struct plan *plan, struct energy_input *input, struct error *err)
+static bool plan_cpu_time(struct plan *plan, enum domain domain, struct error *err)
 {
     static const struct event busy_time = {.name = "busy_time",
                                            .domain = DOMAIN_NONE,
@@ -133,12 +112,10 @@ static bool plan_cpu_time(struct plan *plan, struct energy_input *input, struct 
     if (!machine || (!machine->event_count && !group_add_event(machine, &busy_time, err)))
         return false;
     machine->source = SOURCE_BUSY_TIME;
-    input->basis = "cpu_time";
-    input->machine = column_of(plan, machine, 0);
-    input->target = find_activity(plan, false, ROLE_CPU_TIME, !fit_together(plan, 1, NULL, 0));
+    machine->events[0].input_of |= 1U << domain;
+    struct event *target = find_activity(plan, false, ROLE_CPU_TIME, !fit_together(plan, 1, NULL, 0));
     struct event clock;
-    return event_resolve(plan->host, "cpu-clock", &clock, err) &&
-           ensure_column(plan, false, &clock, &input->target, err);
+    return event_resolve(plan->host, "cpu-clock", &clock, err) && use_activity(plan, domain, false, target, clock, err);
 }
 
 /* A reported group will not do: it has no entry while one of its domains fails, and the others would be lost. */
@@ -147,7 +124,11 @@ static bool add_domains(struct plan *plan, unsigned domains, struct error *err)
     if (!domains)
         return true;
     struct group *group = internal_group(plan, "energy_rapl", true, err);
-    return group && group_add_rapl(plan, group, domains, err) && group_settle(plan, group, err);
+    if (!group || !group_add_rapl(plan, group, domains, err))
+        return false;
+    for (size_t e = 0; e < group->event_count; e++)
+        group->events[e].input_of = 1U << group->events[e].domain;
+    return group_settle(plan, group, err);
 }
 
 static void note_unused_idle_power(struct plan *plan, unsigned domains)
@@ -158,7 +139,7 @@ static void note_unused_idle_power(struct plan *plan, unsigned domains)
                       energy_domains[d].name);
 }
 
-bool energy_plan(struct plan *plan, struct energy_input inputs[MAX_ENERGY_INPUTS], size_t *count, struct error *err)
+bool energy_plan(struct plan *plan, struct error *err)
 {
     unsigned domains = domains_here(plan);
     if (!domains && plan->config->energy == ENERGY_ON) {
@@ -171,19 +152,14 @@ bool energy_plan(struct plan *plan, struct energy_input inputs[MAX_ENERGY_INPUTS
     if (!add_domains(plan, domains, err))
         return false;
     note_unused_idle_power(plan, domains);
-    for (unsigned d = 0; d < DOMAIN_COUNT; d++) {
+    for (enum domain d = 0; plan->hierarchy && d < DOMAIN_COUNT; d++) {
         if (!(domains >> d & 1))
             continue;
-        struct energy_input *input = &inputs[(*count)++];
-        *input = (struct energy_input){d, NULL, find_domain(plan, d), no_column, no_column};
-        if (!plan->hierarchy) {
-            input->basis = "none";
-            continue;
-        }
+        bool planned = false;
         for (size_t b = 0; b < COUNT_OF(hardware_bases); b++)
-            if ((hardware_bases[b].domains >> d & 1) && !plan_hardware(plan, &hardware_bases[b], input, err))
+            if ((hardware_bases[b].domains >> d & 1) && !plan_hardware(plan, &hardware_bases[b], d, &planned, err))
                 return false;
-        if (!input->basis && !plan_cpu_time(plan, input, err))
+        if (!planned && !plan_cpu_time(plan, d, err))
             return false;
     }
     return true;

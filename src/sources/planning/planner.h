@@ -34,8 +34,8 @@ bool automatic_fill_software(struct plan *plan, struct group *group, struct erro
 
 /* The machine-wide events that attribution will want and the plan lacks. Returns how many. */
 size_t energy_reserve(const struct plan *plan, struct event events[MAX_ENERGY_INPUTS]);
-/* Finds or adds what attribution reads. */
-bool energy_plan(struct plan *plan, struct energy_input inputs[MAX_ENERGY_INPUTS], size_t *count, struct error *err);
+/* Finds or adds what attribution reads, and marks those events. */
+bool energy_plan(struct plan *plan, struct error *err);
 
 /* Proves that the group opens and gets onto the PMU, or says how many of its events do. */
 bool fit_group(const struct plan *plan, const struct group *group, struct error *err);

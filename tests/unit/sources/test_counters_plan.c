@@ -167,8 +167,7 @@ TEST(a_bare_vm_counts_software_events_and_says_what_is_missing)
     assert_string_equal(opened(machine.all), "9:0 on 0-1");
     assert_string_equal(opened(machine.cgroup), "1:0 1:3 1:2 on 0-1");
     assert_holds(record(), "\"notes\":[\"this machine has no RAPL (so no energy), no APERF and MPERF, no hardware PMU");
-    const struct energy_input *inputs;
-    assert_int_equal(counters_energy_inputs(machine.counters, &inputs), 0);
+    assert_false(schema_has_internal(counters_schema(machine.counters)));
     stop_counting();
     machine.config.default_groups = false;
     assert_refused("system rapl", "nothing to count");
@@ -178,23 +177,31 @@ TEST(a_bare_vm_counts_software_events_and_says_what_is_missing)
     assert_refused("container core", "cannot attribute energy: this machine has no RAPL");
 }
 
-/* "DOMAIN by BASIS: MEASURED MACHINE TARGET", each as GROUP.COLUMN. */
-static const char *energy_inputs(void)
+/* Adds GROUP.COLUMN of each column that the domain's attribution reads as its meter, or as activity. */
+static void add_inputs(enum domain domain, bool system, bool meter)
 {
     const struct schema *schema = counters_schema(machine.counters);
-    const struct energy_input *inputs;
-    size_t count = counters_energy_inputs(machine.counters, &inputs);
-    buffer_clear(&machine.text);
-    for (size_t i = 0; i < count; i++) {
-        buffer_printf(&machine.text, "%s%s by %s:", i ? "; " : "", energy_domains[inputs[i].domain].name,
-                      inputs[i].basis);
-        const struct column_ref refs[] = {inputs[i].measured, inputs[i].machine, inputs[i].target};
-        for (size_t r = 0; r < COUNT_OF(refs); r++) {
-            const struct schema_group *group = &schema->groups[refs[r].group];
-            assert_int_equal(group->system, r < 2);
-            assert_int_equal(group->internal, strncmp(group->name, "energy_", strlen("energy_")) == 0);
-            buffer_printf(&machine.text, " %s.%s", group->name, group->columns[refs[r].column].name);
+    for (const struct schema_group *group = schema->groups; group < schema->groups + schema->group_count; group++) {
+        assert_int_equal(group->internal, strncmp(group->name, "energy_", strlen("energy_")) == 0);
+        for (const struct column *column = group->columns; column < group->columns + group->column_count; column++) {
+            if (group->system != system || !(column->input_of >> domain & 1) || (column->role == ROLE_METER) != meter)
+                continue;
+            buffer_printf(&machine.text, " %s.%s", group->name, column->name);
+            if (!system)
+                buffer_printf(&machine.text, " as %s", role_name(column->role));
         }
+    }
+}
+
+/* "DOMAIN: METER MACHINE TARGET as BASIS". */
+static const char *energy_inputs(void)
+{
+    buffer_clear(&machine.text);
+    for (enum domain domain = DOMAIN_PKG; domain <= DOMAIN_DRAM; domain++) {
+        buffer_printf(&machine.text, "%s%s:", domain ? "; " : "", energy_domains[domain].name);
+        add_inputs(domain, true, true);
+        add_inputs(domain, true, false);
+        add_inputs(domain, false, false);
     }
     return buffer_text(&machine.text);
 }
@@ -213,9 +220,9 @@ TEST(auto_fits_the_free_counters_and_leaves_room_for_attribution)
     assert_holds(columns(), "core(CPU_CLK_UNHALTED:THREAD_P INSTRUCTIONS_RETIRED LLC_MISSES) ");
     assert_string_equal(
         energy_inputs(),
-        "pkg by cycles: energy_rapl.RAPL_ENERGY_PKG energy_activity.CPU_CLK_UNHALTED:THREAD_P "
-        "core.CPU_CLK_UNHALTED:THREAD_P; "
-        "dram by cache_misses: energy_rapl.RAPL_ENERGY_DRAM energy_activity.LLC_MISSES core.LLC_MISSES");
+        "pkg: energy_rapl.RAPL_ENERGY_PKG energy_activity.CPU_CLK_UNHALTED:THREAD_P "
+        "core.CPU_CLK_UNHALTED:THREAD_P as cycles; "
+        "dram: energy_rapl.RAPL_ENERGY_DRAM energy_activity.LLC_MISSES core.LLC_MISSES as cache_misses");
     assert_holds(record(), "\"multiplexed\":false");
 }
 
@@ -226,16 +233,16 @@ TEST(attribution_falls_back_to_cpu_time_rather_than_multiplex)
     add_group("container core instructions cycles:u");
     start();
     assert_string_equal(energy_inputs(),
-                        "pkg by cycles: energy_rapl.RAPL_ENERGY_PKG energy_activity.cycles energy_activity.cycles; "
-                        "dram by cpu_time: energy_rapl.RAPL_ENERGY_DRAM energy_busy_time.busy_time "
-                        "energy_activity.cpu-clock");
+                        "pkg: energy_rapl.RAPL_ENERGY_PKG energy_activity.cycles energy_activity.cycles as cycles; "
+                        "dram: energy_rapl.RAPL_ENERGY_DRAM energy_busy_time.busy_time "
+                        "energy_activity.cpu-clock as cpu_time");
     stop_counting();
     /* A clock in a multiplexed group runs only part of the time. */
     add_group("container a cycles r1 r2 cpu-clock");
     add_group("container b r3 r4");
     start();
-    assert_holds(energy_inputs(), "pkg by cpu_time: energy_rapl.RAPL_ENERGY_PKG energy_busy_time.busy_time "
-                                  "energy_activity.cpu-clock;");
+    assert_holds(energy_inputs(), "pkg: energy_rapl.RAPL_ENERGY_PKG energy_busy_time.busy_time "
+                                  "energy_activity.cpu-clock as cpu_time;");
     assert_holds(record(), "\"multiplexed\":true");
 }
 

@@ -1,8 +1,8 @@
 /* Energy attribution, as it comes out in ticks. */
 #include "made_readings.h"
-#include "sampling/packer.h"
 
 #include <sensor/base/clock.h>
+#include <sensor/power/attribution.h>
 
 #include <string.h>
 
@@ -26,10 +26,10 @@ struct node {
     unsigned cores;
     struct config config;
     uint64_t idle_uw[MAX_SOCKETS];
-    struct energy_input inputs[DOMAINS];
     struct made_layout system;
     struct made_layout cgroup;
-    struct packer packer;
+    struct schema *schema;
+    struct step step;
     struct target *all;
     struct reading machine;
     struct target *targets[MAX_TARGETS];
@@ -51,30 +51,27 @@ static void add_slots(struct node *node, struct made_layout *layout, size_t grou
 {
     for (unsigned s = 0; s < node->sockets; s++)
         for (unsigned c = 0; c < cores; c++)
-            made_slot(layout, node->packer.schema, group, 2 * s, c * node->sockets + s);
+            made_slot(layout, node->schema, group, 2 * s, c * node->sockets + s);
 }
 
 static struct node *node_new(unsigned sockets, unsigned cores)
 {
     struct node *node = calloc(1, sizeof *node);
     *node = (struct node){.sockets = sockets, .cores = cores};
-    struct schema *schema = schema_new("test");
-    node->packer = (struct packer){&node->config, schema, &node->system.layout, &node->cgroup.layout, NULL};
+    struct schema *schema = node->schema = schema_new("test");
     add_slots(node, &node->system, made_group(schema, "rapl", true, DOMAINS), 1);
     add_slots(node, &node->system, made_group(schema, "machine", true, DOMAINS), cores);
     add_slots(node, &node->cgroup, made_group(schema, "core", false, DOMAINS), cores);
     for (int d = 0; d < DOMAINS; d++) {
-        int column = COLUMN_FIRST_EVENT + d;
-        node->inputs[d] = (struct energy_input){
-            d ? DOMAIN_DRAM : DOMAIN_PKG, "cycles", {RAPL, column}, {MACHINE, column}, {CORE, column}};
+        schema->groups[RAPL].columns[COLUMN_FIRST_EVENT + d].role = ROLE_METER;
+        for (size_t g = RAPL; g <= CORE; g++)
+            schema->groups[g].columns[COLUMN_FIRST_EVENT + d].input_of = 1U << (d ? DOMAIN_DRAM : DOMAIN_PKG);
     }
     node->gap.domain = DOMAIN_NONE;
     node->config = (struct config){.idle = {{true, sockets, node->idle_uw}}};
     struct error err;
-    node->packer.energy = energy_new(&(struct energy_setup){&node->config, schema, &node->system.layout,
-                                                            &node->cgroup.layout, node->inputs, DOMAINS},
-                                     &err);
-    assert_non_null(node->packer.energy);
+    const uint16_t ids[MAX_SOCKETS] = {0, 2, 4, 6};
+    assert_true(attribution_step.open(&node->step, &(struct step_setup){&node->config, schema, ids, sockets}, &err));
 
     node->all = target_new(&(struct target_spec){.path = "", .name = TARGET_ALL, .kind = TARGET_MACHINE}, NULL);
     reading_init(&node->machine, &node->system.layout);
@@ -94,8 +91,9 @@ static void node_free(struct node *node)
     }
     reading_free(&node->machine);
     target_unref(node->all);
-    energy_free(node->packer.energy);
-    schema_unref(node->packer.schema);
+    attribution_step.close(node->step.state);
+    schema_unref(node->step.schema);
+    schema_unref(node->schema);
     free(node);
 }
 
@@ -116,19 +114,30 @@ static uint64_t *target_on(struct node *node, size_t target, unsigned socket, un
                       running_ns);
 }
 
-/* Packs the targets whose bits are set in `alive`, and clears every reading. */
+static void add_report(struct node *node, struct tick *tick, struct target *target, const struct reading *reading,
+                       bool with_room)
+{
+    bool system = target == node->all;
+    made_report(tick, target, reading, system ? &node->system.layout : &node->cgroup.layout);
+    tick->word_count += with_room ? report_room(node->schema, node->step.schema, system, node->sockets) : 0;
+}
+
+/*
+ * Attributes a tick of the targets whose bits are set in `alive`, and clears every reading. If the first target is
+ * among them the tick has room, as from the sampler; if not it has none, as from a recording.
+ */
 static struct split attribute(struct node *node, unsigned alive, uint64_t interval_ns)
 {
-    struct target *targets[MAX_TARGETS];
-    struct reading *readings[MAX_TARGETS];
-    struct harvest harvest = {node->all, &node->machine, 0,          targets,
-                              readings,  interval_ns,    &node->gap, node->gap.domain != DOMAIN_NONE};
-    for (size_t t = 0; t < MAX_TARGETS; t++) {
-        targets[harvest.count] = node->targets[t];
-        readings[harvest.count] = &node->readings[t];
-        harvest.count += alive >> t & 1U;
-    }
-    struct tick *tick = packer_pack(&node->packer, &harvest);
+    struct tick *raw = tick_new(node->schema, MAX_TARGETS + 1, 8 * (size_t)MADE_MAX_SLOTS * MAX_TARGETS);
+    raw->interval_ns = interval_ns;
+    for (size_t t = 0; t < MAX_TARGETS; t++)
+        if (alive >> t & 1U)
+            add_report(node, raw, node->targets[t], &node->readings[t], alive & 1U);
+    add_report(node, raw, node->all, &node->machine, alive & 1U);
+    tick_set_gaps(raw, &node->gap, node->gap.domain != DOMAIN_NONE);
+    uintptr_t values = (uintptr_t)raw->words;
+    struct tick *tick = attribution_step.apply(&node->step, raw);
+    assert_int_equal((uintptr_t)tick->words == values, alive & 1U);
     struct split split = {0};
     for (const struct report *report = tick->reports; report < tick->reports + tick->report_count; report++) {
         report_for_each_row (tick->schema, report, row) {

@@ -1,0 +1,32 @@
+/* A step on a tick's way to the outputs: tick in, tick out. It is used by one thread at a time. */
+#pragma once
+
+#include <sensor/base/error.h>
+#include <sensor/data/tick.h>
+
+struct config;
+
+struct step_setup {
+    const struct config *config; /* outlives the step */
+    const struct schema *schema; /* of the ticks that come in */
+    const uint16_t *sockets;     /* the ids of the machine's */
+    size_t socket_count;
+};
+
+/* Starts zeroed. Whoever opens it frees both, also after a failure. */
+struct step {
+    struct schema *schema; /* of the ticks that go out: the same groups and columns, then any new groups */
+    void *state;
+};
+
+struct step_ops {
+    const char *key; /* of its description in the `start` record */
+    /* Leaves the schema NULL if this run has nothing for the step to do. */
+    bool (*open)(struct step *step, const struct step_setup *setup, struct error *err);
+    /* Takes the only reference to the tick, which it may change in place. NULL, with the tick freed, without memory. */
+    struct tick *(*apply)(const struct step *step, struct tick *tick);
+    /* May be NULL. The caller owns the result. */
+    json_object *(*describe)(const struct step *step);
+    /* Gets a state that is not NULL. */
+    void (*close)(void *state);
+};

@@ -1,0 +1,81 @@
+/* Drops, scales, thins and sums rows. They only ever get fewer, so it works in place. */
+#include <sensor/data/reshape.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+bool reshape_open(struct step *step, const struct schema *schema, struct reshape_options options, struct error *err)
+{
+    if (!options.scale_multiplexed && !options.sum_per_socket && !options.omit_idle_cpus &&
+        !schema_has_internal(schema))
+        return true;
+    if (!(step->schema = schema_copy(schema)) || !(step->state = malloc(sizeof options)))
+        return error_no_memory(err);
+    memcpy(step->state, &options, sizeof options);
+    for (size_t g = 0; g < schema->group_count; g++)
+        step->schema->groups[g].scaled |= options.scale_multiplexed && column_is_time(schema->groups[g].columns);
+    return true;
+}
+
+/* False for an entry that never ran, which has nothing to scale. */
+static bool scale(const struct schema_group *group, uint64_t *entry)
+{
+    for (size_t c = COLUMN_FIRST_EVENT; c < group->column_count; c++)
+        entry[c] = entry_scaled(entry, c);
+    return entry[COLUMN_TIME_RUNNING] || !entry[COLUMN_TIME_ENABLED];
+}
+
+/* `kept` is the last row that was kept of the same group and socket. Whatever is omitted, SmartWatts needs one. */
+static bool fold_into(struct row *kept, const struct row *row, const struct schema_group *group,
+                      const struct reshape_options *options)
+{
+    if (options->sum_per_socket) {
+        for (size_t c = 0; c < group->column_count; c++)
+            kept->values[c] += row->values[c];
+        return true;
+    }
+    if (!options->omit_idle_cpus || group->system)
+        return false;
+    if (entry_is_idle(group, row->values))
+        return true;
+    if (!entry_is_idle(group, kept->values))
+        return false;
+    memcpy(kept, row, sizeof *row + group->column_count * sizeof *row->values);
+    return true;
+}
+
+static void reshape_report(const struct step *step, const struct schema *from, struct report *report)
+{
+    uint64_t *free_words = (uint64_t *)report->words;
+    struct row *kept = NULL;
+    for (uint64_t *next = free_words; next < report->words + report->word_count;) {
+        struct row *row = (struct row *)next;
+        const struct schema_group *group = &step->schema->groups[row->group];
+        size_t words = row_words(from, row->group);
+        next += words;
+        if (group->internal || (group->scaled > from->groups[row->group].scaled && !scale(group, row->values)) ||
+            (kept && kept->group == row->group && kept->socket == row->socket &&
+             fold_into(kept, row, group, step->state)))
+            continue;
+        kept = (struct row *)free_words;
+        if (kept != row)
+            memmove(kept, row, words * sizeof *free_words);
+        free_words += words;
+    }
+    report->word_count = (size_t)(free_words - report->words);
+}
+
+struct tick *reshape_apply(const struct step *step, struct tick *tick)
+{
+    size_t count = tick->report_count;
+    tick->report_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        reshape_report(step, tick->schema, &tick->reports[i]);
+        tick->reports[tick->report_count++] = tick->reports[i];
+        tick_drop_empty_report(tick);
+    }
+    const struct reshape_options *options = step->state;
+    if (options->sum_per_socket || options->omit_idle_cpus)
+        return tick_repack(tick, step->schema, 0);
+    return tick_extend(tick, step->schema, 0);
+}
