@@ -151,7 +151,8 @@ static enum session_event await_quietly(struct session *session, const struct ca
 static int calibrate(struct calibration *calibration, const struct invocation *run, bool force, bool verbose)
 {
     static const struct sink_ops consumer = {open_consumer, take_tick, take_record, close_consumer};
-    struct session_options options = {.without_outputs = true, .consumer = &consumer, .consumer_context = calibration};
+    struct session_options options = {
+        .without_outputs = true, .machine_only = true, .consumer = &consumer, .consumer_context = calibration};
     int64_t due_ns = clock_monotonic_ns() + (int64_t)run->config->duration_ms * NS_PER_MS;
     sigset_t signals;
     session_block_signals(false, &signals);

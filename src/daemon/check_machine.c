@@ -10,17 +10,10 @@
 #include <string.h>
 #include <sys/capability.h>
 
-struct census {
+struct found_targets {
     size_t count;
     struct target *sample; /* borrowed */
 };
-
-/* "" when there is no such member. */
-static const char *text_of(json_object *object, const char *key)
-{
-    const char *text = json_object_get_string(json_object_object_get(object, key));
-    return text ? text : "";
-}
 
 static bool has_capability(cap_t held, cap_value_t capability)
 {
@@ -81,7 +74,7 @@ static void check_rapl(struct check_report *report, const struct host *host)
     for (size_t i = 0; i < json_object_array_length(domains); i++)
         buffer_printf(&names, "%s%s", i ? ", " : "", json_object_get_string(json_object_array_get_idx(domains, i)));
     report_add(report, "rapl", VERDICT_OK, "%s through %s", buffer_text(&names) ? names.data : "",
-               text_of(rapl, "source"));
+               json_text(rapl, "source"));
 }
 
 /* A run stops at the first event that fails. This names them all. */
@@ -116,12 +109,13 @@ static void report_event(struct check_report *report, json_object *group, json_o
     json_object *encodings = json_object_object_get(event, "encodings");
     for (size_t i = 0; encodings && i < json_object_array_length(encodings); i++) {
         json_object *encoding = json_object_array_get_idx(encodings, i);
-        buffer_printf(&how, "%s %s, ", text_of(encoding, "pmu"), text_of(encoding, "config"));
+        buffer_printf(&how, "%s %s, ", json_text(encoding, "pmu"), json_text(encoding, "config"));
     }
-    report_add(report, "event", VERDICT_OK, "%s: %s (%sby %s) for %s, on CPUs %s", text_of(group, "name"),
-               text_of(event, "name"), buffer_text(&how) ? how.data + strspn(how.data, " ") : "",
-               text_of(event, "resolved_by"),
-               strcmp(text_of(group, "scope"), "system") == 0 ? "the machine" : "each target", text_of(group, "cpus"));
+    report_add(report, "event", VERDICT_OK, "%s: %s (%sby %s) for %s, on CPUs %s", json_text(group, "name"),
+               json_text(event, "name"), buffer_text(&how) ? how.data + strspn(how.data, " ") : "",
+               json_text(event, "resolved_by"),
+               strcmp(json_text(group, "scope"), "system") == 0 ? "the machine" : "each target",
+               json_text(group, "cpus"));
 }
 
 static void report_plan(struct check_report *report, const struct config *config, json_object *plan)
@@ -144,10 +138,10 @@ static void report_plan(struct check_report *report, const struct config *config
 
 static void count_target(void *context, struct target *target)
 {
-    struct census *census = context;
-    census->count++;
-    if (!census->sample || strcmp(census->sample->spec.path, "/") == 0)
-        census->sample = target;
+    struct found_targets *found = context;
+    found->count++;
+    if (!found->sample || strcmp(found->sample->spec.path, "/") == 0)
+        found->sample = target;
 }
 
 static bool try_target(struct counters *counters, const struct target *target, struct error *err)
@@ -178,16 +172,16 @@ static void check_targets(struct check_report *report, struct config *config, co
 {
     struct error err;
     struct survey *survey = startup->hierarchy ? survey_take(config, startup->hierarchy, &err) : NULL;
-    struct census census = {0};
+    struct found_targets found = {0};
     if (survey)
-        survey_visit(survey, count_target, &census);
-    if ((startup->hierarchy && !survey) || (census.sample && !try_target(startup->counters, census.sample, &err)))
+        survey_visit(survey, count_target, &found);
+    if ((startup->hierarchy && !survey) || (found.sample && !try_target(startup->counters, found.sample, &err)))
         report_failure(report, "counting", &err);
     else if (survey)
-        report_add(report, "targets", census.count ? VERDICT_OK : VERDICT_WARNING,
-                   "%zu now, through the %s back end; see `sensor targets`", census.count,
-                   text_of(report->counters, "backend"));
-    report_budget(report, &startup->budget, census.count);
+        report_add(report, "targets", found.count ? VERDICT_OK : VERDICT_WARNING,
+                   "%zu now, through the %s back end; see `sensor targets`", found.count,
+                   json_text(report->counters, "backend"));
+    report_budget(report, &startup->budget, found.count);
     survey_free(survey);
 }
 
@@ -225,7 +219,8 @@ void check_machine(struct check_report *report, struct config *config)
     struct health health = {0};
     struct startup startup;
     struct error err;
-    bool opened = startup_open(&startup, (struct sampler_setup){.config = config, .health = &health}, false, &err);
+    bool opened =
+        startup_open(&startup, (struct sampler_setup){.config = config, .health = &health}, false, false, &err);
     report->cgroups = startup_describe_cgroups(&startup);
     if (startup.hierarchy)
         report_add(report, "cgroups", VERDICT_OK, "v%d, below %s", startup.hierarchy->version, startup.hierarchy->base);
@@ -234,10 +229,10 @@ void check_machine(struct check_report *report, struct config *config)
     if (opened) {
         check_meters(report, startup.counters);
         check_targets(report, config, &startup);
-    } else if (possible && startup.step == STARTUP_COUNTERS) {
+    } else if (possible && startup.stage == STARTUP_COUNTERS) {
         explain_failure(report, config, startup.host, &err);
-    } else if (possible || startup.step == STARTUP_HIERARCHY) {
-        report_failure(report, subjects[startup.step], &err);
+    } else if (possible || startup.stage == STARTUP_HIERARCHY) {
+        report_failure(report, subjects[startup.stage], &err);
     }
     startup_close(&startup);
 }

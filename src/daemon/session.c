@@ -73,7 +73,7 @@ static bool take_signals(struct session *session, struct error *err)
 static bool pass_tick(void *context, struct tick *tick)
 {
     struct session *session = context;
-    if (!(tick = steps_apply(session->counting.steps, tick)))
+    if (!(tick = steps_apply(&session->counting.steps, tick)))
         return false;
     outputs_publish(session->outputs, tick);
     tick_unref(tick);
@@ -105,13 +105,13 @@ static bool open_counting(struct session *session, uint64_t duration_ms, bool re
         .on_record = pass_record,
         .context = session,
     };
-    return startup_open(&session->counting, setup, session->options.command, err);
+    return startup_open(&session->counting, setup, session->options.command, session->options.machine_only, err);
 }
 
 static bool open_outputs(struct session *session, struct error *err)
 {
     const struct session_options *options = &session->options;
-    struct outputs_setup setup = {session->config, steps_schema(session->counting.steps), &session->health,
+    struct outputs_setup setup = {session->config, session->counting.steps.schema, &session->health,
                                   session->counting.budget.default_queue_bytes};
     session->outputs = outputs_new(&setup, err);
     if (!session->outputs)
@@ -150,7 +150,7 @@ static void record_start(struct session *session)
     json_set(record, "host", host_describe(counting->host));
     json_set(record, "cgroups", startup_describe_cgroups(counting));
     json_set(record, "counters", counters_describe(counting->counters));
-    steps_describe(counting->steps, record);
+    steps_describe(&counting->steps, record);
     json_set(record, "config", config_describe(session->config));
     /* Its arguments may hold secrets. */
     json_set_text(record, "program", session->options.command ? session->options.command[0] : NULL);

@@ -22,41 +22,43 @@ static bool plan_budget(struct startup *startup, const struct config *config, ui
                        counters_layout(startup->counters, false), err);
 }
 
-bool startup_open(struct startup *startup, struct sampler_setup setup, bool runs_command, struct error *err)
+bool startup_open(struct startup *startup, struct sampler_setup setup, bool runs_command, bool machine_only,
+                  struct error *err)
 {
     const struct config *config = setup.config;
-    *startup = (struct startup){.step = STARTUP_HIERARCHY};
+    *startup = (struct startup){.stage = STARTUP_HIERARCHY};
     uint64_t descriptors = own_raise_descriptor_limit();
     if (!descriptors_require(DESCRIPTORS_TO_PLAN, err))
         return false;
-    if (config_has_targets(config)) {
+    if (!machine_only && config_has_targets(config)) {
         if (!hierarchy_find(config->cgroup_basepath, &startup->found, err))
             return false;
         startup->hierarchy = &startup->found;
     }
-    startup->step = STARTUP_HOST;
+    startup->stage = STARTUP_HOST;
     if (!(startup->host = host_open(config->sysfs_root, err)))
         return false;
-    startup->step = STARTUP_PRIVILEGES;
+    startup->stage = STARTUP_PRIVILEGES;
     if (!setup.resumes && !config_drop_privileges(config, runs_command, err))
         return false;
-    startup->step = STARTUP_COUNTERS;
+    startup->stage = STARTUP_COUNTERS;
     if (!(startup->counters = counters_open(config, startup->host, startup->hierarchy, err)))
         return false;
-    startup->step = STARTUP_BUDGET;
+    startup->stage = STARTUP_BUDGET;
     if (!plan_budget(startup, config, descriptors, err))
         return false;
-    startup->step = STARTUP_SAMPLER;
-    if (!(startup->steps = steps_open(config, startup->host, counters_schema(startup->counters), err)))
+    startup->stage = STARTUP_SAMPLER;
+    startup->steps.schema = counters_schema(startup->counters);
+    if (!steps_open(&startup->steps, config, startup->host, err))
         return false;
-    setup.final_schema = steps_schema(startup->steps);
+    setup.final_schema = startup->steps.schema;
     setup.socket_count = host_socket_count(startup->host);
     setup.counters = startup->counters;
     setup.budget = &startup->budget;
     setup.cpu_count = host_online_cpu_count(startup->host);
     if (!(startup->sampler = sampler_new(&setup, err)))
         return false;
-    startup->step = STARTUP_DONE;
+    startup->stage = STARTUP_DONE;
     return true;
 }
 
@@ -73,7 +75,7 @@ json_object *startup_describe_cgroups(const struct startup *startup)
 void startup_close(struct startup *startup)
 {
     sampler_stop(startup->sampler);
-    steps_close(startup->steps);
+    steps_close(&startup->steps);
     counters_close(startup->counters);
     host_close(startup->host);
     *startup = (struct startup){0};

@@ -3,60 +3,39 @@
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/json.h>
-#include <sensor/data/reshape.h>
 #include <sensor/power/attribution.h>
-
-/* data/ cannot read a config. */
-static bool open_reshape(struct step *step, const struct step_setup *setup, struct error *err)
-{
-    const struct config *config = setup->config;
-    struct reshape_options options = {config->scale_multiplexed, config->sum_per_socket, config->omit_idle_cpus};
-    return reshape_open(step, setup->schema, options, err);
-}
 
 /* In the order in which a tick takes them. */
 static const struct step_ops *const table[] = {
     &attribution_step,
-    &(const struct step_ops){.open = open_reshape, .apply = reshape_apply, .close = free},
+    &reshape_step,
 };
+_Static_assert(COUNT_OF(table) <= COUNT_OF((struct steps){0}.each), "struct steps needs room for each step");
 
-struct steps {
-    struct schema *schema;
-    struct step each[COUNT_OF(table)];
-};
-
-struct steps *steps_open(const struct config *config, const struct host *host, struct schema *schema, struct error *err)
+bool steps_open(struct steps *steps, const struct config *config, const struct host *host, struct error *err)
 {
     uint16_t sockets[MAX_CPUS];
-    size_t socket_count = 0;
+    struct step_setup setup = {config, steps->schema, sockets,
+                               .shape = {config->scale_multiplexed, config->sum_per_socket, config->omit_idle_cpus}};
     for (const struct cpu *cpu = host->cpus; cpu < host->cpus + host->cpu_count; cpu++)
         if (host_leads_socket(host, cpu))
-            sockets[socket_count++] = (uint16_t)cpu->socket;
-
-    struct steps *steps = calloc(1, sizeof *steps);
-    bool opened = steps || error_no_memory(err);
-    for (size_t i = 0; opened && i < COUNT_OF(table); i++) {
-        opened = table[i]->open(&steps->each[i], &(struct step_setup){config, schema, sockets, socket_count}, err);
-        steps->schema = schema = steps->each[i].schema ? steps->each[i].schema : schema;
+            sockets[setup.socket_count++] = (uint16_t)cpu->socket;
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        if (!table[i]->open(&steps->each[i], &setup, err))
+            return false;
+        if (steps->each[i].schema)
+            setup.schema = steps->schema = steps->each[i].schema;
     }
-    if (!opened)
-        steps_close(steal(steps));
-    return steps;
+    return true;
 }
 
 void steps_close(struct steps *steps)
 {
-    for (size_t i = 0; steps && i < COUNT_OF(table); i++) {
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
         if (steps->each[i].state)
             table[i]->close(steps->each[i].state);
         schema_unref(steps->each[i].schema);
     }
-    free(steps);
-}
-
-struct schema *steps_schema(const struct steps *steps)
-{
-    return steps->schema;
 }
 
 struct tick *steps_apply(const struct steps *steps, struct tick *tick)

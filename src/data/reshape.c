@@ -1,11 +1,13 @@
 /* Drops, scales, thins and sums rows. They only ever get fewer, so it works in place. */
-#include <sensor/data/reshape.h>
+#include <sensor/data/step.h>
 
 #include <stdlib.h>
 #include <string.h>
 
-bool reshape_open(struct step *step, const struct schema *schema, struct reshape_options options, struct error *err)
+static bool open_reshape(struct step *step, const struct step_setup *setup, struct error *err)
 {
+    const struct schema *schema = setup->schema;
+    struct reshape_options options = setup->shape;
     if (!options.scale_multiplexed && !options.sum_per_socket && !options.omit_idle_cpus &&
         !schema_has_internal(schema))
         return true;
@@ -65,7 +67,7 @@ static void reshape_report(const struct step *step, const struct schema *from, s
     report->word_count = (size_t)(free_words - report->words);
 }
 
-struct tick *reshape_apply(const struct step *step, struct tick *tick)
+static struct tick *reshape(const struct step *step, struct tick *tick)
 {
     size_t count = tick->report_count;
     tick->report_count = 0;
@@ -79,3 +81,5 @@ struct tick *reshape_apply(const struct step *step, struct tick *tick)
         return tick_repack(tick, step->schema, 0);
     return tick_extend(tick, step->schema, 0);
 }
+
+const struct step_ops reshape_step = {.open = open_reshape, .apply = reshape, .close = free};

@@ -1,13 +1,8 @@
 /* The sampling thread: hears of targets, waits for boundaries, and sends out ticks. */
 #include <sensor/sampling/sampler.h>
 
-#include "meter_faults.h"
-#include "reporter.h"
-#include "ticker.h"
+#include "supervisor.h"
 
-#include <sensor/base/buffer.h>
-#include <sensor/base/clock.h>
-#include <sensor/base/json.h>
 #include <sensor/base/threads.h>
 
 #include <inttypes.h>
@@ -23,15 +18,11 @@
 struct sampler {
     struct sampler_setup setup;
     struct supervisor supervisor;
-    struct reporter reporter;
+    struct records records;
     struct ticker ticker;
     int64_t covered_ns; /* monotonic: where the last tick ended */
     int64_t end_ns;     /* monotonic: where the duration ends */
-    struct beat last_beat;
     uint64_t last_interval_ns;
-    struct log_limit overrun_log;
-    struct meter_faults meter_faults;
-    struct suspend_watch suspends;
 
     pthread_t thread;
     bool started;
@@ -121,11 +112,6 @@ static void enter(struct sampler *sampler, enum sampler_phase phase)
     eventfd_write(sampler->phase_fd, 1);
 }
 
-static void record(struct sampler *sampler, const char *type, json_object *fields)
-{
-    sampler->setup.on_record(sampler->setup.context, type, sampler->last_beat.timestamp_ms, fields);
-}
-
 static void note_time(atomic_uint_fast64_t *total_ns, atomic_uint_fast64_t *max_ns, int64_t time_ns)
 {
     *total_ns += (uint64_t)time_ns;
@@ -176,109 +162,25 @@ static void note_reads(struct sampler *sampler, const struct reads *reads)
                                                            : reads->end_ns - reads->machine_ns);
 }
 
-static void record_overrun(struct sampler *sampler, int64_t read_ns)
-{
-    uint64_t missed = sampler->last_beat.missed_periods;
-    sampler->setup.health->overruns++;
-    sampler->setup.health->missed_periods += missed;
-    bool begun_late = sampler->setup.resumes && !sampler->setup.health->ticks;
-    log_limited(&sampler->overrun_log, 5, begun_late ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARNING,
-                "overrun: the tick at %" PRId64 " covers %" PRIu64 " ms, after %" PRIu64
-                " missed periods, and took %.1f ms to read; give the sensor more CPU, or lengthen the period",
-                sampler->last_beat.timestamp_ms, sampler->last_interval_ns / NS_PER_MS, missed,
-                (double)read_ns / NS_PER_MS);
-    json_object *fields = json_object_new_object();
-    json_set_u64(fields, "interval_ns", sampler->last_interval_ns);
-    json_set_u64(fields, "missed_periods", missed);
-    json_set_u64(fields, "read_ns", (uint64_t)read_ns);
-    record(sampler, "overrun", fields);
-}
-
-static void record_clock_step(struct sampler *sampler)
-{
-    int64_t step_ns = sampler->last_beat.clock_step_ns;
-    log_warning("the wall clock was set by %+.3f s; %s", (double)step_ns / NS_PER_S,
-                step_ns > 0 ? "timestamps follow it"
-                            : "timestamps never go back, and stay ahead of it until the sensor is restarted");
-    json_object *fields = json_object_new_object();
-    json_set(fields, "step_ns", json_object_new_int64(step_ns));
-    record(sampler, "clock_step", fields);
-}
-
-static void record_suspend(struct sampler *sampler, int64_t suspended_ns)
-{
-    log_warning("the machine was suspended for %.3f s; the tick at %" PRId64 " lacks the machine's own counters",
-                (double)suspended_ns / NS_PER_S, sampler->last_beat.timestamp_ms);
-    json_object *fields = json_object_new_object();
-    json_set_u64(fields, "suspended_ns", (uint64_t)suspended_ns);
-    record(sampler, "suspend", fields);
-}
-
-/* Moves on to the beat, and says what the meters and the machine's counters lack since the one before. */
-static void account_for_meters(struct sampler *sampler, const struct beat *beat, bool last)
-{
-    struct tick_bounds bounds = {sampler->last_beat.timestamp_ms, beat->timestamp_ms, last};
-    sampler->last_beat = *beat;
-    int64_t suspended_ns = suspend_watch_look(&sampler->suspends);
-    if (suspended_ns)
-        record_suspend(sampler, suspended_ns);
-    meter_faults_tell(&sampler->meter_faults, &sampler->setup, &bounds);
-}
-
-static void record_lost_tick(struct sampler *sampler, int64_t timestamp_ms)
-{
-    log_error("lost the tick at %" PRId64 ": out of memory", timestamp_ms);
-    json_object *fields = json_object_new_object();
-    json_set_text(fields, "reason", "out_of_memory");
-    json_set(fields, "first_timestamp", json_object_new_int64(timestamp_ms));
-    json_set(fields, "last_timestamp", json_object_new_int64(timestamp_ms));
-    json_set_u64(fields, "count", 1);
-    json_set(fields, "uncertain", json_object_new_boolean(false));
-    record(sampler, "drop", fields);
-}
-
-static void record_stop(struct sampler *sampler)
-{
-    const struct health *health = sampler->setup.health;
-    json_object *fields = json_object_new_object();
-    json_set_u64(fields, "interval_ns", sampler->last_interval_ns);
-    json_set_u64(fields, "ticks", health->ticks);
-    json_set_u64(fields, "overruns", health->overruns);
-    json_set_u64(fields, "missed_targets", health->missed_targets);
-    json_set_u64(fields, "refused_targets", health->refused_targets);
-    json_set_u64(fields, "multiplexed_rows", health->multiplexed_rows);
-    json_set_u64(fields, "read_mean_ns", health->read_total_ns / MAX(1, health->ticks));
-    json_set_u64(fields, "read_max_ns", health->read_max_ns);
-    json_set_u64(fields, "skew_mean_ns", health->skew_total_ns / MAX(1, health->ticks));
-    json_set_u64(fields, "skew_max_ns", health->skew_max_ns);
-    record(sampler, "stop", fields);
-}
-
 static void send_tick(struct sampler *sampler, const struct beat *beat, const struct reads *reads, bool cut_short)
 {
-    account_for_meters(sampler, beat, cut_short || beat->due_ns >= sampler->end_ns);
+    records_at_boundary(&sampler->records, beat, cut_short || beat->due_ns >= sampler->end_ns);
     note_reads(sampler, reads);
     int64_t read_ns = reads->end_ns - reads->begin_ns;
     /* Reads that take a period have covered different times for different targets. */
     bool whole =
         read_ns <= sampler->ticker.period_ns && ticker_is_one_period(&sampler->ticker, sampler->last_interval_ns);
     bool overrun = beat->missed_periods || (!cut_short && !whole);
-    if (beat->clock_step_ns)
-        record_clock_step(sampler);
-    if (overrun)
-        record_overrun(sampler, read_ns);
-    json_object *uncounted = uncounted_take(&sampler->supervisor.uncounted);
-    if (uncounted)
-        record(sampler, "uncounted", uncounted);
+    records_at_tick(&sampler->records, beat, overrun, sampler->last_interval_ns, read_ns);
 
-    struct tick *tick = reporter_report(&sampler->reporter, &sampler->meter_faults.gaps);
+    struct tick *tick = supervisor_take_tick(&sampler->supervisor);
     if (tick) {
         tick->timestamp_ms = beat->timestamp_ms;
         tick->interval_ns = sampler->last_interval_ns;
         tick->irregular = overrun || cut_short;
     }
     if (!tick || !sampler->setup.on_tick(sampler->setup.context, tick))
-        record_lost_tick(sampler, beat->timestamp_ms);
+        records_lost_tick(&sampler->records);
     supervisor_end_tick(&sampler->supervisor);
     sampler->setup.health->ticks++;
     sampler->setup.health->last_tick_ns = sampler->covered_ns;
@@ -287,9 +189,9 @@ static void send_tick(struct sampler *sampler, const struct beat *beat, const st
 /* What was counted before the first boundary covers no whole period. */
 static void begin(struct sampler *sampler, const struct beat *beat, const struct reads *reads)
 {
-    account_for_meters(sampler, beat, false);
+    records_at_boundary(&sampler->records, beat, false);
     note_reads(sampler, reads);
-    reporter_discard(&sampler->supervisor);
+    supervisor_discard_readings(&sampler->supervisor);
     supervisor_end_tick(&sampler->supervisor);
     if (sampler->setup.duration_ms)
         sampler->end_ns = beat->due_ns + (int64_t)sampler->setup.duration_ms * NS_PER_MS;
@@ -359,7 +261,7 @@ static void *run(void *argument)
         struct reads reads = read_counters(sampler, true);
         send_tick(sampler, &beat, &reads, true);
     }
-    record_stop(sampler);
+    records_stop(&sampler->records, sampler->last_interval_ns);
     enter(sampler, SAMPLER_ENDED);
     return NULL;
 }
@@ -369,18 +271,15 @@ static bool init(struct sampler *sampler, struct error *err)
     sampler->phase_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (sampler->phase_fd < 0)
         return error_set_errno(err, STATUS_FAILED, "cannot start sampling");
-    struct log_limit *logs = calloc(sampler->setup.final_schema->group_count + 1, sizeof *logs);
-    sampler->reporter = (struct reporter){&sampler->supervisor, logs};
-    if (!logs)
-        return error_no_memory(err);
 
     struct target_spec spec = {.id = UINT64_MAX, .path = "", .name = TARGET_ALL, .kind = TARGET_MACHINE};
     struct target *plain = target_new(&spec, &sampler->setup.config->labels);
     struct target *machine = plain ? as_reported(sampler, plain) : NULL;
     sampler->covered_ns = clock_monotonic_ns();
-    sampler->last_beat.timestamp_ms = clock_wall_ns() / NS_PER_MS;
-    suspend_watch_start(&sampler->suspends);
-    bool ready = machine ? supervisor_init(&sampler->supervisor, &sampler->setup, machine, err) : error_no_memory(err);
+    sampler->records = (struct records){&sampler->setup, .timestamp_ms = clock_wall_ns() / NS_PER_MS};
+    suspend_watch_start(&sampler->records.suspends);
+    bool ready =
+        machine ? supervisor_init(&sampler->supervisor, &sampler->records, machine, err) : error_no_memory(err);
     target_unref(machine);
     target_unref(plain);
     return ready;
@@ -445,8 +344,8 @@ void sampler_stop(struct sampler *sampler)
     hear(sampler, 0);
 
     supervisor_clear(&sampler->supervisor);
-    free(sampler->reporter.multiplexing_logs);
-    buffer_free(&sampler->meter_faults.gaps);
+    buffer_free(&sampler->records.gaps);
+    json_object_put(sampler->records.uncounted);
     if (sampler->phase_fd >= 0)
         close(sampler->phase_fd);
     pthread_cond_destroy(&sampler->woken);

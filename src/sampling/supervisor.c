@@ -3,7 +3,6 @@
 
 #include "handover.h"
 
-#include <sensor/base/clock.h>
 #include <sensor/host/descriptors.h>
 
 #include <inttypes.h>
@@ -28,11 +27,6 @@ static const char *name_of(const struct member *member)
     return member->actor.target->spec.name;
 }
 
-static void send_one(struct supervisor *supervisor, enum message message, struct actor *actor)
-{
-    workers_send(supervisor->workers, (struct mailing){message, &actor, 1, NULL});
-}
-
 static size_t descriptors_to_come(const struct sampler_setup *setup, size_t worker_count)
 {
     size_t per_output = DESCRIPTORS_PER_OUTPUT + setup->final_schema->group_count;
@@ -40,14 +34,15 @@ static size_t descriptors_to_come(const struct sampler_setup *setup, size_t work
            setup->config->output_count * per_output;
 }
 
-bool supervisor_init(struct supervisor *supervisor, const struct sampler_setup *setup, struct target *machine,
-                     struct error *err)
+bool supervisor_init(struct supervisor *supervisor, struct records *records, struct target *machine, struct error *err)
 {
-    supervisor->setup = setup;
+    const struct sampler_setup *setup = supervisor->setup = records->setup;
+    supervisor->records = records;
     supervisor->traits = counters_traits(setup->counters);
     supervisor->nesting.layout = counters_layout(setup->counters, false);
     supervisor->retry_ns = INT64_MAX;
-    if (!roster_init(&supervisor->roster))
+    supervisor->multiplexing_logs = calloc(setup->final_schema->group_count + 1, sizeof(struct log_limit));
+    if (!supervisor->multiplexing_logs || !roster_init(&supervisor->roster))
         return error_no_memory(err);
 
     size_t count = setup->config->workers;
@@ -63,7 +58,8 @@ bool supervisor_init(struct supervisor *supervisor, const struct sampler_setup *
     actor_update(&supervisor->machine, machine);
     if (!counters_layout(setup->counters, true)->slot_count)
         return true;
-    send_one(supervisor, MESSAGE_START, &supervisor->machine);
+    workers_send(supervisor->workers,
+                 (struct mailing){MESSAGE_START, &(struct actor *){&supervisor->machine}, 1, NULL});
     return !actor_take_failure(&supervisor->machine, err);
 }
 
@@ -72,7 +68,7 @@ void supervisor_clear(struct supervisor *supervisor)
     workers_stop(supervisor->workers);
     roster_clear(&supervisor->roster);
     actor_clear(&supervisor->machine);
-    json_object_put(supervisor->uncounted.targets);
+    free(supervisor->multiplexing_logs);
 }
 
 bool supervisor_log_failure(struct supervisor *supervisor, struct actor *actor)
@@ -106,7 +102,7 @@ static void end(struct supervisor *supervisor, struct member *member)
         return;
     }
     supervisor->setup->health->missed_targets++;
-    uncounted_add(&supervisor->uncounted, member->actor.target, "gone");
+    records_add_uncounted(supervisor->records, member->actor.target, "gone");
     log_limited(
         &supervisor->missed_log, SUPERVISOR_LOG_BURST, LOG_LEVEL_WARNING,
         "%s was gone before its counters could open, and is not reported, unless as part of a target around it; "
@@ -223,7 +219,7 @@ static void stop_some(struct supervisor *supervisor)
         else if (member->failures)
             rest(supervisor, member);
         if (member->state == MEMBER_RESTING)
-            uncounted_add(&supervisor->uncounted, member->actor.target, "failed");
+            records_add_uncounted(supervisor->records, member->actor.target, "failed");
     }
 }
 
@@ -251,7 +247,7 @@ static void start_some(struct supervisor *supervisor, size_t room)
             if (err.cause != ENOENT)
                 handover_after_failure(supervisor, member);
             if (member->failures == (err.cause == ENOENT ? MAX_FAILED_READS : 0))
-                uncounted_add(&supervisor->uncounted, member->actor.target, "failed");
+                records_add_uncounted(supervisor->records, member->actor.target, "failed");
             member->failures++;
             if (member->removed)
                 end(supervisor, member);
@@ -291,7 +287,7 @@ static void log_refusals(struct supervisor *supervisor, uint64_t capacity, const
         struct member *member = TAILQ_LAST(&supervisor->roster.queues[MEMBER_WAITING][rank], member_queue);
         for (; member && !member->refused; member = TAILQ_PREV(member, member_queue, in_state)) {
             member->refused = member->actor.late = true;
-            uncounted_add(&supervisor->uncounted, member->actor.target, "refused");
+            records_add_uncounted(supervisor->records, member->actor.target, "refused");
             log_limited(&supervisor->refusal_log, SUPERVISOR_LOG_BURST, LOG_LEVEL_WARNING,
                         "refusing the %s %s until there is room: %" PRIu64 " targets fit %s",
                         target_kind_name(member->actor.target->spec.kind), name_of(member), capacity, bound);

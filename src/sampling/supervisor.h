@@ -2,12 +2,9 @@
 #pragma once
 
 #include "nesting.h"
+#include "records.h"
 #include "roster.h"
-#include "uncounted.h"
 #include "workers.h"
-
-#include <sensor/base/log.h>
-#include <sensor/sampling/sampler.h>
 
 enum {
     SUPERVISOR_LOG_BURST = 20
@@ -22,17 +19,17 @@ struct supervisor {
     struct actor machine;
     struct roster roster;
     struct nesting nesting;
-    struct uncounted uncounted;
+    struct records *records;
     int64_t retry_ns; /* no resting member is due before it */
     struct log_limit failure_log;
     struct log_limit missed_log;
     struct log_limit refusal_log;
     struct log_limit admission_log;
+    struct log_limit *multiplexing_logs; /* one for each group */
 };
 
 /* Starts the workers, and the actor of `machine`. Cleared by the caller, also after a failure. */
-bool supervisor_init(struct supervisor *supervisor, const struct sampler_setup *setup, struct target *machine,
-                     struct error *err);
+bool supervisor_init(struct supervisor *supervisor, struct records *records, struct target *machine, struct error *err);
 void supervisor_clear(struct supervisor *supervisor);
 
 /* Logs the failure of the actor's last message, and says whether there was one. */
@@ -50,5 +47,9 @@ void supervisor_begin_tick(struct supervisor *supervisor, bool last);
  * may then follow, and a call with `resume` reads the rest, and those that have started since.
  */
 bool supervisor_read(struct supervisor *supervisor, bool resume, const atomic_bool *pause);
+/* Takes the readings out of the actors, into a tick that has no time yet. NULL when memory ran out: they are lost. */
+struct tick *supervisor_take_tick(struct supervisor *supervisor);
+/* Throws them away, at the first boundary. Outer members count again after the next steps. */
+void supervisor_discard_readings(struct supervisor *supervisor);
 /* After the readings have been reported: lets go of the members that were only waiting for that. */
 void supervisor_end_tick(struct supervisor *supervisor);

@@ -1,4 +1,4 @@
-/* A running sensor, from the machine to the outputs, and the events that a command waits for. */
+/* A running sensor, from the machine to the outputs, and the events that a command's main thread waits for. */
 #pragma once
 
 #include <sensor/config/config.h>
@@ -11,6 +11,7 @@
 
 struct session_options {
     bool without_outputs;            /* only `consumer` gets the ticks */
+    bool machine_only;               /* it counts no cgroup */
     bool ends_on_hangup;             /* SIGHUP is reported, and does not reload */
     const struct sink_ops *consumer; /* or NULL */
     void *consumer_context;
@@ -37,7 +38,7 @@ struct session;
 /* Blocks the signals that session_next() reports, for a caller that must not be ended before it starts one. */
 void session_block_signals(bool runs_command, sigset_t *before);
 
-/* Blocks those signals, drops privileges and starts every thread. The invocation outlives it. */
+/* Blocks those signals, drops privileges and starts every thread. The invocation outlives it. NULL on failure. */
 struct session *session_start(const struct invocation *invocation, const struct session_options *options,
                               struct error *err);
 /* Waits for the next event, and serves reloads meanwhile. */

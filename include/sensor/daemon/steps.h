@@ -5,16 +5,15 @@
 #include <sensor/data/step.h>
 #include <sensor/host/host.h>
 
-struct steps;
+/* Starts zeroed, but for the schema of the ticks that come in, which outlives it. */
+struct steps {
+    struct schema *schema; /* borrowed: once they are open, of the ticks that leave the last step */
+    struct step each[8];
+};
 
-/* For ticks of `schema`, which outlives the steps, as the config does. NULL, with the error, if one does not open. */
-struct steps *steps_open(const struct config *config, const struct host *host, struct schema *schema,
-                         struct error *err);
-/* Accepts NULL. */
+/* The config outlives them. False, with the error, if one does not open; the caller closes them either way. */
+bool steps_open(struct steps *steps, const struct config *config, const struct host *host, struct error *err);
 void steps_close(struct steps *steps);
-
-/* Of the ticks that leave the last step; borrowed. */
-struct schema *steps_schema(const struct steps *steps);
 /* Takes the only reference to a tick, and returns one; or NULL when memory ran out and the tick is lost. */
 struct tick *steps_apply(const struct steps *steps, struct tick *tick);
 /* Adds the columns, and each step's description, to the fields of a `start` record. */

@@ -6,11 +6,18 @@
 
 struct config;
 
+struct reshape_options {
+    bool scale_multiplexed;
+    bool sum_per_socket;
+    bool omit_idle_cpus;
+};
+
 struct step_setup {
     const struct config *config; /* outlives the step */
     const struct schema *schema; /* of the ticks that come in */
     const uint16_t *sockets;     /* the ids of the machine's */
     size_t socket_count;
+    struct reshape_options shape; /* from the config, which data/ cannot read */
 };
 
 /* Starts zeroed. Whoever opens it frees both, also after a failure. */
@@ -30,3 +37,6 @@ struct step_ops {
     /* Gets a state that is not NULL. */
     void (*close)(void *state);
 };
+
+/* Gives rows the shape that outputs get, and drops those of internal groups. It is the last step. */
+extern const struct step_ops reshape_step;

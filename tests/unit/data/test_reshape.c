@@ -2,7 +2,7 @@
 #include "made_readings.h"
 
 #include <sensor/base/buffer.h>
-#include <sensor/data/reshape.h>
+#include <sensor/data/step.h>
 
 #include <inttypes.h>
 
@@ -27,9 +27,9 @@ static void assert_rows(struct reshape_options options, bool second_is_busy, con
     made_report(tick, target, &reading, &made.layout);
     struct step step = {0};
     struct error err;
-    assert_true(reshape_open(&step, schema, options, &err));
+    assert_true(reshape_step.open(&step, &(struct step_setup){.schema = schema, .shape = options}, &err));
     if (step.schema)
-        tick = reshape_apply(&step, tick);
+        tick = reshape_step.apply(&step, tick);
     assert_int_equal(tick->schema->groups[0].scaled, options.scale_multiplexed);
     if (options.omit_idle_cpus || options.sum_per_socket)
         assert_int_equal(tick->size_bytes,
@@ -75,11 +75,11 @@ TEST(a_report_of_internal_rows_alone_is_dropped)
     made_group(schema, "core", false, 1);
     struct step step = {0};
     struct error err;
-    assert_true(reshape_open(&step, schema, (struct reshape_options){0}, &err));
+    assert_true(reshape_step.open(&step, &(struct step_setup){.schema = schema}, &err));
     assert_null(step.schema);
     made_group(schema, "hidden", false, 1);
     schema->groups[1].internal = true;
-    assert_true(reshape_open(&step, schema, (struct reshape_options){0}, &err));
+    assert_true(reshape_step.open(&step, &(struct step_setup){.schema = schema}, &err));
 
     struct tick *tick = tick_new(schema, 2, 3 * row_words(schema, 0));
     for (size_t t = 0; t < 2; t++) {
@@ -89,7 +89,7 @@ TEST(a_report_of_internal_rows_alone_is_dropped)
         for (size_t g = 1 - t; g < 2; g++)
             memset(tick_add_row(tick, g, 0, 0), 0, 3 * sizeof(uint64_t));
     }
-    tick = reshape_apply(&step, tick);
+    tick = reshape_step.apply(&step, tick);
     assert_int_equal(tick->report_count, 1);
     assert_string_equal(tick->reports[0].target->spec.name, "/b");
     assert_int_equal(tick->reports[0].word_count, row_words(schema, 0));

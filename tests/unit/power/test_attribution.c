@@ -71,7 +71,8 @@ static struct node *node_new(unsigned sockets, unsigned cores)
     node->config = (struct config){.idle = {{true, sockets, node->idle_uw}}};
     struct error err;
     const uint16_t ids[MAX_SOCKETS] = {0, 2, 4, 6};
-    assert_true(attribution_step.open(&node->step, &(struct step_setup){&node->config, schema, ids, sockets}, &err));
+    assert_true(
+        attribution_step.open(&node->step, &(struct step_setup){&node->config, schema, ids, sockets, {0}}, &err));
 
     node->all = target_new(&(struct target_spec){.path = "", .name = TARGET_ALL, .kind = TARGET_MACHINE}, NULL);
     reading_init(&node->machine, &node->system.layout);

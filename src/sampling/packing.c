@@ -1,7 +1,6 @@
 /* Settles and merges readings, and packs them into a tick as they are. */
-#include "reporter.h"
-
 #include "reading.h"
+#include "supervisor.h"
 
 static const struct layout *layout_of(const struct supervisor *supervisor, const struct actor *actor)
 {
@@ -9,17 +8,17 @@ static const struct layout *layout_of(const struct supervisor *supervisor, const
                                          : supervisor->nesting.layout;
 }
 
-static void check_multiplexing(struct reporter *reporter, const struct actor *actor)
+static void check_multiplexing(struct supervisor *supervisor, const struct actor *actor)
 {
-    const struct sampler_setup *setup = reporter->supervisor->setup;
-    const struct layout *layout = layout_of(reporter->supervisor, actor);
+    const struct sampler_setup *setup = supervisor->setup;
+    const struct layout *layout = layout_of(supervisor, actor);
     for (const struct slot *slot = layout->slots; slot < layout->slots + layout->slot_count; slot++) {
         const uint64_t *entry = actor->reading.values + slot->offset;
         if (entry[COLUMN_TIME_RUNNING] >= entry[COLUMN_TIME_ENABLED])
             continue;
         setup->health->multiplexed_rows++;
         const struct schema_group *group = &setup->final_schema->groups[slot->group];
-        log_limited(&reporter->multiplexing_logs[slot->group], 1, LOG_LEVEL_WARNING,
+        log_limited(&supervisor->multiplexing_logs[slot->group], 1, LOG_LEVEL_WARNING,
                     "group \"%s\" is multiplexed: on CPU %u it counted %.1f %% of the time of %s; %s", group->name,
                     slot->cpu, 100.0 * (double)entry[COLUMN_TIME_RUNNING] / (double)entry[COLUMN_TIME_ENABLED],
                     actor->target->spec.name,
@@ -134,23 +133,22 @@ static void clear_readings(struct supervisor *supervisor, bool held_too)
     }
 }
 
-struct tick *reporter_report(struct reporter *reporter, const struct buffer *gaps)
+struct tick *supervisor_take_tick(struct supervisor *supervisor)
 {
-    struct supervisor *supervisor = reporter->supervisor;
     struct roster *roster = &supervisor->roster;
     if (supervisor->machine.set)
-        check_multiplexing(reporter, &supervisor->machine);
+        check_multiplexing(supervisor, &supervisor->machine);
     for (size_t i = 0; i < roster->count; i++)
         if (roster->members[i]->actor.reading.values)
-            check_multiplexing(reporter, &roster->members[i]->actor);
+            check_multiplexing(supervisor, &roster->members[i]->actor);
     nesting_settle(&supervisor->nesting, roster->members, roster->count);
     roster_sort(roster);
-    struct tick *tick = pack(supervisor, gather(supervisor), gaps);
+    struct tick *tick = pack(supervisor, gather(supervisor), &supervisor->records->gaps);
     clear_readings(supervisor, false);
     return tick;
 }
 
-void reporter_discard(struct supervisor *supervisor)
+void supervisor_discard_readings(struct supervisor *supervisor)
 {
     clear_readings(supervisor, true);
     for (size_t i = 0; i < supervisor->roster.count; i++)
