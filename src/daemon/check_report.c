@@ -44,9 +44,8 @@ static void print_text(json_object *findings, enum status status)
 {
     for (size_t i = 0; i < json_object_array_length(findings); i++) {
         json_object *finding = json_object_array_get_idx(findings, i);
-        printf("%-8s %-12s %s\n", json_object_get_string(json_object_object_get(finding, "verdict")),
-               json_object_get_string(json_object_object_get(finding, "subject")),
-               json_object_get_string(json_object_object_get(finding, "message")));
+        printf("%-8s %-12s %s\n", json_text(finding, "verdict"), json_text(finding, "subject"),
+               json_text(finding, "message"));
     }
     if (status == STATUS_UNSUPPORTED)
         puts("\nThe config is valid, but cannot run here.");
@@ -54,28 +53,24 @@ static void print_text(json_object *findings, enum status status)
 
 int report_finish(struct check_report *report, bool json)
 {
-    auto_json json_object *findings = steal(report->findings);
-    auto_json json_object *host = steal(report->host);
-    auto_json json_object *counters = steal(report->counters);
-    auto_json json_object *cgroups = steal(report->cgroups);
     auto_json json_object *whole = json_object_new_object();
+    json_set(whole, "version", json_object_new_int(FORMAT_VERSION));
+    json_set(whole, "status", json_object_new_int((int)report->status));
+    json_set(whole, "findings", steal(report->findings));
+    json_set(whole, "host", steal(report->host));
+    json_set(whole, "cgroups", steal(report->cgroups));
+    json_set(whole, "counters", steal(report->counters));
+    json_object *findings = json_object_object_get(whole, "findings");
     struct error err;
-    if (!findings || !whole) {
+    if (!findings) {
         error_no_memory(&err);
         return log_failure(&err);
     }
-    if (json) {
-        json_set(whole, "version", json_object_new_int(FORMAT_VERSION));
-        json_set(whole, "status", json_object_new_int((int)report->status));
-        json_set(whole, "findings", steal(findings));
-        json_set(whole, "host", steal(host));
-        json_set(whole, "cgroups", steal(cgroups));
-        json_set(whole, "counters", steal(counters));
+    if (json)
         puts(json_object_to_json_string_ext(whole, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
                                                        JSON_C_TO_STRING_NOSLASHESCAPE));
-    } else {
+    else
         print_text(findings, report->status);
-    }
     if (fflush(stdout) == 0)
         return (int)report->status;
     error_set_errno(&err, STATUS_FAILED, "cannot write to standard output");

@@ -29,39 +29,23 @@ static bool start(struct actor *actor, struct counters *counters, struct error *
     return actor->set != NULL;
 }
 
-static bool tick(struct actor *actor, struct error *err)
+static bool read_set(struct actor *actor, bool last, struct error *err)
 {
     bool read = counter_set_read(actor->set, &actor->reading, err);
     actor->due = false;
     if (is_machine(actor))
         actor->read_ns = clock_monotonic_ns();
-    return read;
-}
-
-static bool stop(struct actor *actor, struct error *err)
-{
-    bool read = tick(actor, err);
-    counter_set_close(actor->set);
-    actor->set = NULL;
+    if (last) {
+        counter_set_close(actor->set);
+        actor->set = NULL;
+    }
     return read;
 }
 
 static void receive(struct actor *actor, enum message message, struct counters *counters)
 {
     struct error err;
-    bool done = false;
-    switch (message) {
-    case MESSAGE_START:
-        done = start(actor, counters, &err);
-        break;
-    case MESSAGE_TICK:
-        done = tick(actor, &err);
-        break;
-    case MESSAGE_STOP:
-        done = stop(actor, &err);
-        break;
-    }
-    if (done)
+    if (message == MESSAGE_START ? start(actor, counters, &err) : read_set(actor, message == MESSAGE_STOP, &err))
         return;
     actor->failed = true;
     if (!actor->failure)
@@ -70,10 +54,10 @@ static void receive(struct actor *actor, enum message message, struct counters *
         *actor->failure = err;
 }
 
-void actors_receive(const struct mailing *mailing, struct counters *counters)
+void actors_receive(const struct actor_batch *batch, struct counters *counters)
 {
-    struct actor *const *actors = mailing->actors;
-    size_t count = mailing->count;
+    struct actor *const *actors = batch->actors;
+    size_t count = batch->count;
     /* While the kernel serves one actor, each of the next three has one more pointer followed. */
     for (size_t i = 0; i < count; i++) {
         if (i + 3 < count)
@@ -85,8 +69,8 @@ void actors_receive(const struct mailing *mailing, struct counters *counters)
             prefetch(actors[i + 1]->reading.values, 2 * (size_t)CACHE_LINE_BYTES);
             prefetch(actors[i + 1]->target, CACHE_LINE_BYTES);
         }
-        receive(actors[i], mailing->message, counters);
-        if (mailing->pause && atomic_load_explicit(mailing->pause, memory_order_relaxed))
+        receive(actors[i], batch->message, counters);
+        if (batch->pause && atomic_load_explicit(batch->pause, memory_order_relaxed))
             return;
     }
 }

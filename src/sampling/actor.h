@@ -22,7 +22,7 @@ struct actor {
 };
 
 /* One message for several actors. */
-struct mailing {
+struct actor_batch {
     enum message message;
     struct actor *const *actors;
     size_t count;
@@ -30,7 +30,7 @@ struct mailing {
 };
 
 /* Hands the message to each actor in turn. */
-void actors_receive(const struct mailing *mailing, struct counters *counters);
+void actors_receive(const struct actor_batch *batch, struct counters *counters);
 /* The update message. It touches no counter, so it needs no worker. */
 void actor_update(struct actor *actor, struct target *target);
 /* If the last message failed, moves its error to `err` and returns true. */

@@ -9,17 +9,17 @@
 
 #include "supervisor.h"
 
-/* For a new member: if it has been running, the target around it has counted that. */
-void handover_after_arrival(struct supervisor *supervisor, const struct member *member);
-/* For a member that has started, or has come to enclose others. False when memory ran out. */
-bool handover_after_start(struct supervisor *supervisor, struct member *member);
-/* For each member of a batch, while it is still stopping and all of them count. Overwrites the roster's scratch. */
-void handover_before_stop(struct supervisor *supervisor, struct member *member);
-void handover_after_stop(struct supervisor *supervisor, struct member *member);
-/* For a member that could not be opened or read: the target around it must not get its work. */
-void handover_after_failure(struct supervisor *supervisor, const struct member *member);
-/* Once nothing is left to start or stop: resumes the outer members whose inner targets are all counted. */
+/* For a new monitor: if it has been running, the target around it has counted that. */
+void handover_after_arrival(struct supervisor *supervisor, const struct monitor *monitor);
+/* For a monitor that has started, or has come to enclose others. False when memory ran out. */
+bool handover_after_start(struct supervisor *supervisor, struct monitor *monitor);
+/* For each monitor of a batch, while it is still stopping and all of them count. Overwrites the table's scratch. */
+void handover_before_stop(struct supervisor *supervisor, struct monitor *monitor);
+void handover_after_stop(struct supervisor *supervisor, struct monitor *monitor);
+/* For a monitor that could not be opened or read: the target around it must not get its work. */
+void handover_after_failure(struct supervisor *supervisor, const struct monitor *monitor);
+/* Once nothing is left to start or stop: resumes the outer monitors whose inner targets are all counted. */
 void handover_finish(struct supervisor *supervisor);
 
-/* Whether a member is about to start inside this one or around it, and so take over work; with NULL, anywhere. */
-bool handover_is_pending(const struct roster *roster, const struct member *member);
+/* Whether a monitor is about to start inside this one or around it, and so take over work; with NULL, anywhere. */
+bool handover_is_pending(const struct monitor_table *table, const struct monitor *monitor);

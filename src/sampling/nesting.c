@@ -1,4 +1,4 @@
-/* Keeps the debts of outer targets. */
+/* Keeps track of how much of an outer target's reading is the work of inner ones. */
 #include "nesting.h"
 
 #include "reading.h"
@@ -7,133 +7,133 @@
 #include <string.h>
 #include <sys/param.h>
 
-static const char *path_of(const struct member *member)
+static const char *path_of(const struct monitor *monitor)
 {
-    return member->actor.target->spec.path;
+    return monitor->actor.target->spec.path;
 }
 
-bool nesting_add_outer(struct nesting *nesting, struct member *member)
+bool nesting_add_outer(struct nesting *nesting, struct monitor *monitor)
 {
-    if (!member->debt)
-        member->debt = calloc(2 * nesting->layout->value_count + 1, sizeof *member->debt);
-    if (!member->debt)
+    if (!monitor->overlap)
+        monitor->overlap = calloc(2 * nesting->layout->value_count + 1, sizeof *monitor->overlap);
+    if (!monitor->overlap)
         return false;
-    member->own = member->debt + nesting->layout->value_count;
-    LIST_INSERT_HEAD(&nesting->outers, member, among_outers);
-    member->is_outer = true;
+    monitor->own = monitor->overlap + nesting->layout->value_count;
+    LIST_INSERT_HEAD(&nesting->outers, monitor, among_outers);
+    monitor->is_outer = true;
     return true;
 }
 
-void nesting_remove_outer(struct member *member)
+void nesting_remove_outer(struct monitor *monitor)
 {
-    LIST_REMOVE(member, among_outers);
-    member->is_outer = false;
+    LIST_REMOVE(monitor, among_outers);
+    monitor->is_outer = false;
 }
 
-bool nesting_is_inside(const struct member *inner, const struct member *outer)
+bool nesting_is_inside(const struct monitor *inner, const struct monitor *outer)
 {
     size_t length = strcmp(path_of(outer), "/") == 0 ? 0 : strlen(path_of(outer));
     const char *path = path_of(inner);
     return strncmp(path, path_of(outer), length) == 0 && path[length] == '/' && path[length + 1];
 }
 
-struct member *nesting_find_outer(const struct nesting *nesting, const struct member *member)
+struct monitor *nesting_find_outer(const struct nesting *nesting, const struct monitor *monitor)
 {
-    struct member *found = NULL;
-    for (struct member *outer = LIST_FIRST(&nesting->outers); outer; outer = LIST_NEXT(outer, among_outers))
-        if (nesting_is_inside(member, outer) && (!found || nesting_is_inside(outer, found)))
+    struct monitor *found = NULL;
+    for (struct monitor *outer = LIST_FIRST(&nesting->outers); outer; outer = LIST_NEXT(outer, among_outers))
+        if (nesting_is_inside(monitor, outer) && (!found || nesting_is_inside(outer, found)))
             found = outer;
     return found;
 }
 
-unsigned nesting_depth(const struct member *member)
+unsigned nesting_depth(const struct monitor *monitor)
 {
     unsigned depth = 0;
-    while ((member = member->outer))
+    while ((monitor = monitor->outer))
         depth++;
     return depth;
 }
 
-static void charge(const struct nesting *nesting, const struct member *member, int sign)
+static void charge(const struct nesting *nesting, const struct monitor *monitor, int sign)
 {
-    if (member->outer)
-        debt_add(member->outer->debt, &member->actor.reading, sign, nesting->layout);
+    if (monitor->outer)
+        overlap_add(monitor->outer->overlap, &monitor->actor.reading, sign, nesting->layout);
 }
 
-/* The next tick charges the whole reading to the new outer member, so the part that is not its own is credited now. */
-void nesting_move(const struct nesting *nesting, struct member *member, struct member *outer)
+/* The next tick charges the whole reading to the new outer monitor, so the part that is not its own is credited now. */
+void nesting_move(const struct nesting *nesting, struct monitor *monitor, struct monitor *outer)
 {
-    charge(nesting, member, +1);
-    if (member->outer)
-        member->outer->inner_count--;
-    member->outer = outer;
+    charge(nesting, monitor, +1);
+    if (monitor->outer)
+        monitor->outer->inner_count--;
+    monitor->outer = outer;
     if (outer)
         outer->inner_count++;
-    charge(nesting, member, -1);
+    charge(nesting, monitor, -1);
 }
 
-void nesting_suspend(const struct nesting *nesting, struct member *outer, struct actor *const *inner, size_t count)
+void nesting_suspend(const struct nesting *nesting, struct monitor *outer, struct actor *const *inner, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        charge(nesting, member_of(inner[i]), +1);
+        charge(nesting, monitor_of(inner[i]), +1);
     for (size_t i = 0; i < nesting->layout->value_count; i++)
-        outer->own[i] = MAX(0, (int64_t)outer->actor.reading.values[i] - MAX(0, outer->debt[i]));
+        outer->own[i] = MAX(0, (int64_t)outer->actor.reading.values[i] - MAX(0, outer->overlap[i]));
     outer->suspended = true;
 }
 
-void nesting_forfeit(struct member *outer)
+void nesting_forfeit(struct monitor *outer)
 {
     outer->suspended = true;
 }
 
-/* Has a suspended member owe all of its reading but what is known to be its own. */
-static void write_off(const struct nesting *nesting, struct member *outer)
+/* Takes all of a suspended monitor's reading for overlap, but for what is known to be its own. */
+static void discount(const struct nesting *nesting, struct monitor *outer)
 {
     for (size_t i = 0; i < nesting->layout->value_count; i++)
-        outer->debt[i] = (int64_t)outer->actor.reading.values[i] - outer->own[i];
+        outer->overlap[i] = (int64_t)outer->actor.reading.values[i] - outer->own[i];
 }
 
-static void clear_own(const struct nesting *nesting, struct member *outer)
+static void clear_own(const struct nesting *nesting, struct monitor *outer)
 {
     memset(outer->own, 0, nesting->layout->value_count * sizeof *outer->own);
 }
 
-void nesting_resume(const struct nesting *nesting, struct member *outer, struct actor *const *inner, size_t count)
+void nesting_resume(const struct nesting *nesting, struct monitor *outer, struct actor *const *inner, size_t count)
 {
-    write_off(nesting, outer);
+    discount(nesting, outer);
     clear_own(nesting, outer);
     for (size_t i = 0; i < count; i++)
-        charge(nesting, member_of(inner[i]), -1);
+        charge(nesting, monitor_of(inner[i]), -1);
     outer->suspended = false;
 }
 
-void nesting_restart(const struct nesting *nesting, struct member *member)
+void nesting_restart(const struct nesting *nesting, struct monitor *monitor)
 {
-    if (!member->debt)
+    if (!monitor->overlap)
         return;
-    memset(member->debt, 0, nesting->layout->value_count * sizeof *member->debt);
-    clear_own(nesting, member);
-    member->suspended = member->is_outer;
+    memset(monitor->overlap, 0, nesting->layout->value_count * sizeof *monitor->overlap);
+    clear_own(nesting, monitor);
+    monitor->suspended = monitor->is_outer;
 }
 
-static void collect(const struct nesting *nesting, struct member *outer)
+static void collect(const struct nesting *nesting, struct monitor *outer)
 {
     if (outer->suspended) {
-        write_off(nesting, outer);
+        discount(nesting, outer);
         clear_own(nesting, outer);
     }
-    debt_collect(outer->debt, &outer->actor.reading, nesting->layout);
+    overlap_subtract(outer->overlap, &outer->actor.reading, nesting->layout);
 }
 
-void nesting_settle(const struct nesting *nesting, struct member *const *members, size_t count)
+void nesting_settle(const struct nesting *nesting, struct monitor *const *monitors, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        charge(nesting, members[i], +1);
+        charge(nesting, monitors[i], +1);
     for (size_t i = 0; i < count; i++)
-        if (members[i]->debt && members[i]->actor.reading.values && !member_is_held(members[i]))
-            collect(nesting, members[i]);
+        if (monitors[i]->overlap && monitors[i]->actor.reading.values && !monitor_is_held(monitors[i]))
+            collect(nesting, monitors[i]);
     /* A held reading is not cleared, and comes round again. */
     for (size_t i = 0; i < count; i++)
-        if (members[i]->outer && member_is_held(members[i]))
-            charge(nesting, members[i], -1);
+        if (monitors[i]->outer && monitor_is_held(monitors[i]))
+            charge(nesting, monitors[i], -1);
 }

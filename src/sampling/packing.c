@@ -28,34 +28,34 @@ static void check_multiplexing(struct supervisor *supervisor, const struct actor
     }
 }
 
-static bool has_report(const struct member *member, const struct layout *layout)
+static bool has_report(const struct monitor *monitor, const struct layout *layout)
 {
-    const struct actor *actor = &member->actor;
-    if (!actor->reading.values || member->excluded || member_is_held(member))
+    const struct actor *actor = &monitor->actor;
+    if (!actor->reading.values || monitor->excluded || monitor_is_held(monitor))
         return false;
-    bool known = (!actor->target->spec.fallback || member->reported) && !member->suspended && !member->overdue;
+    bool known = (!actor->target->spec.fallback || monitor->reported) && !monitor->suspended && !monitor->overdue;
     return (known && (actor->set || memchr(actor->reading.present, true, layout->slot_count))) ||
            !reading_is_zero(&actor->reading, layout);
 }
 
-/* Lists in the roster's scratch the actors that have a report, by name and each name once. Returns how many. */
+/* Lists in the table's scratch the actors that have a report, by name and each name once. Returns how many. */
 static size_t gather(struct supervisor *supervisor)
 {
     const struct layout *layout = supervisor->nesting.layout;
-    struct actor **actors = supervisor->roster.scratch;
+    struct actor **actors = supervisor->table.scratch;
     size_t count = 0;
-    const struct member *previous = NULL;
-    for (size_t i = 0; i < supervisor->roster.count; i++) {
-        struct member *member = supervisor->roster.members[i];
-        if (!has_report(member, layout))
+    const struct monitor *previous = NULL;
+    for (size_t i = 0; i < supervisor->table.count; i++) {
+        struct monitor *monitor = supervisor->table.monitors[i];
+        if (!has_report(monitor, layout))
             continue;
         /* A path that was made again has one report, under its newest metadata. */
         if (previous && previous->removed &&
-            strcmp(previous->actor.target->spec.name, member->actor.target->spec.name) == 0)
-            reading_add(&member->actor.reading, &actors[--count]->reading, layout);
-        actors[count++] = &member->actor;
-        member->reported = true;
-        previous = member;
+            strcmp(previous->actor.target->spec.name, monitor->actor.target->spec.name) == 0)
+            reading_add(&monitor->actor.reading, &actors[--count]->reading, layout);
+        actors[count++] = &monitor->actor;
+        monitor->reported = true;
+        previous = monitor;
     }
     if (!supervisor->machine.set)
         return count;
@@ -106,7 +106,7 @@ static struct tick *pack(const struct supervisor *supervisor, size_t count, cons
         return NULL;
     bool sparse = setup->config->omit_idle_cpus || setup->config->sum_per_socket;
     for (size_t i = 0; i < count; i++) {
-        const struct actor *actor = supervisor->roster.scratch[i];
+        const struct actor *actor = supervisor->table.scratch[i];
         bool system = actor == &supervisor->machine;
         tick_add_report(tick, actor->target);
         add_rows(tick, &actor->reading, layout_of(supervisor, actor), sparse && !system);
@@ -122,27 +122,27 @@ static void clear_readings(struct supervisor *supervisor, bool held_too)
 {
     if (supervisor->machine.set)
         reading_clear(&supervisor->machine.reading, layout_of(supervisor, &supervisor->machine));
-    for (size_t i = 0; i < supervisor->roster.count; i++) {
-        struct member *member = supervisor->roster.members[i];
-        if (!member->actor.reading.values || (member_is_held(member) && !held_too))
+    for (size_t i = 0; i < supervisor->table.count; i++) {
+        struct monitor *monitor = supervisor->table.monitors[i];
+        if (!monitor->actor.reading.values || (monitor_is_held(monitor) && !held_too))
             continue;
-        if (member->actor.set)
-            reading_clear(&member->actor.reading, supervisor->nesting.layout);
+        if (monitor->actor.set)
+            reading_clear(&monitor->actor.reading, supervisor->nesting.layout);
         else
-            reading_free(&member->actor.reading);
+            reading_free(&monitor->actor.reading);
     }
 }
 
 struct tick *supervisor_take_tick(struct supervisor *supervisor)
 {
-    struct roster *roster = &supervisor->roster;
+    struct monitor_table *table = &supervisor->table;
     if (supervisor->machine.set)
         check_multiplexing(supervisor, &supervisor->machine);
-    for (size_t i = 0; i < roster->count; i++)
-        if (roster->members[i]->actor.reading.values)
-            check_multiplexing(supervisor, &roster->members[i]->actor);
-    nesting_settle(&supervisor->nesting, roster->members, roster->count);
-    roster_sort(roster);
+    for (size_t i = 0; i < table->count; i++)
+        if (table->monitors[i]->actor.reading.values)
+            check_multiplexing(supervisor, &table->monitors[i]->actor);
+    nesting_settle(&supervisor->nesting, table->monitors, table->count);
+    monitor_table_sort(table);
     struct tick *tick = pack(supervisor, gather(supervisor), &supervisor->records->gaps);
     clear_readings(supervisor, false);
     return tick;
@@ -151,6 +151,6 @@ struct tick *supervisor_take_tick(struct supervisor *supervisor)
 void supervisor_discard_readings(struct supervisor *supervisor)
 {
     clear_readings(supervisor, true);
-    for (size_t i = 0; i < supervisor->roster.count; i++)
-        nesting_restart(&supervisor->nesting, supervisor->roster.members[i]);
+    for (size_t i = 0; i < supervisor->table.count; i++)
+        nesting_restart(&supervisor->nesting, supervisor->table.monitors[i]);
 }

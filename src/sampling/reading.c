@@ -1,4 +1,4 @@
-/* Adds, subtracts and scales readings. */
+/* Adds and subtracts readings. */
 #include "reading.h"
 
 #include <stdlib.h>
@@ -46,19 +46,19 @@ void reading_add(struct reading *into, const struct reading *from, const struct 
         into->present[i] |= from->present[i];
 }
 
-void debt_add(int64_t *debt, const struct reading *reading, int sign, const struct layout *layout)
+void overlap_add(int64_t *overlap, const struct reading *reading, int sign, const struct layout *layout)
 {
     for (size_t i = 0; i < layout->value_count; i++)
-        debt[i] += sign * (int64_t)reading->values[i];
+        overlap[i] += sign * (int64_t)reading->values[i];
 }
 
-void debt_collect(int64_t *debt, struct reading *reading, const struct layout *layout)
+void overlap_subtract(int64_t *overlap, struct reading *reading, const struct layout *layout)
 {
     for (size_t i = 0; i < layout->value_count; i++) {
-        if (debt[i] <= 0)
+        if (overlap[i] <= 0)
             continue;
-        uint64_t paid = MIN(reading->values[i], (uint64_t)debt[i]);
-        reading->values[i] -= paid;
-        debt[i] -= (int64_t)paid;
+        uint64_t taken = MIN(reading->values[i], (uint64_t)overlap[i]);
+        reading->values[i] -= taken;
+        overlap[i] -= (int64_t)taken;
     }
 }

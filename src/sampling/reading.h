@@ -11,7 +11,7 @@ void reading_clear(struct reading *reading, const struct layout *layout);
 bool reading_is_zero(const struct reading *reading, const struct layout *layout);
 void reading_add(struct reading *into, const struct reading *from, const struct layout *layout);
 
-/* Adds `sign` times the reading to a debt of layout.value_count values. */
-void debt_add(int64_t *debt, const struct reading *reading, int sign, const struct layout *layout);
-/* Takes as much of the debt out of the reading as it holds. The rest stays owed. */
-void debt_collect(int64_t *debt, struct reading *reading, const struct layout *layout);
+/* Adds `sign` times the reading to an overlap of layout.value_count values. */
+void overlap_add(int64_t *overlap, const struct reading *reading, int sign, const struct layout *layout);
+/* Takes as much of the overlap out of the reading as it holds. The rest stays for the next. */
+void overlap_subtract(int64_t *overlap, struct reading *reading, const struct layout *layout);

@@ -57,10 +57,10 @@ static void record_suspend(const struct records *records, int64_t suspended_ns)
 }
 
 /* A meter's fault is recorded where it begins and ends, and now and then in between. */
-void records_at_boundary(struct records *records, const struct beat *beat, bool last)
+void records_at_boundary(struct records *records, const struct boundary *boundary, bool last)
 {
-    struct tick_bounds bounds = {records->timestamp_ms, beat->timestamp_ms, last};
-    records->timestamp_ms = beat->timestamp_ms;
+    struct tick_bounds bounds = {records->timestamp_ms, boundary->timestamp_ms, last};
+    records->timestamp_ms = boundary->timestamp_ms;
     int64_t suspended_ns = suspend_watch_look(&records->suspends);
     if (suspended_ns)
         record_suspend(records, suspended_ns);
@@ -121,13 +121,13 @@ static void record_clock_step(const struct records *records, int64_t step_ns)
     record(records, "clock_step", fields);
 }
 
-void records_at_tick(struct records *records, const struct beat *beat, bool overrun, uint64_t interval_ns,
+void records_at_tick(struct records *records, const struct boundary *boundary, bool overrun, uint64_t interval_ns,
                      int64_t read_ns)
 {
-    if (beat->clock_step_ns)
-        record_clock_step(records, beat->clock_step_ns);
+    if (boundary->clock_step_ns)
+        record_clock_step(records, boundary->clock_step_ns);
     if (overrun)
-        record_overrun(records, beat->missed_periods, interval_ns, read_ns);
+        record_overrun(records, boundary->missed_periods, interval_ns, read_ns);
     if (!records->uncounted_count)
         return;
     json_object *fields = json_object_new_object();

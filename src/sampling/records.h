@@ -24,9 +24,9 @@ struct records {
 /* `cause` is "refused", "failed" or "gone". Past a bound on the names, a target is only counted. */
 void records_add_uncounted(struct records *records, const struct target *target, const char *cause);
 /* After its last read: moves on to a boundary, and says what the machine's counters lack since the one before. */
-void records_at_boundary(struct records *records, const struct beat *beat, bool last);
+void records_at_boundary(struct records *records, const struct boundary *boundary, bool last);
 /* Then, if it gets a tick. */
-void records_at_tick(struct records *records, const struct beat *beat, bool overrun, uint64_t interval_ns,
+void records_at_tick(struct records *records, const struct boundary *boundary, bool overrun, uint64_t interval_ns,
                      int64_t read_ns);
 void records_lost_tick(const struct records *records);
 /* `interval_ns` is the last tick's. */

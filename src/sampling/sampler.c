@@ -86,19 +86,19 @@ void sampler_listen(void *sampler_, const struct target_change *changes, size_t 
 }
 
 /* Waits until there is news or the deadline has come, and hands the news on. False once it is told to stop. */
-static bool hear(struct sampler *sampler, int64_t deadline_ns)
+static bool take_changes(struct sampler *sampler, int64_t deadline_ns)
 {
     pthread_mutex_lock(&sampler->lock);
     if (!sampler->inbox.length && !sampler->stopping && deadline_ns)
         condition_wait_until(&sampler->woken, &sampler->lock, deadline_ns);
-    auto_buffer struct buffer news = sampler->inbox;
+    auto_buffer struct buffer inbox = sampler->inbox;
     sampler->inbox = (struct buffer){0};
     sampler->arrival = false;
     bool stopping = sampler->stopping;
     pthread_mutex_unlock(&sampler->lock);
 
-    const struct target_change *changes = (const struct target_change *)news.data;
-    for (size_t i = 0; i < news.length / sizeof *changes; i++) {
+    const struct target_change *changes = (const struct target_change *)inbox.data;
+    for (size_t i = 0; i < inbox.length / sizeof *changes; i++) {
         if (sampler->phase != SAMPLER_ENDED)
             supervisor_apply(&sampler->supervisor, &changes[i]);
         target_unref(changes[i].target);
@@ -126,7 +126,7 @@ static void read_with_pauses(struct sampler *sampler)
     int64_t spare_ns = supervisor->traits->collects_at_tick ? 0 : MAX_PAUSES_NS;
     for (bool resume = false; !supervisor_read(supervisor, resume, spare_ns > 0 ? &sampler->arrival : NULL);) {
         int64_t until_ns = clock_monotonic_ns() + spare_ns;
-        hear(sampler, 0);
+        take_changes(sampler, 0);
         while (supervisor_step(supervisor) && clock_monotonic_ns() < until_ns)
             ;
         spare_ns = until_ns - clock_monotonic_ns();
@@ -162,20 +162,21 @@ static void note_reads(struct sampler *sampler, const struct reads *reads)
                                                            : reads->end_ns - reads->machine_ns);
 }
 
-static void send_tick(struct sampler *sampler, const struct beat *beat, const struct reads *reads, bool cut_short)
+static void send_tick(struct sampler *sampler, const struct boundary *boundary, const struct reads *reads,
+                      bool cut_short)
 {
-    records_at_boundary(&sampler->records, beat, cut_short || beat->due_ns >= sampler->end_ns);
+    records_at_boundary(&sampler->records, boundary, cut_short || boundary->due_ns >= sampler->end_ns);
     note_reads(sampler, reads);
     int64_t read_ns = reads->end_ns - reads->begin_ns;
     /* Reads that take a period have covered different times for different targets. */
     bool whole =
         read_ns <= sampler->ticker.period_ns && ticker_is_one_period(&sampler->ticker, sampler->last_interval_ns);
-    bool overrun = beat->missed_periods || (!cut_short && !whole);
-    records_at_tick(&sampler->records, beat, overrun, sampler->last_interval_ns, read_ns);
+    bool overrun = boundary->missed_periods || (!cut_short && !whole);
+    records_at_tick(&sampler->records, boundary, overrun, sampler->last_interval_ns, read_ns);
 
     struct tick *tick = supervisor_take_tick(&sampler->supervisor);
     if (tick) {
-        tick->timestamp_ms = beat->timestamp_ms;
+        tick->timestamp_ms = boundary->timestamp_ms;
         tick->interval_ns = sampler->last_interval_ns;
         tick->irregular = overrun || cut_short;
     }
@@ -187,28 +188,28 @@ static void send_tick(struct sampler *sampler, const struct beat *beat, const st
 }
 
 /* What was counted before the first boundary covers no whole period. */
-static void begin(struct sampler *sampler, const struct beat *beat, const struct reads *reads)
+static void begin(struct sampler *sampler, const struct boundary *boundary, const struct reads *reads)
 {
-    records_at_boundary(&sampler->records, beat, false);
+    records_at_boundary(&sampler->records, boundary, false);
     note_reads(sampler, reads);
     supervisor_discard_readings(&sampler->supervisor);
     supervisor_end_tick(&sampler->supervisor);
     if (sampler->setup.duration_ms)
-        sampler->end_ns = beat->due_ns + (int64_t)sampler->setup.duration_ms * NS_PER_MS;
+        sampler->end_ns = boundary->due_ns + (int64_t)sampler->setup.duration_ms * NS_PER_MS;
     log_info("sampling every %" PRIu64 " ms", sampler->setup.config->period_ms);
     enter(sampler, SAMPLER_SAMPLING);
 }
 
 /* False if the reads came too late for this boundary. What they found then goes out with the next. */
-static bool take_beat(struct sampler *sampler, const struct beat *beat)
+static bool take_boundary(struct sampler *sampler, const struct boundary *boundary)
 {
-    struct reads reads = read_counters(sampler, beat->due_ns >= sampler->end_ns);
-    if (!ticker_keep(&sampler->ticker, beat, reads.begin_ns, reads.counted_ns))
+    struct reads reads = read_counters(sampler, boundary->due_ns >= sampler->end_ns);
+    if (!ticker_keep(&sampler->ticker, boundary, reads.begin_ns, reads.counted_ns))
         return false;
     if (sampler->phase == SAMPLER_STARTING)
-        begin(sampler, beat, &reads);
+        begin(sampler, boundary, &reads);
     else
-        send_tick(sampler, beat, &reads, false);
+        send_tick(sampler, boundary, &reads, false);
     return true;
 }
 
@@ -219,7 +220,8 @@ static void recover(struct sampler *sampler)
     if (now_ns - sampler->ticker.due_ns < sampler->ticker.period_ns)
         return;
     int64_t until_ns = now_ns + MIN(MAX_RECOVERY_NS, sampler->ticker.period_ns / RECOVERY_DIVISOR);
-    while (clock_monotonic_ns() < until_ns && hear(sampler, supervisor_step(&sampler->supervisor) ? 0 : until_ns))
+    while (clock_monotonic_ns() < until_ns &&
+           take_changes(sampler, supervisor_step(&sampler->supervisor) ? 0 : until_ns))
         ;
 }
 
@@ -228,15 +230,15 @@ static bool sample(struct sampler *sampler)
 {
     for (bool busy = false;;) {
         int64_t deadline_ns = MIN(MIN(sampler->ticker.due_ns, sampler->end_ns), sampler->supervisor.retry_ns);
-        if (!hear(sampler, busy ? 0 : deadline_ns))
+        if (!take_changes(sampler, busy ? 0 : deadline_ns))
             return false;
         recover(sampler);
         busy = supervisor_step(&sampler->supervisor);
 
         struct instant instant = now();
-        struct beat beat;
-        if (instant.monotonic_ns >= sampler->ticker.due_ns && ticker_wake(&sampler->ticker, instant, &beat)) {
-            if (take_beat(sampler, &beat) && beat.due_ns >= sampler->end_ns)
+        struct boundary boundary;
+        if (instant.monotonic_ns >= sampler->ticker.due_ns && ticker_wake(&sampler->ticker, instant, &boundary)) {
+            if (take_boundary(sampler, &boundary) && boundary.due_ns >= sampler->end_ns)
                 return true;
             busy = true;
         } else if (instant.monotonic_ns >= sampler->end_ns) {
@@ -247,7 +249,7 @@ static bool sample(struct sampler *sampler)
 
 static void catch_up(struct sampler *sampler)
 {
-    hear(sampler, 0);
+    take_changes(sampler, 0);
     while (supervisor_step(&sampler->supervisor))
         ;
 }
@@ -257,9 +259,9 @@ static void *run(void *argument)
     struct sampler *sampler = argument;
     if (!sample(sampler)) {
         catch_up(sampler);
-        struct beat beat = ticker_finish(&sampler->ticker, now());
+        struct boundary boundary = ticker_finish(&sampler->ticker, now());
         struct reads reads = read_counters(sampler, true);
-        send_tick(sampler, &beat, &reads, true);
+        send_tick(sampler, &boundary, &reads, true);
     }
     records_stop(&sampler->records, sampler->last_interval_ns);
     enter(sampler, SAMPLER_ENDED);
@@ -341,7 +343,7 @@ void sampler_stop(struct sampler *sampler)
     if (sampler->started)
         pthread_join(sampler->thread, NULL);
     sampler->phase = SAMPLER_ENDED;
-    hear(sampler, 0);
+    take_changes(sampler, 0);
 
     supervisor_clear(&sampler->supervisor);
     buffer_free(&sampler->records.gaps);

@@ -1,4 +1,4 @@
-/* Moves members through their states. */
+/* Moves monitors through their states. */
 #include "supervisor.h"
 
 #include "handover.h"
@@ -22,9 +22,9 @@ enum {
 #define FIRST_RETRY_NS (50 * NS_PER_MS)
 #define LAST_RETRY_NS (30 * NS_PER_S)
 
-static const char *name_of(const struct member *member)
+static const char *name_of(const struct monitor *monitor)
 {
-    return member->actor.target->spec.name;
+    return monitor->actor.target->spec.name;
 }
 
 static size_t descriptors_to_come(const struct sampler_setup *setup, size_t worker_count)
@@ -42,7 +42,7 @@ bool supervisor_init(struct supervisor *supervisor, struct records *records, str
     supervisor->nesting.layout = counters_layout(setup->counters, false);
     supervisor->retry_ns = INT64_MAX;
     supervisor->multiplexing_logs = calloc(setup->final_schema->group_count + 1, sizeof(struct log_limit));
-    if (!supervisor->multiplexing_logs || !roster_init(&supervisor->roster))
+    if (!supervisor->multiplexing_logs || !monitor_table_init(&supervisor->table))
         return error_no_memory(err);
 
     size_t count = setup->config->workers;
@@ -59,14 +59,14 @@ bool supervisor_init(struct supervisor *supervisor, struct records *records, str
     if (!counters_layout(setup->counters, true)->slot_count)
         return true;
     workers_send(supervisor->workers,
-                 (struct mailing){MESSAGE_START, &(struct actor *){&supervisor->machine}, 1, NULL});
+                 (struct actor_batch){MESSAGE_START, &(struct actor *){&supervisor->machine}, 1, NULL});
     return !actor_take_failure(&supervisor->machine, err);
 }
 
 void supervisor_clear(struct supervisor *supervisor)
 {
     workers_stop(supervisor->workers);
-    roster_clear(&supervisor->roster);
+    monitor_table_clear(&supervisor->table);
     actor_clear(&supervisor->machine);
     free(supervisor->multiplexing_logs);
 }
@@ -81,75 +81,75 @@ bool supervisor_log_failure(struct supervisor *supervisor, struct actor *actor)
     return true;
 }
 
-/* For a member that has started, or has come to enclose others. */
-static void place(struct supervisor *supervisor, struct member *member)
+/* For a monitor that has started, or has come to enclose others. */
+static void place(struct supervisor *supervisor, struct monitor *monitor)
 {
-    if (handover_after_start(supervisor, member))
+    if (handover_after_start(supervisor, monitor))
         return;
-    log_error("%s: out of memory", name_of(member));
-    member->failures++;
-    roster_move(&supervisor->roster, member, MEMBER_STOPPING);
+    log_error("%s: out of memory", name_of(monitor));
+    monitor->failures++;
+    monitor_table_move(&supervisor->table, monitor, MONITOR_STOPPING);
 }
 
-static void end(struct supervisor *supervisor, struct member *member)
+static void end(struct supervisor *supervisor, struct monitor *monitor)
 {
-    roster_move(&supervisor->roster, member, MEMBER_ENDED);
-    if (member->counted || member->refused || member->excluded)
+    monitor_table_move(&supervisor->table, monitor, MONITOR_ENDED);
+    if (monitor->counted || monitor->refused || monitor->excluded)
         return;
     /* Most directories that no rule knows and that go this fast were only on the way to another, as in `mkdir -p`. */
-    if (member->actor.target->spec.fallback) {
-        log_debug("%s was no target for long enough to be counted", name_of(member));
+    if (monitor->actor.target->spec.fallback) {
+        log_debug("%s was no target for long enough to be counted", name_of(monitor));
         return;
     }
     supervisor->setup->health->missed_targets++;
-    records_add_uncounted(supervisor->records, member->actor.target, "gone");
+    records_add_uncounted(supervisor->records, monitor->actor.target, "gone");
     log_limited(
         &supervisor->missed_log, SUPERVISOR_LOG_BURST, LOG_LEVEL_WARNING,
         "%s was gone before its counters could open, and is not reported, unless as part of a target around it; "
         "\"backend\": \"bpf\" counts a cgroup from its first instruction",
-        name_of(member));
+        name_of(monitor));
 }
 
-static void rest(struct supervisor *supervisor, struct member *member)
+static void rest(struct supervisor *supervisor, struct monitor *monitor)
 {
-    int64_t delay_ns = MIN(LAST_RETRY_NS, FIRST_RETRY_NS << MIN(member->failures - 1, 16U));
-    member->retry_ns = clock_monotonic_ns() + delay_ns;
-    supervisor->retry_ns = MIN(supervisor->retry_ns, member->retry_ns);
-    roster_move(&supervisor->roster, member, MEMBER_RESTING);
+    int64_t delay_ns = MIN(LAST_RETRY_NS, FIRST_RETRY_NS << MIN(monitor->failures - 1, 16U));
+    monitor->retry_ns = clock_monotonic_ns() + delay_ns;
+    supervisor->retry_ns = MIN(supervisor->retry_ns, monitor->retry_ns);
+    monitor_table_move(&supervisor->table, monitor, MONITOR_RESTING);
 }
 
-static bool is_inside_dismissed(const struct roster *roster, const struct member *member)
+static bool is_inside_dismissed(const struct monitor_table *table, const struct monitor *monitor)
 {
-    for (size_t i = 0; i < roster->count; i++)
-        if (roster->members[i]->removed && roster->members[i]->actor.set &&
-            nesting_is_inside(member, roster->members[i]))
+    for (size_t i = 0; i < table->count; i++)
+        if (table->monitors[i]->removed && table->monitors[i]->actor.set &&
+            nesting_is_inside(monitor, table->monitors[i]))
             return true;
     return false;
 }
 
-static void remove_member(struct supervisor *supervisor, struct member *member, enum target_change_kind why)
+static void remove_monitor(struct supervisor *supervisor, struct monitor *monitor, enum target_change_kind why)
 {
-    roster_forget(&supervisor->roster, member);
-    member->gone = why == TARGET_REMOVED;
-    member->excluded = why == TARGET_EXCLUDED;
+    monitor_table_forget(&supervisor->table, monitor);
+    monitor->gone = why == TARGET_REMOVED;
+    monitor->excluded = why == TARGET_EXCLUDED;
     /*
      * Where counts arrive only at a tick, it lives until the next one, and even starts if it has not yet. An excluded
-     * one does so only to keep its counts from an outer member that gave way to it.
+     * one does so only to keep its counts from an outer monitor that gave way to it.
      */
-    if (supervisor->traits->collects_at_tick && member->state != MEMBER_RESTING &&
-        (!member->excluded || is_inside_dismissed(&supervisor->roster, member)))
+    if (supervisor->traits->collects_at_tick && monitor->state != MONITOR_RESTING &&
+        (!monitor->excluded || is_inside_dismissed(&supervisor->table, monitor)))
         return;
-    if (member->actor.set)
-        roster_move(&supervisor->roster, member, MEMBER_STOPPING);
+    if (monitor->actor.set)
+        monitor_table_move(&supervisor->table, monitor, MONITOR_STOPPING);
     else
-        end(supervisor, member);
+        end(supervisor, monitor);
 }
 
 void supervisor_apply(struct supervisor *supervisor, const struct target_change *change)
 {
     if (change->kind == TARGET_ADDED) {
         log_debug("found %s", change->target->spec.name);
-        struct member *added = roster_add(&supervisor->roster, change->target);
+        struct monitor *added = monitor_table_add(&supervisor->table, change->target);
         if (added)
             handover_after_arrival(supervisor, added);
         else
@@ -160,21 +160,21 @@ void supervisor_apply(struct supervisor *supervisor, const struct target_change 
         counters_note(supervisor->setup->counters, change);
         return;
     }
-    struct member *member = roster_find(&supervisor->roster, change->target->spec.id);
-    if (!member)
+    struct monitor *monitor = monitor_table_find(&supervisor->table, change->target->spec.id);
+    if (!monitor)
         return;
     if (change->kind == TARGET_UPDATED) {
-        roster_update(&supervisor->roster, member, change->target);
-        if (member->state == MEMBER_COUNTING)
-            place(supervisor, member);
+        monitor_table_update(&supervisor->table, monitor, change->target);
+        if (monitor->state == MONITOR_COUNTING)
+            place(supervisor, monitor);
         return;
     }
-    log_debug("done with %s", name_of(member));
-    remove_member(supervisor, member, change->kind);
+    log_debug("done with %s", name_of(monitor));
+    remove_monitor(supervisor, monitor, change->kind);
 }
 
-/* A batch is a member and those behind it in its queue, so none of those that start together is inside another. */
-static size_t size_batch(const struct supervisor *supervisor, const struct member *first, size_t most)
+/* A batch is a monitor and those behind it in its queue, so none of those that start together is inside another. */
+static size_t size_batch(const struct supervisor *supervisor, const struct monitor *first, size_t most)
 {
     size_t count = 0;
     for (; first && count < MIN(most, supervisor->batch_size); first = TAILQ_NEXT(first, in_state))
@@ -182,25 +182,25 @@ static size_t size_batch(const struct supervisor *supervisor, const struct membe
     return count;
 }
 
-/* Moves a batch to another state, and sends it a message. It is then in the roster's scratch. */
-static void send_batch(struct supervisor *supervisor, struct member *next, size_t count, enum member_state to,
+/* Moves a batch to another state, and sends it a message. It is then in the table's scratch. */
+static void send_batch(struct supervisor *supervisor, struct monitor *next, size_t count, enum monitor_state to,
                        enum message message)
 {
-    struct roster *roster = &supervisor->roster;
+    struct monitor_table *table = &supervisor->table;
     for (size_t i = 0; i < count; i++) {
-        struct member *member = next;
-        next = TAILQ_NEXT(member, in_state);
-        roster_move(roster, member, to);
-        roster->scratch[i] = &member->actor;
+        struct monitor *monitor = next;
+        next = TAILQ_NEXT(monitor, in_state);
+        monitor_table_move(table, monitor, to);
+        table->scratch[i] = &monitor->actor;
     }
-    workers_send(supervisor->workers, (struct mailing){message, roster->scratch, count, NULL});
+    workers_send(supervisor->workers, (struct actor_batch){message, table->scratch, count, NULL});
 }
 
 static void stop_some(struct supervisor *supervisor)
 {
-    struct member *first = roster_first(&supervisor->roster, MEMBER_STOPPING, 0);
+    struct monitor *first = monitor_table_first(&supervisor->table, MONITOR_STOPPING, 0);
     size_t count = size_batch(supervisor, first, SIZE_MAX);
-    struct member *next = first;
+    struct monitor *next = first;
     bool reported = false;
     for (size_t i = 0; i < count; i++, next = TAILQ_NEXT(next, in_state)) {
         handover_before_stop(supervisor, next);
@@ -208,60 +208,60 @@ static void stop_some(struct supervisor *supervisor)
     }
     if (reported)
         counters_collect(supervisor->setup->counters);
-    send_batch(supervisor, first, count, MEMBER_WAITING, MESSAGE_STOP);
+    send_batch(supervisor, first, count, MONITOR_WAITING, MESSAGE_STOP);
     for (size_t i = 0; i < count; i++) {
-        struct member *member = member_of(supervisor->roster.scratch[i]);
-        if (supervisor_log_failure(supervisor, &member->actor))
-            handover_after_failure(supervisor, member);
-        handover_after_stop(supervisor, member);
-        if (member->removed)
-            end(supervisor, member);
-        else if (member->failures)
-            rest(supervisor, member);
-        if (member->state == MEMBER_RESTING)
-            records_add_uncounted(supervisor->records, member->actor.target, "failed");
+        struct monitor *monitor = monitor_of(supervisor->table.scratch[i]);
+        if (supervisor_log_failure(supervisor, &monitor->actor))
+            handover_after_failure(supervisor, monitor);
+        handover_after_stop(supervisor, monitor);
+        if (monitor->removed)
+            end(supervisor, monitor);
+        else if (monitor->failures)
+            rest(supervisor, monitor);
+        if (monitor->state == MONITOR_RESTING)
+            records_add_uncounted(supervisor->records, monitor->actor.target, "failed");
     }
 }
 
 static void start_some(struct supervisor *supervisor, size_t room)
 {
     /* The rest of the machine has the first place but starts last, or it would get the others' work meanwhile. */
-    struct member *next = roster_first(&supervisor->roster, MEMBER_WAITING, 0);
-    struct member *other = roster_first(&supervisor->roster, MEMBER_WAITING, TARGET_MACHINE + 1);
+    struct monitor *next = monitor_table_first(&supervisor->table, MONITOR_WAITING, 0);
+    struct monitor *other = monitor_table_first(&supervisor->table, MONITOR_WAITING, TARGET_MACHINE + 1);
     if (other && other != next && room > 1) {
         next = other;
         room--;
     }
     size_t count = size_batch(supervisor, next, room);
-    send_batch(supervisor, next, count, MEMBER_COUNTING, MESSAGE_START);
+    send_batch(supervisor, next, count, MONITOR_COUNTING, MESSAGE_START);
     /* They follow one another in their new queue. Placing one overwrites the scratch. */
     while (next) {
-        struct member *member = next;
-        next = TAILQ_NEXT(member, in_state);
+        struct monitor *monitor = next;
+        next = TAILQ_NEXT(monitor, in_state);
         struct error err;
-        if (actor_take_failure(&member->actor, &err)) {
+        if (actor_take_failure(&monitor->actor, &err)) {
             /* A cgroup that is gone is about to be removed, which is when that is logged. */
-            if (err.cause != ENOENT || member->failures == MAX_FAILED_READS)
+            if (err.cause != ENOENT || monitor->failures == MAX_FAILED_READS)
                 log_limited(&supervisor->failure_log, SUPERVISOR_LOG_BURST, LOG_LEVEL_WARNING,
-                            "%s is not counted, and will be tried again: %s", name_of(member), err.message);
+                            "%s is not counted, and will be tried again: %s", name_of(monitor), err.message);
             if (err.cause != ENOENT)
-                handover_after_failure(supervisor, member);
-            if (member->failures == (err.cause == ENOENT ? MAX_FAILED_READS : 0))
-                records_add_uncounted(supervisor->records, member->actor.target, "failed");
-            member->failures++;
-            if (member->removed)
-                end(supervisor, member);
+                handover_after_failure(supervisor, monitor);
+            if (monitor->failures == (err.cause == ENOENT ? MAX_FAILED_READS : 0))
+                records_add_uncounted(supervisor->records, monitor->actor.target, "failed");
+            monitor->failures++;
+            if (monitor->removed)
+                end(supervisor, monitor);
             else
-                rest(supervisor, member);
+                rest(supervisor, monitor);
             continue;
         }
-        if (member->refused || member->failures)
+        if (monitor->refused || monitor->failures)
             log_limited(&supervisor->admission_log, SUPERVISOR_LOG_BURST, LOG_LEVEL_INFO, "now counting %s",
-                        name_of(member));
-        member->counted = true;
-        member->refused = false;
-        member->failures = 0;
-        place(supervisor, member);
+                        name_of(monitor));
+        monitor->counted = true;
+        monitor->refused = false;
+        monitor->failures = 0;
+        place(supervisor, monitor);
     }
 }
 
@@ -271,52 +271,52 @@ static void wake_resting(struct supervisor *supervisor)
     if (now_ns < supervisor->retry_ns)
         return;
     supervisor->retry_ns = INT64_MAX;
-    for (size_t i = 0; i < supervisor->roster.count; i++) {
-        struct member *member = supervisor->roster.members[i];
-        if (member->state == MEMBER_RESTING && member->retry_ns <= now_ns)
-            roster_move(&supervisor->roster, member, MEMBER_WAITING);
-        else if (member->state == MEMBER_RESTING)
-            supervisor->retry_ns = MIN(supervisor->retry_ns, member->retry_ns);
+    for (size_t i = 0; i < supervisor->table.count; i++) {
+        struct monitor *monitor = supervisor->table.monitors[i];
+        if (monitor->state == MONITOR_RESTING && monitor->retry_ns <= now_ns)
+            monitor_table_move(&supervisor->table, monitor, MONITOR_WAITING);
+        else if (monitor->state == MONITOR_RESTING)
+            supervisor->retry_ns = MIN(supervisor->retry_ns, monitor->retry_ns);
     }
 }
 
-/* Members join the end of their queue, so those that the log has not named yet are there. */
+/* Monitors join the end of their queue, so those that the log has not named yet are there. */
 static void log_refusals(struct supervisor *supervisor, uint64_t capacity, const char *bound)
 {
     for (size_t rank = 0; rank < RANK_COUNT; rank++) {
-        struct member *member = TAILQ_LAST(&supervisor->roster.queues[MEMBER_WAITING][rank], member_queue);
-        for (; member && !member->refused; member = TAILQ_PREV(member, member_queue, in_state)) {
-            member->refused = member->actor.late = true;
-            records_add_uncounted(supervisor->records, member->actor.target, "refused");
+        struct monitor *monitor = TAILQ_LAST(&supervisor->table.queues[MONITOR_WAITING][rank], monitor_queue);
+        for (; monitor && !monitor->refused; monitor = TAILQ_PREV(monitor, monitor_queue, in_state)) {
+            monitor->refused = monitor->actor.late = true;
+            records_add_uncounted(supervisor->records, monitor->actor.target, "refused");
             log_limited(&supervisor->refusal_log, SUPERVISOR_LOG_BURST, LOG_LEVEL_WARNING,
                         "refusing the %s %s until there is room: %" PRIu64 " targets fit %s",
-                        target_kind_name(member->actor.target->spec.kind), name_of(member), capacity, bound);
-            log_debug("refused %s", name_of(member));
+                        target_kind_name(monitor->actor.target->spec.kind), name_of(monitor), capacity, bound);
+            log_debug("refused %s", name_of(monitor));
         }
     }
 }
 
 bool supervisor_step(struct supervisor *supervisor)
 {
-    struct roster *roster = &supervisor->roster;
+    struct monitor_table *table = &supervisor->table;
     /* Stops go first: an outer target that gave way must be closed before its children open. */
-    if (roster->in_state[MEMBER_STOPPING]) {
+    if (table->in_state[MONITOR_STOPPING]) {
         stop_some(supervisor);
         return true;
     }
     wake_resting(supervisor);
 
     const char *bound = NULL;
-    uint64_t capacity = budget_capacity(supervisor->setup->budget, roster->count, &bound);
-    size_t counting = roster->in_state[MEMBER_COUNTING];
-    struct member *best = roster_first(roster, MEMBER_WAITING, 0);
-    struct member *worst = roster_last(roster, MEMBER_COUNTING);
+    uint64_t capacity = budget_capacity(supervisor->setup->budget, table->count, &bound);
+    size_t counting = table->in_state[MONITOR_COUNTING];
+    struct monitor *best = monitor_table_first(table, MONITOR_WAITING, 0);
+    struct monitor *worst = monitor_table_last(table, MONITOR_COUNTING);
     if (best && counting < capacity) {
         start_some(supervisor, capacity - counting);
         return true;
     }
     if (worst && (counting > capacity || (best && best->rank < worst->rank))) {
-        roster_move(roster, worst, MEMBER_STOPPING);
+        monitor_table_move(table, worst, MONITOR_STOPPING);
         return true;
     }
 
@@ -324,48 +324,49 @@ bool supervisor_step(struct supervisor *supervisor)
     handover_finish(supervisor);
     struct health *health = supervisor->setup->health;
     health->targets = counting;
-    health->refused_targets = roster->in_state[MEMBER_WAITING];
-    health->failing_targets = roster->in_state[MEMBER_RESTING];
+    health->refused_targets = table->in_state[MONITOR_WAITING];
+    health->failing_targets = table->in_state[MONITOR_RESTING];
     return false;
 }
 
-/* Where counts are collected, a removed member stays while one that takes over from it is yet to start. */
+/* Where counts are collected, a removed monitor stays while one that takes over from it is yet to start. */
 void supervisor_begin_tick(struct supervisor *supervisor, bool last)
 {
-    struct roster *roster = &supervisor->roster;
-    for (size_t i = 0; supervisor->traits->collects_at_tick && i < roster->count; i++) {
-        struct member *member = roster->members[i];
-        member->in_last_tick = member->removed && !handover_is_pending(roster, member->gone ? member : NULL);
-        /* What waits inside a dismissed member may be the very work that it gives way to, unless it takes any. */
-        if (member->actor.set && (last || (member->in_last_tick && (member->gone || member->rank == TARGET_MACHINE))))
-            counter_set_end(member->actor.set);
+    struct monitor_table *table = &supervisor->table;
+    for (size_t i = 0; supervisor->traits->collects_at_tick && i < table->count; i++) {
+        struct monitor *monitor = table->monitors[i];
+        monitor->in_last_tick = monitor->removed && !handover_is_pending(table, monitor->gone ? monitor : NULL);
+        /* What waits inside a dismissed monitor may be the very work that it gives way to, unless it takes any. */
+        if (monitor->actor.set &&
+            (last || (monitor->in_last_tick && (monitor->gone || monitor->rank == TARGET_MACHINE))))
+            counter_set_end(monitor->actor.set);
     }
 }
 
-/* Makes due all counting members, or else those inside one that is due. Returns the depth of the deepest. */
-static unsigned mark_due(struct roster *roster, bool all)
+/* Makes due all counting monitors, or else those inside one that is due. Returns the depth of the deepest. */
+static unsigned mark_due(struct monitor_table *table, bool all)
 {
     unsigned deepest = 0;
-    for (size_t i = 0; i < roster->count; i++) {
-        struct member *member = roster->members[i];
-        member->actor.due |= all;
-        for (const struct member *outer = member->outer; outer; outer = outer->outer)
-            member->actor.due |= outer->actor.due;
-        deepest = MAX(deepest, nesting_depth(member));
+    for (size_t i = 0; i < table->count; i++) {
+        struct monitor *monitor = table->monitors[i];
+        monitor->actor.due |= all;
+        for (const struct monitor *outer = monitor->outer; outer; outer = outer->outer)
+            monitor->actor.due |= outer->actor.due;
+        deepest = MAX(deepest, nesting_depth(monitor));
     }
     return deepest;
 }
 
-/* Appends to the roster's scratch the counting members of one depth that are due. Outer ones rank last. */
-static size_t list_due(struct roster *roster, size_t count, unsigned depth)
+/* Appends to the table's scratch the counting monitors of one depth that are due. Outer ones rank last. */
+static size_t list_due(struct monitor_table *table, size_t count, unsigned depth)
 {
     /* In the order in which they were opened, which is the order of their events in the kernel's memory. */
-    for (enum member_state state = MEMBER_COUNTING; state <= MEMBER_STOPPING; state++) {
+    for (enum monitor_state state = MONITOR_COUNTING; state <= MONITOR_STOPPING; state++) {
         for (size_t rank = 0; rank < RANK_COUNT; rank++) {
-            struct member *each = NULL;
-            TAILQ_FOREACH (each, &roster->queues[state][rank], in_state)
+            struct monitor *each = NULL;
+            TAILQ_FOREACH (each, &table->queues[state][rank], in_state)
                 if (each->actor.due && nesting_depth(each) == depth)
-                    roster->scratch[count++] = &each->actor;
+                    table->scratch[count++] = &each->actor;
         }
     }
     return count;
@@ -373,34 +374,35 @@ static size_t list_due(struct roster *roster, size_t count, unsigned depth)
 
 static bool read_depth(struct supervisor *supervisor, unsigned depth, bool with_machine, const atomic_bool *pause)
 {
-    struct roster *roster = &supervisor->roster;
-    size_t first_member = 0;
+    struct monitor_table *table = &supervisor->table;
+    size_t first_monitor = 0;
     if (with_machine)
-        roster->scratch[first_member++] = &supervisor->machine;
-    size_t count = list_due(roster, first_member, depth);
-    workers_send(supervisor->workers, (struct mailing){MESSAGE_TICK, roster->scratch, count, pause});
+        table->scratch[first_monitor++] = &supervisor->machine;
+    size_t count = list_due(table, first_monitor, depth);
+    workers_send(supervisor->workers, (struct actor_batch){MESSAGE_TICK, table->scratch, count, pause});
 
     supervisor_log_failure(supervisor, &supervisor->machine);
     bool whole = true;
-    for (size_t i = first_member; i < count; i++) {
-        struct member *member = member_of(roster->scratch[i]);
-        if (member->actor.due) {
+    for (size_t i = first_monitor; i < count; i++) {
+        struct monitor *monitor = monitor_of(table->scratch[i]);
+        if (monitor->actor.due) {
             whole = false;
-        } else if (!member->actor.failed || !supervisor_log_failure(supervisor, &member->actor)) {
-            member->failures = 0;
+        } else if (!monitor->actor.failed || !supervisor_log_failure(supervisor, &monitor->actor)) {
+            monitor->failures = 0;
         } else {
-            handover_after_failure(supervisor, member);
-            if (++member->failures >= MAX_FAILED_READS)
-                roster_move(roster, member, MEMBER_STOPPING);
+            handover_after_failure(supervisor, monitor);
+            if (++monitor->failures >= MAX_FAILED_READS)
+                monitor_table_move(table, monitor, MONITOR_STOPPING);
         }
     }
     return whole;
 }
 
-/* Each member is read after those around it, whichever worker reads it: what is subtracted is then never too little. */
+/* Each monitor is read after those around it, whichever worker reads it: what is subtracted is then never too little.
+ */
 bool supervisor_read(struct supervisor *supervisor, bool resume, const atomic_bool *pause)
 {
-    unsigned deepest = mark_due(&supervisor->roster, !resume);
+    unsigned deepest = mark_due(&supervisor->table, !resume);
     for (unsigned depth = 0; depth <= deepest; depth++)
         if (!read_depth(supervisor, depth, supervisor->machine.set && !resume && !depth, pause))
             return false;
@@ -409,19 +411,19 @@ bool supervisor_read(struct supervisor *supervisor, bool resume, const atomic_bo
 
 void supervisor_end_tick(struct supervisor *supervisor)
 {
-    struct roster *roster = &supervisor->roster;
-    for (size_t i = 0; supervisor->traits->collects_at_tick && i < roster->count; i++) {
-        struct member *member = roster->members[i];
-        if (!member->removed || member->state == MEMBER_ENDED)
+    struct monitor_table *table = &supervisor->table;
+    for (size_t i = 0; supervisor->traits->collects_at_tick && i < table->count; i++) {
+        struct monitor *monitor = table->monitors[i];
+        if (!monitor->removed || monitor->state == MONITOR_ENDED)
             continue;
-        member->overdue = member->actor.set != NULL;
+        monitor->overdue = monitor->actor.set != NULL;
         /* Its last reading has just gone out, so there is nothing left for it to report. */
-        if (member->actor.set && member->in_last_tick) {
-            member->excluded = true;
-            roster_move(roster, member, MEMBER_STOPPING);
-        } else if (!member->actor.set && member->refused) {
-            end(supervisor, member);
+        if (monitor->actor.set && monitor->in_last_tick) {
+            monitor->excluded = true;
+            monitor_table_move(table, monitor, MONITOR_STOPPING);
+        } else if (!monitor->actor.set && monitor->refused) {
+            end(supervisor, monitor);
         }
     }
-    roster_sweep(roster);
+    monitor_table_sweep(table);
 }

@@ -3,7 +3,6 @@
 
 #include "nesting.h"
 #include "records.h"
-#include "roster.h"
 #include "workers.h"
 
 enum {
@@ -17,10 +16,10 @@ struct supervisor {
     struct workers *workers;
     size_t batch_size;
     struct actor machine;
-    struct roster roster;
+    struct monitor_table table;
     struct nesting nesting;
     struct records *records;
-    int64_t retry_ns; /* no resting member is due before it */
+    int64_t retry_ns; /* no resting monitor is due before it */
     struct log_limit failure_log;
     struct log_limit missed_log;
     struct log_limit refusal_log;
@@ -49,7 +48,7 @@ void supervisor_begin_tick(struct supervisor *supervisor, bool last);
 bool supervisor_read(struct supervisor *supervisor, bool resume, const atomic_bool *pause);
 /* Takes the readings out of the actors, into a tick that has no time yet. NULL when memory ran out: they are lost. */
 struct tick *supervisor_take_tick(struct supervisor *supervisor);
-/* Throws them away, at the first boundary. Outer members count again after the next steps. */
+/* Throws them away, at the first boundary. Outer monitors count again after the next steps. */
 void supervisor_discard_readings(struct supervisor *supervisor);
-/* After the readings have been reported: lets go of the members that were only waiting for that. */
+/* After the readings have been reported: lets go of the monitors that were only waiting for that. */
 void supervisor_end_tick(struct supervisor *supervisor);

@@ -53,7 +53,7 @@ static void slew(struct ticker *ticker)
     ticker->due_ns -= MAX(-most_ns, MIN(most_ns, past_multiple_ns));
 }
 
-bool ticker_wake(struct ticker *ticker, struct instant now, struct beat *beat)
+bool ticker_wake(struct ticker *ticker, struct instant now, struct boundary *boundary)
 {
     int64_t passed = (now.monotonic_ns - ticker->due_ns) / ticker->period_ns;
     advance(ticker, passed);
@@ -65,10 +65,10 @@ bool ticker_wake(struct ticker *ticker, struct instant now, struct beat *beat)
         return false;
     }
 
-    beat->clock_step_ns = follow_wall_clock(ticker, now);
-    beat->timestamp_ms = ticker->stamped_ms = ticker->stamp_ns / NS_PER_MS;
-    beat->due_ns = ticker->due_ns;
-    beat->missed_periods = ticker->missed;
+    boundary->clock_step_ns = follow_wall_clock(ticker, now);
+    boundary->timestamp_ms = ticker->stamped_ms = ticker->stamp_ns / NS_PER_MS;
+    boundary->due_ns = ticker->due_ns;
+    boundary->missed_periods = ticker->missed;
     ticker->missed = 0;
     ticker->late_wakes = 0;
     advance(ticker, 1);
@@ -76,12 +76,12 @@ bool ticker_wake(struct ticker *ticker, struct instant now, struct beat *beat)
     return true;
 }
 
-bool ticker_keep(struct ticker *ticker, const struct beat *beat, int64_t begin_ns, int64_t end_ns)
+bool ticker_keep(struct ticker *ticker, const struct boundary *boundary, int64_t begin_ns, int64_t end_ns)
 {
     /* Reads that always take long still leave one period between a target's readings. */
-    bool held_up = end_ns - beat->due_ns > ticker->read_ns + tolerance_ns(ticker);
+    bool held_up = end_ns - boundary->due_ns > ticker->read_ns + tolerance_ns(ticker);
     ticker->read_ns = end_ns - begin_ns;
-    if (!held_up || beat->missed_periods || beat->clock_step_ns)
+    if (!held_up || boundary->missed_periods || boundary->clock_step_ns)
         return true;
     ticker->missed++;
     return false;
@@ -92,10 +92,10 @@ bool ticker_is_one_period(const struct ticker *ticker, uint64_t interval_ns)
     return llabs((int64_t)interval_ns - ticker->period_ns) <= tolerance_ns(ticker);
 }
 
-struct beat ticker_finish(const struct ticker *ticker, struct instant now)
+struct boundary ticker_finish(const struct ticker *ticker, struct instant now)
 {
     int64_t by_pace_ns = ticker->stamp_ns + now.monotonic_ns - ticker->due_ns;
-    return (struct beat){
+    return (struct boundary){
         .timestamp_ms = MAX(ticker->stamped_ms + 1, MAX(now.wall_ns, by_pace_ns) / NS_PER_MS),
         .due_ns = now.monotonic_ns,
         .missed_periods = ticker->missed + (uint64_t)MAX(0, (now.monotonic_ns - ticker->due_ns) / ticker->period_ns),

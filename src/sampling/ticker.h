@@ -20,7 +20,7 @@ struct ticker {
     unsigned late_wakes;
 };
 
-struct beat {
+struct boundary {
     int64_t timestamp_ms;
     int64_t due_ns;
     uint64_t missed_periods;
@@ -32,13 +32,13 @@ void ticker_start(struct ticker *ticker, uint64_t period_ms, struct instant now)
  * For a wake-up at or after `due_ns`, which it moves on. False when that came too late for a whole tick: the next
  * boundary then covers this one too.
  */
-bool ticker_wake(struct ticker *ticker, struct instant now, struct beat *beat);
+bool ticker_wake(struct ticker *ticker, struct instant now, struct boundary *boundary);
 /*
- * For the reads that followed a beat, by the monotonic clock. False when they were held up: the beat is then passed
- * over like a late wake-up, unless it already covers another or tells of a clock step.
+ * For the reads that followed a boundary, by the monotonic clock. False when they were held up: the boundary is then
+ * passed over like a late wake-up, unless it already covers another or tells of a clock step.
  */
-bool ticker_keep(struct ticker *ticker, const struct beat *beat, int64_t begin_ns, int64_t end_ns);
+bool ticker_keep(struct ticker *ticker, const struct boundary *boundary, int64_t begin_ns, int64_t end_ns);
 /* Whether that is one period, give or take the lateness that a tick is allowed. */
 bool ticker_is_one_period(const struct ticker *ticker, uint64_t interval_ns);
 /* The tick that is stamped when the sensor stops. */
-struct beat ticker_finish(const struct ticker *ticker, struct instant now);
+struct boundary ticker_finish(const struct ticker *ticker, struct instant now);

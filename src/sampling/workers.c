@@ -9,7 +9,7 @@ struct worker {
     zactor_t *thread;
     void *socket;
     struct counters *counters;
-    struct mailing share;
+    struct actor_batch share;
     /* The pipe already orders the two threads, but inside libzmq, where ThreadSanitizer cannot see it. */
     atomic_uint handovers;
 };
@@ -86,15 +86,15 @@ void workers_stop(struct workers *workers)
     free(workers);
 }
 
-void workers_send(struct workers *workers, struct mailing mailing)
+void workers_send(struct workers *workers, struct actor_batch batch)
 {
-    size_t used = MIN(workers->count, mailing.count);
+    size_t used = MIN(workers->count, batch.count);
     for (size_t i = 0; i < used; i++) {
         struct worker *worker = &workers->each[i];
-        size_t first = mailing.count * i / used;
-        worker->share = mailing;
+        size_t first = batch.count * i / used;
+        worker->share = batch;
         worker->share.actors += first;
-        worker->share.count = mailing.count * (i + 1) / used - first;
+        worker->share.count = batch.count * (i + 1) / used - first;
         hand_over(worker, worker->socket);
     }
     for (size_t i = 0; i < used; i++)

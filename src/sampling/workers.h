@@ -12,4 +12,4 @@ struct workers *workers_start(size_t count, struct counters *counters, struct er
 void workers_stop(struct workers *workers);
 
 /* Shares out the actors, with one message to each worker, and waits. The first actor goes first. */
-void workers_send(struct workers *workers, struct mailing mailing);
+void workers_send(struct workers *workers, struct actor_batch batch);

@@ -45,7 +45,7 @@ struct session *session_start(const struct invocation *invocation, const struct 
 enum session_event session_next(struct session *session, struct session_wait *wait);
 /* Whether the event is one on which a command that runs no other should stop. */
 bool session_is_over(enum session_event event, const struct session_wait *wait);
-/* Waits for such an event. */
+/* Waits for such an event. The caller then stops the session. */
 void session_run(struct session *session);
 /* The highest id among the targets that were there at the start. */
 uint64_t session_last_initial_id(const struct session *session);

@@ -1,4 +1,4 @@
-/* How many targets and queued ticks fit the limits on targets, descriptors and memory. */
+/* How many targets and queued ticks fit the limits on targets, descriptors and memory. Pure arithmetic. */
 #pragma once
 
 #include <sensor/sources/counters.h>
