@@ -154,8 +154,7 @@ static bool build_schema(struct counters *counters, struct error *err)
 static bool prepare(struct counters *counters, struct error *err)
 {
     struct plan *plan = &counters->plan;
-    if (!plan_groups(plan, err) || !energy_plan(plan, err) ||
-        !build_schema(counters, err))
+    if (!plan_groups(plan, err) || !energy_plan(plan, err) || !build_schema(counters, err))
         return false;
     give_container_groups(plan, plan->config->backend == BACKEND_PERF ? SOURCE_PERF : SOURCE_BPF);
     counters->placement = placement_open(plan, err);
