@@ -99,7 +99,7 @@ static void add_sums(struct table *table, const struct totals *totals, const str
             uint64_t sum = value_of(totals, total, (struct column_ref){(int)g, (int)c});
             char digits[24];
             snprintf(digits, sizeof digits, "%" PRIu64, sum);
-            if (attributed ? group->columns[c].role >= ROLE_ENERGY : group->columns[c].role == ROLE_METER)
+            if (attributed ? column_is_attributed(&group->columns[c]) : group->columns[c].role == ROLE_METER)
                 add_energy_line(table, totals, &group->columns[c], sum, machine, seconds);
             else if (!machine && c >= COLUMN_FIRST_EVENT)
                 add_line(table, digits, group->columns[c].name, group->scaled ? "scaled" : "");
@@ -186,7 +186,7 @@ static json_object *describe_total(const struct totals *totals, const struct tot
         for (size_t c = 0; c < group->column_count; c++) {
             uint64_t sum = value_of(totals, total, (struct column_ref){(int)g, (int)c});
             json_set_u64(sums, group->columns[c].name, sum);
-            if (group->columns[c].role < ROLE_ENERGY)
+            if (!column_is_attributed(&group->columns[c]))
                 continue;
             double value = (double)sum * J_PER_UJ;
             joules = joules ? joules : json_object_new_object();

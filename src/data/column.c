@@ -24,6 +24,7 @@ static const struct {
     [ROLE_ENERGY] = {"energy", "J", J_PER_UJ, "_uj"},
     [ROLE_IDLE_ENERGY] = {"idle_energy", "J", J_PER_UJ, "_idle_uj"},
     [ROLE_UNATTRIBUTED_ENERGY] = {"unattributed_energy", "J", J_PER_UJ, "_unattributed_uj"},
+    [ROLE_PREDICTED_ENERGY] = {"predicted_energy", "J", J_PER_UJ, "_predicted_uj"},
 };
 
 /* By the bits of enum cpu_mode. */

@@ -50,7 +50,7 @@ struct column column_from_name(const char *name)
             return column_new(name, roles[i].role, DOMAIN_NONE);
     char known[64];
     for (enum domain domain = 0; domain < DOMAIN_COUNT; domain++)
-        for (enum role role = ROLE_ENERGY; role <= ROLE_UNATTRIBUTED_ENERGY; role++)
+        for (enum role role = ROLE_ENERGY; role <= ROLE_PREDICTED_ENERGY; role++)
             if (strcasecmp(name, column_of_energy(known, role, domain).name) == 0)
                 return column_new(name, role, domain);
     return column_new(name, ROLE_NONE, DOMAIN_NONE);

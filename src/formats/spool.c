@@ -67,9 +67,17 @@ static bool finish(struct reader *in)
 
 /* The format's number for a role. Its energy has no domain, which a column's name gives. */
 static const uint8_t role_codes[ROLE_COUNT] = {
-    [ROLE_TIME_ENABLED] = 1, [ROLE_TIME_RUNNING] = 2,        [ROLE_CPU_TIME] = 3, [ROLE_CYCLES] = 4,
-    [ROLE_INSTRUCTIONS] = 5, [ROLE_CACHE_MISSES] = 6,        [ROLE_METER] = 7,    [ROLE_ENERGY] = 8,
-    [ROLE_IDLE_ENERGY] = 8,  [ROLE_UNATTRIBUTED_ENERGY] = 8,
+    [ROLE_TIME_ENABLED] = 1,
+    [ROLE_TIME_RUNNING] = 2,
+    [ROLE_CPU_TIME] = 3,
+    [ROLE_CYCLES] = 4,
+    [ROLE_INSTRUCTIONS] = 5,
+    [ROLE_CACHE_MISSES] = 6,
+    [ROLE_METER] = 7,
+    [ROLE_ENERGY] = 8,
+    [ROLE_IDLE_ENERGY] = 8,
+    [ROLE_UNATTRIBUTED_ENERGY] = 8,
+    [ROLE_PREDICTED_ENERGY] = 8,
 };
 
 static struct column take_column(struct reader *in)

@@ -21,6 +21,7 @@ enum role {
     ROLE_ENERGY,              /* on `all` what was measured, and on a cgroup its share of that */
     ROLE_IDLE_ENERGY,         /* the part of what was measured that is put down to idle power */
     ROLE_UNATTRIBUTED_ENERGY, /* and the part that no target got */
+    ROLE_PREDICTED_ENERGY,    /* what a model expected the meter to read: no part of anything */
     ROLE_COUNT,
 };
 
@@ -53,6 +54,12 @@ const char *role_name(enum role role);
 json_object *column_describe(const struct column *column);
 /* The reverse. It borrows `name`, and takes a role or domain that it does not know for none. */
 struct column column_from_description(const char *name, json_object *description);
+
+/* Whether it holds what was measured in microjoules, or a part of that. */
+static inline bool column_is_attributed(const struct column *column)
+{
+    return column->role >= ROLE_ENERGY && column->role <= ROLE_UNATTRIBUTED_ENERGY;
+}
 
 static inline bool column_is_time(const struct column *column)
 {

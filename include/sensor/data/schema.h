@@ -8,8 +8,9 @@
 
 #define GROUP_ENERGY "energy"
 #define GROUP_ENERGY_TOTAL "energy_total"
+#define GROUP_ENERGY_MODEL "energy_model"
 
-/* Every group starts with these two columns, but for the two energy groups, which have neither. */
+/* Every group starts with these two columns, but for the three groups above, which have neither. */
 enum {
     COLUMN_TIME_ENABLED,
     COLUMN_TIME_RUNNING,

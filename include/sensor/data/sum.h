@@ -40,8 +40,8 @@ bool sum_add(struct sum *sum, const struct tick *tick, const struct report *repo
 bool sum_add_sum(struct sum *sum, const struct sum *other);
 /*
  * Adds the report's energy, once for each socket and domain, with the time that it covers. `part` is ROLE_ENERGY, for
- * which a meter's own column stands in where nothing is attributed, or one of the roles after it. False when memory ran
- * out.
+ * which a meter's own column stands in where nothing is attributed, or the role of its idle or unattributed part.
+ * False when memory ran out.
  */
 bool sum_add_energy(struct sum *sum, const struct tick *tick, const struct report *report, enum role part);
 /* Before a tick's energy is added: takes back the time in which, by its gaps, a meter had been standing still. */

@@ -15,6 +15,7 @@ enum family_id {
     FAMILY_ENERGY,
     FAMILY_IDLE_ENERGY,
     FAMILY_UNATTRIBUTED_ENERGY,
+    FAMILY_PREDICTED_ENERGY,
     FAMILY_COUNT,
 };
 
@@ -32,6 +33,7 @@ static const struct family {
     {"energy_joules_total", J_PER_UJ, "Energy: measured for the machine, and an estimated share of that for others."},
     {"idle_energy_joules_total", J_PER_UJ, "The part of the measured energy that is put down to idle power."},
     {"unattributed_energy_joules_total", J_PER_UJ, "The part that is put down to work outside any target."},
+    {"predicted_energy_joules_total", J_PER_UJ, "The energy that a model expected, in the ticks that it divided."},
 };
 
 static const enum family_id family_of_role[ROLE_COUNT] = {
@@ -42,6 +44,7 @@ static const enum family_id family_of_role[ROLE_COUNT] = {
     [ROLE_ENERGY] = FAMILY_ENERGY,
     [ROLE_IDLE_ENERGY] = FAMILY_IDLE_ENERGY,
     [ROLE_UNATTRIBUTED_ENERGY] = FAMILY_UNATTRIBUTED_ENERGY,
+    [ROLE_PREDICTED_ENERGY] = FAMILY_PREDICTED_ENERGY,
 };
 
 static const char *const prefixes[SCOPE_COUNT] = {"sensor_", "sensor_namespace_", "sensor_machine_"};
