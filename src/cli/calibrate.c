@@ -156,16 +156,17 @@ static int calibrate(struct calibration *calibration, const struct invocation *r
     int64_t due_ns = clock_monotonic_ns() + (int64_t)run->config->duration_ms * NS_PER_MS;
     sigset_t signals;
     session_block_signals(false, &signals);
+    log_set_level(verbose ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARNING);
     struct error err;
     struct session *session = session_start(run, &options, &err);
     /* It has nothing to save, so a signal may simply end it. */
     pthread_sigmask(SIG_SETMASK, &signals, NULL);
     if (!session)
         return log_failure(&err);
-    enum session_event event = await_quietly(session, calibration, verbose);
-    log_info("measuring idle power for %g s", (double)run->config->duration_ms / MS_PER_S);
     double idle_before = idle_seconds();
     int64_t started_ns = clock_monotonic_ns();
+    enum session_event event = await_quietly(session, calibration, verbose);
+    log_info("measuring idle power for %g s", (double)run->config->duration_ms / MS_PER_S);
     if (event == SESSION_SAMPLING)
         await_quietly(session, calibration, verbose);
     int64_t ended_ns = clock_monotonic_ns();
@@ -174,6 +175,7 @@ static int calibrate(struct calibration *calibration, const struct invocation *r
     int status = session_stop(session);
     if (status)
         return status;
+    /* A fault that cut the run short goes first. */
     if (ended_ns >= due_ns && busy_share > MAX_BUSY_SHARE && !force) {
         log_error("the CPUs were %.0f %% busy, so this is not idle power; stop the node's workloads, or pass --force",
                   100 * busy_share);

@@ -248,10 +248,7 @@ struct session *session_start(const struct invocation *invocation, const struct 
         error_no_memory(err);
         return NULL;
     }
-    session->config = invocation->config;
-    session->options = *options;
-    session->signal_fd = -1;
-    session->rapl_check_ns = INT64_MAX;
+    *session = (struct session){invocation->config, *options, .signal_fd = -1, .rapl_check_ns = INT64_MAX};
     if (start(session, &invocation->arguments, err))
         return session;
     struct error later;

@@ -56,10 +56,8 @@ bool startup_open(struct startup *startup, struct sampler_setup setup, bool runs
     setup.counters = startup->counters;
     setup.budget = &startup->budget;
     setup.cpu_count = host_online_cpu_count(startup->host);
-    if (!(startup->sampler = sampler_new(&setup, err)))
-        return false;
-    startup->stage = STARTUP_DONE;
-    return true;
+    startup->sampler = sampler_new(&setup, err);
+    return startup->sampler != NULL;
 }
 
 json_object *startup_describe_cgroups(const struct startup *startup)

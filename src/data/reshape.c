@@ -15,7 +15,8 @@ static bool open_reshape(struct step *step, const struct step_setup *setup, stru
         return error_no_memory(err);
     memcpy(step->state, &options, sizeof options);
     for (size_t g = 0; g < schema->group_count; g++)
-        step->schema->groups[g].scaled |= options.scale_multiplexed && column_is_time(schema->groups[g].columns);
+        step->schema->groups[g].scaled |=
+            options.scale_multiplexed && (schema->groups[g].roles >> ROLE_TIME_RUNNING & 1);
     return true;
 }
 
@@ -38,9 +39,9 @@ static bool fold_into(struct row *kept, const struct row *row, const struct sche
     }
     if (!options->omit_idle_cpus || group->system)
         return false;
-    if (entry_is_idle(group, row->values))
+    if (values_are_zero(row->values, group->column_count))
         return true;
-    if (!entry_is_idle(group, kept->values))
+    if (!values_are_zero(kept->values, group->column_count))
         return false;
     memcpy(kept, row, sizeof *row + group->column_count * sizeof *row->values);
     return true;

@@ -87,21 +87,17 @@ void nesting_forfeit(struct monitor *outer)
 }
 
 /* Takes all of a suspended monitor's reading for overlap, but for what is known to be its own. */
-static void discount(const struct nesting *nesting, struct monitor *outer)
+static void take_for_overlap(const struct nesting *nesting, struct monitor *outer)
 {
-    for (size_t i = 0; i < nesting->layout->value_count; i++)
+    for (size_t i = 0; i < nesting->layout->value_count; i++) {
         outer->overlap[i] = (int64_t)outer->actor.reading.values[i] - outer->own[i];
-}
-
-static void clear_own(const struct nesting *nesting, struct monitor *outer)
-{
-    memset(outer->own, 0, nesting->layout->value_count * sizeof *outer->own);
+        outer->own[i] = 0;
+    }
 }
 
 void nesting_resume(const struct nesting *nesting, struct monitor *outer, struct actor *const *inner, size_t count)
 {
-    discount(nesting, outer);
-    clear_own(nesting, outer);
+    take_for_overlap(nesting, outer);
     for (size_t i = 0; i < count; i++)
         charge(nesting, monitor_of(inner[i]), -1);
     outer->suspended = false;
@@ -112,16 +108,14 @@ void nesting_restart(const struct nesting *nesting, struct monitor *monitor)
     if (!monitor->overlap)
         return;
     memset(monitor->overlap, 0, nesting->layout->value_count * sizeof *monitor->overlap);
-    clear_own(nesting, monitor);
+    memset(monitor->own, 0, nesting->layout->value_count * sizeof *monitor->own);
     monitor->suspended = monitor->is_outer;
 }
 
 static void collect(const struct nesting *nesting, struct monitor *outer)
 {
-    if (outer->suspended) {
-        discount(nesting, outer);
-        clear_own(nesting, outer);
-    }
+    if (outer->suspended)
+        take_for_overlap(nesting, outer);
     overlap_subtract(outer->overlap, &outer->actor.reading, nesting->layout);
 }
 

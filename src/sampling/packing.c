@@ -78,7 +78,7 @@ static void add_rows(struct tick *tick, const struct reading *reading, const str
         const uint64_t *entry = reading->values + slot->offset;
         if (!reading->present[slot->index])
             continue;
-        if (sparse && entry_is_idle(group, entry)) {
+        if (sparse && values_are_zero(entry, group->column_count)) {
             if (idle && idle->group == slot->group && idle->socket == slot->socket)
                 continue;
             idle = slot;

@@ -32,10 +32,7 @@ void reading_clear(struct reading *reading, const struct layout *layout)
 
 bool reading_is_zero(const struct reading *reading, const struct layout *layout)
 {
-    for (size_t i = 0; i < layout->value_count; i++)
-        if (reading->values[i])
-            return false;
-    return true;
+    return values_are_zero(reading->values, layout->value_count);
 }
 
 void reading_add(struct reading *into, const struct reading *from, const struct layout *layout)

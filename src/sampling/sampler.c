@@ -1,4 +1,4 @@
-/* The sampling thread: hears of targets, waits for boundaries, and sends out ticks. */
+/* The sampling thread: takes in changes of targets, waits for boundaries, and sends out ticks. */
 #include <sensor/sampling/sampler.h>
 
 #include "supervisor.h"
@@ -85,7 +85,7 @@ void sampler_listen(void *sampler_, const struct target_change *changes, size_t 
     pthread_cond_signal(&sampler->woken);
 }
 
-/* Waits until there is news or the deadline has come, and hands the news on. False once it is told to stop. */
+/* Waits for changes or for the deadline, and hands them to the supervisor. False once it is told to stop. */
 static bool take_changes(struct sampler *sampler, int64_t deadline_ns)
 {
     pthread_mutex_lock(&sampler->lock);

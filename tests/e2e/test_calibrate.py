@@ -46,3 +46,10 @@ def test_a_busy_machine_is_refused(cli, cgroup, sysfs):
 def test_without_rapl_there_is_no_figure(cli, sysfs):
     result = cli("calibrate", config={"sysfs_root": str(sysfs)}, expect=3)
     assert result.stdout == "" and "no RAPL" in result.stderr
+
+
+def test_it_reads_the_meters_alone_and_says_nothing_of_its_run(cli, cgroup, sysfs):
+    cgroup.make("docker/" + "a" * 64)
+    with drawing({sysfs.add_zone("package-0"): 10}):
+        result = cli("calibrate", "--force", "--duration", "400ms", "-f", "200", config={"sysfs_root": str(sysfs)})
+    assert [line.split()[1] for line in result.stderr.splitlines()] == ["measuring", "the"], result.stderr

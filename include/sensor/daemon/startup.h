@@ -12,11 +12,10 @@ enum startup_stage {
     STARTUP_COUNTERS,
     STARTUP_BUDGET,
     STARTUP_SAMPLER,
-    STARTUP_DONE,
 };
 
 struct startup {
-    enum startup_stage stage; /* the one that failed, or STARTUP_DONE */
+    enum startup_stage stage; /* the last that was begun */
     struct hierarchy found;
     const struct hierarchy *hierarchy; /* NULL if the config counts no cgroups */
     struct host *host;

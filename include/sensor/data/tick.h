@@ -92,10 +92,10 @@ static inline uint64_t entry_scaled(const uint64_t *entry, size_t column)
     return scaled > INT64_MAX ? INT64_MAX : (uint64_t)scaled;
 }
 
-static inline bool entry_is_idle(const struct schema_group *group, const uint64_t *entry)
+static inline bool values_are_zero(const uint64_t *values, size_t count)
 {
-    for (size_t c = 0; c < group->column_count; c++)
-        if (entry[c])
+    for (size_t i = 0; i < count; i++)
+        if (values[i])
             return false;
     return true;
 }
