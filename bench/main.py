@@ -27,6 +27,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3, help="of which a median is taken; default: %(default)s")
     parser.add_argument("--output", action="append", choices=OUTPUTS, help="only into this output; may be repeated")
     parser.add_argument("--hwpc", type=Path, metavar="BINARY", help="an hwpc-sensor to compare with")
+    parser.add_argument("--recording", action="append", type=Path, default=[], metavar="DIRECTORY",
+                        help="one with counters and energy, for `attribution`; may be repeated")
     arguments = parser.parse_args()
     for name in set(arguments.scenarios) - set(SCENARIOS):
         parser.error(f"no scenario {name}; there are {', '.join(SCENARIOS)}")
@@ -56,7 +58,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="sensor-bench-") as name, \
             contextlib.closing(Destinations(Path(name))) as destinations:
         bench = Bench(destinations, arguments.targets, arguments.seconds, max(1, arguments.rounds), outputs,
-                      arguments.hwpc and arguments.hwpc.resolve())
+                      arguments.hwpc and arguments.hwpc.resolve(), arguments.recording)
         for scenario in dict.fromkeys(arguments.scenarios or SCENARIOS):
             print(f"\n### {SCENARIOS[scenario].__doc__}\n")
             try:

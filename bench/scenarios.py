@@ -16,6 +16,7 @@ from support import Sysfs, read_records, wait_until
 
 from .contenders import (DESCRIPTORS_PER_TARGET, WARM_UP_S, Contender, Destinations, Floor, Hwpc, Measurement, PerfStat,
                          Probe, Sensor, make_fleet, measure, program, run_for_number)
+from .machines import MACHINES, score_models
 
 Table = Iterator[list[object]]
 
@@ -28,6 +29,7 @@ class Bench:
     rounds: int
     outputs: list[str]
     hwpc: Optional[Path]
+    recordings: list[Path]
     shortfalls: list[str] = dataclasses.field(default_factory=list)
 
     def measure(self, contender: Contender, share_of_time: float = 1) -> Measurement:
@@ -223,7 +225,16 @@ def backends(bench: Bench) -> Table:
                        f"{result.kernel_mb:.1f}", result.descriptors]
 
 
+def attribution(bench: Bench) -> Table:
+    """Power models, learnt on alternate blocks of 20 ticks and tried on the others"""
+    yield ["Meter", "Method", "Baseline, W", "Error, %", "Error of a share, points", "Effect of a neighbour, W"]
+    for recording in bench.recordings:
+        yield from score_models(recording)
+    for machine in MACHINES:
+        yield from score_models(machine.record(bench.destinations.directory), machine.idle_w + machine.awake_w)
+
+
 SCENARIOS: dict[str, Callable[[Bench], Table]] = {
     scenario.__name__: scenario
-    for scenario in (idle, busy, scaling, latency, allocations, fast, skew, encoders, switches, backends)
+    for scenario in (idle, busy, scaling, latency, allocations, fast, skew, encoders, switches, backends, attribution)
 }

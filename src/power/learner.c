@@ -25,16 +25,22 @@ const double busy_cpu_rates[TERM_COUNT] = {
     [TERM_CPU_TIME] = 1e9,
 };
 
+enum term load_term_of(unsigned terms)
+{
+    static const enum term best_first[] = {TERM_CYCLES, TERM_CPU_TIME, TERM_INSTRUCTIONS, TERM_CACHE_MISSES};
+    for (size_t i = 0; i < TERM_COUNT; i++)
+        if (terms >> best_first[i] & 1U)
+            return best_first[i];
+    return TERM_CYCLES;
+}
+
 struct learner *learner_new(const struct learner_options *options)
 {
-    static const enum term worst_first[] = {TERM_CACHE_MISSES, TERM_INSTRUCTIONS, TERM_CPU_TIME, TERM_CYCLES};
     struct learner *learner = calloc(1, sizeof *learner);
     if (!learner)
         return NULL;
     learner->options = *options;
-    for (size_t i = 0; i < TERM_COUNT; i++)
-        if (options->terms >> worst_first[i] & 1U)
-            learner->load_term = worst_first[i];
+    learner->load_term = load_term_of(options->terms);
     return learner;
 }
 

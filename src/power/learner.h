@@ -28,7 +28,7 @@ struct span {
 
 struct learner {
     struct learner_options options;
-    enum term load_term; /* the one that best says how busy the socket is */
+    enum term load_term;
     uint64_t ticks;
     uint64_t spans_seen;
     struct power_sample open; /* the sums of a span that is still too short */
@@ -40,6 +40,8 @@ struct learner {
     } kinds[LOAD_KINDS];
 };
 
+/* The one of them that best says how busy a socket is. */
+enum term load_term_of(unsigned terms);
 /* The mean of the open span. False if it is empty, or no working meter gives it. */
 bool learner_open_span(const struct learner *learner, struct span *span);
 /* Puts back a span that was saved, with the seconds of its kind. False if it is impossible, or there is no room. */

@@ -11,6 +11,9 @@
 #define LEAST_SEEN_S 1.9
 /* Loads that differ by less than this part of a CPU are the noise of an idle machine. */
 #define LEAST_SPREAD_CPUS 0.3
+/* Of a low load to a high one: varied beyond doubt, and varied if the meter follows it. */
+#define WIDE_RATIO 0.25
+#define NARROW_RATIO 0.6
 /* Each further unknown must lower the held-out error by this part of it, and by this much. */
 #define UNKNOWN_COST 0.03
 #define UNKNOWN_FLOOR 0.001
@@ -35,7 +38,7 @@ static int by_load(const void *a, const void *b, void *term)
     return difference != 0 ? (difference > 0) - (difference < 0) : by_watts(a, b);
 }
 
-/* The point that has `seconds` and `part` of all weight at or beyond it, from the top or from the bottom. */
+/* The highest or lowest load that counts as seen, and has `part` of all weight at or beyond it. */
 static const struct point *edge(const struct points *points, bool top, double part)
 {
     double weight = 0;
@@ -103,6 +106,24 @@ static bool has_varied(const struct points *points, double part, double ratio)
     return low <= ratio * high && high - low >= LEAST_SPREAD_CPUS * busy_cpu_rates[load];
 }
 
+/*
+ * For loads that say too little. The fit stands if it had a glimpse of another load. If not, an idle machine draws only
+ * its baseline, and a steady load all that is not known to be idle power, as under proportional division.
+ */
+static void guess(const struct points *points, double idle_w, struct meter_model *model)
+{
+    enum term load = points->load_term;
+    const struct point *least = &points->items[0];
+    const struct point *most = &points->items[points->count - 1];
+    double spread = LEAST_SPREAD_CPUS * busy_cpu_rates[load];
+    double ratio = points->count < LEAST_SPANS_TO_DETERMINE ? NARROW_RATIO : WIDE_RATIO;
+    if (least->rates[load] <= fmin(ratio * most->rates[load], most->rates[load] - spread) &&
+        most->watts > 1.1 * least->watts)
+        return;
+    bool idles = isnan(idle_w) && points->items[points->count / 2].rates[load] < spread;
+    regress(points, &(struct shape){idles ? 0 : 1U << load, false, idles ? NAN : fmax(idle_w, 0)}, model);
+}
+
 /* Joules above the baseline need a weight to be divided by, even if the meter does not follow the load. */
 static void ensure_weight(const struct points *points, struct meter_model *model)
 {
@@ -130,25 +151,17 @@ bool learner_fit(struct learner *learner, struct meter_model *model)
     double error = choose(&points, options, model);
     bool follows_load = error < 0.7 * regress(&points, &(struct shape){.idle_w = NAN}, &flat);
     /* Noise in the counters also looks like a small change of load, but the meter does not follow it. */
-    bool wide = has_varied(&points, 0, 0.25);
-    bool varied = wide || (follows_load && has_varied(&points, 0.05, 0.6));
+    bool wide = has_varied(&points, 0, WIDE_RATIO);
+    bool varied = wide || (follows_load && has_varied(&points, 0.05, NARROW_RATIO));
     double low = edge(&points, false, 0)->rates[load];
     double high_w = model_predict_w(model, edge(&points, true, 0)->rates);
-    const struct point *least = &items[0];
-    const struct point *most = &items[points.count - 1];
 
     if ((wide || follows_load) && points.high_load > low) {
         /* What the model gets wrong within the loads that it saw grows on the way from them down to none. */
         double reach = isnan(options->idle_w) || model->awake_w > 0 ? low / (points.high_load - low) : 0;
         model->baseline_doubt_w = isnan(error) ? INFINITY : model->baseline_doubt_w + error * high_w * reach;
     } else {
-        /* A steady load gets all that is not known to be idle power, as under proportional division. */
-        bool idles = most->rates[load] < LEAST_SPREAD_CPUS * busy_cpu_rates[load];
-        bool too_few = points.count < LEAST_SPANS_TO_DETERMINE && least->rates[load] <= 0.6 * most->rates[load];
-        idles = idles || (points.count >= LEAST_SPANS_TO_DETERMINE &&
-                          points.high_load < LEAST_SPREAD_CPUS * busy_cpu_rates[load]);
-        if (!idles && !too_few)
-            regress(&points, &(struct shape){1U << load, false, isnan(options->idle_w) ? 0 : options->idle_w}, model);
+        guess(&points, options->idle_w, model);
         model->baseline_doubt_w = INFINITY;
     }
     ensure_weight(&points, model);

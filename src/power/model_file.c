@@ -299,6 +299,9 @@ struct saved_meter {
 static bool finish_model(struct saved_meter *saved, struct error *err)
 {
     struct meter_model *model = &saved->model;
+    if (model->knee_term == TERM_COUNT)
+        model->knee_term = load_term_of(model->terms);
+    double weights_j = 0;
     for (size_t term = 0; term < TERM_COUNT; term++) {
         bool listed = model->terms >> term & 1U;
         if (!listed && (saved->weights[term] || (model->awake_w > 0 && model->knee_term == term)))
@@ -309,7 +312,10 @@ static bool finish_model(struct saved_meter *saved, struct error *err)
         if (listed && !read_real(saved->weights[term], weight_scales[term], MAX_WATTS / busy_cpu_rates[term],
                                  &model->weights_j[term], err))
             return error_wrap(err, "%s", weight_keys[term]);
+        weights_j += model->weights_j[term];
     }
+    if (model->terms && weights_j == 0)
+        return error_set(err, STATUS_INVALID, "expected at least one weight above 0, to divide the joules by");
     return model->terms || saved->learner || missing("inputs", err);
 }
 
@@ -338,7 +344,7 @@ static bool read_meter(json_object *json, struct power_model *model, struct erro
     struct saved_meter saved = {
         .socket = UINT64_MAX,
         .domain = DOMAIN_NONE,
-        .model = {.error = NAN, .baseline_doubt_w = INFINITY},
+        .model = {.knee_term = TERM_COUNT, .error = NAN, .baseline_doubt_w = INFINITY},
     };
     if (!fields_read(json, fields, COUNT_OF(fields), &saved, err) || !finish_model(&saved, err))
         return false;
