@@ -33,7 +33,7 @@ void measures_clear(struct measures *measures)
 static void meet_group(struct measures *measures, const struct schema *schema, int index)
 {
     const struct schema_group *group = &schema->groups[index];
-    for (int c = 0; c < (int)group->column_count; c++) {
+    for (int c = 0; group_is_shown(group) && c < (int)group->column_count; c++) {
         const struct column *column = &group->columns[c];
         if (!column->adds_over_time || !column->adds_over_cgroups)
             log_warning("left out %s of the group %s, as its values do not add up", column->name, group->name);

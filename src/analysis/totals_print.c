@@ -14,7 +14,7 @@ enum {
 
 static bool is_reported(const struct schema_group *group, const struct total *total)
 {
-    return !group->internal && group->system == (total->target->spec.kind == TARGET_MACHINE);
+    return group_is_shown(group) && group->system == (total->target->spec.kind == TARGET_MACHINE);
 }
 
 static uint64_t value_of(const struct totals *totals, const struct total *total, struct column_ref column)

@@ -42,7 +42,8 @@ int command_check(int argc, char **argv)
     if (!arguments_parse(argc, argv, flags, COUNT_OF(flags), arguments, &err) || arguments->help ||
         arguments->version || arguments->operand_count || arguments->command) {
         auto_invocation struct invocation usage = {0};
-        const struct command_syntax syntax = {.help = help, .flags = flags, .flag_count = COUNT_OF(flags)};
+        const struct command_syntax syntax = {
+            .help = help, .flags = flags, .flag_count = COUNT_OF(flags), .estimates = true};
         int status = STATUS_OK;
         invocation_begin(&usage, argc, argv, &syntax, &status);
         return status;

@@ -19,6 +19,7 @@ struct command_syntax {
     size_t flag_count;
     bool takes_operands;
     bool takes_command;
+    bool estimates; /* it takes the flags of attribution */
 };
 
 #define auto_invocation __attribute__((cleanup(invocation_clear)))

@@ -10,6 +10,9 @@ static bool check_syntax(const struct arguments *arguments, const struct command
         auto_free char *word = secrets_hide(arguments->operands[0]);
         return error_set(err, STATUS_INVALID, "unexpected argument \"%s\"; see --help", word ? word : "");
     }
+    if (arguments->estimating_flag && !syntax->estimates)
+        return error_set(err, STATUS_INVALID, "--%s has no use here, as this command divides no energy; see --help",
+                         arguments->estimating_flag);
     if (arguments->command && !syntax->takes_command)
         return error_set(err, STATUS_INVALID, "unexpected \"--\": this command runs no other; see --help");
     if (arguments->command && !arguments->command[0])
@@ -26,7 +29,7 @@ bool invocation_begin(struct invocation *invocation, int argc, char **argv, cons
     bool parsed = arguments_parse(argc, argv, syntax->flags, syntax->flag_count, arguments, &err);
     if (parsed && arguments->help) {
         printf("%s\nCommon flags:\n", syntax->help);
-        arguments_print_flags(stdout);
+        arguments_print_flags(syntax->estimates, stdout);
         return false;
     }
     if (parsed && arguments->version) {

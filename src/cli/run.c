@@ -39,7 +39,8 @@ int command_run(int argc, char **argv)
 {
     const char *totals_file = NULL;
     const struct command_flag flags[] = {{"totals", NULL, &totals_file}};
-    struct command_syntax syntax = {.help = help, .flags = flags, .flag_count = COUNT_OF(flags), .takes_command = true};
+    struct command_syntax syntax = {
+        .help = help, .flags = flags, .flag_count = COUNT_OF(flags), .takes_command = true, .estimates = true};
     auto_invocation struct invocation invocation = {0};
     int status = STATUS_OK;
     if (!invocation_begin(&invocation, argc, argv, &syntax, &status))

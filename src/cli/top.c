@@ -202,7 +202,7 @@ int command_top(int argc, char **argv)
 {
     const char *sort = top_column_names[TOP_CPU];
     const struct command_flag flags[] = {{"sort", NULL, &sort}};
-    struct command_syntax syntax = {.help = help, .flags = flags, .flag_count = COUNT_OF(flags)};
+    struct command_syntax syntax = {.help = help, .flags = flags, .flag_count = COUNT_OF(flags), .estimates = true};
     auto_invocation struct invocation invocation = {0};
     int status = STATUS_OK;
     if (!invocation_begin(&invocation, argc, argv, &syntax, &status))

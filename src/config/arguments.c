@@ -137,6 +137,15 @@ static bool add_label(struct parser *parser, const struct use *use, struct error
     return labels && member_set(labels, key, json_object_new_string(equals + 1), err);
 }
 
+static bool set_energy_key(struct parser *parser, const struct use *use, struct error *err)
+{
+    parser->arguments->estimating_flag = use->flag->name;
+    if (strcmp(use->flag->key, "idle_watts") != 0)
+        return set_key(parser, use, err);
+    json_object *idle = member(parser->arguments->overrides, use->flag->key, json_object_new_object, err);
+    return idle && member_set(idle, energy_domains[DOMAIN_PKG].name, json_object_new_string(use->value), err);
+}
+
 static bool raise_verbosity(struct parser *parser, const struct use *use, struct error *err)
 {
     json_object *overrides = parser->arguments->overrides;
@@ -159,6 +168,9 @@ static const struct flag common_flags[] = {
     {'p', "cgroup-basepath", "DIR", set_key, "cgroup_basepath", "the cgroup to look below (the root)"},
     {0, "duration", "TIME", set_key, "duration", "stop after 30s, 5m, 2h..."},
     {0, "label", "KEY=VALUE", add_label, "labels", "tag the run and its reports"},
+    {0, "attribution", "METHOD", set_energy_key, "attribution", "divide energy: learned (default), proportional"},
+    {0, "model", "FILE", set_energy_key, "model", "divide energy by this saved power model"},
+    {0, "idle-watts", "W", set_energy_key, "idle_watts", "the idle power of the node's packages"},
     {'s', NULL, "GROUP", start_group, "system", "start a system group"},
     {'e', NULL, "EVENT", add_event, "events", "add an event, or auto, to the group"},
     {'o', NULL, NULL, set_one_cpu, "monitoring_type", "count the group on one CPU per socket"},
@@ -281,13 +293,14 @@ void arguments_clear(struct arguments *arguments)
     *arguments = (struct arguments){0};
 }
 
-void arguments_print_flags(FILE *out)
+void arguments_print_flags(bool estimates, FILE *out)
 {
     for (const struct flag *flag = common_flags; flag < common_flags + COUNT_OF(common_flags); flag++) {
         char letter[] = {'-', flag->letter, flag->name ? ',' : '\0', ' ', '\0'};
         char usage[64];
         snprintf(usage, sizeof usage, "%s%s%s %s", flag->letter ? letter : "", flag->name ? "--" : "",
                  flag->name ? flag->name : "", flag->value ? flag->value : "");
-        fprintf(out, "  %-33s %s\n", usage, flag->help);
+        if (estimates || flag->apply != set_energy_key)
+            fprintf(out, "  %-33s %s\n", usage, flag->help);
     }
 }

@@ -52,6 +52,8 @@ void config_unref(struct config *config)
         config->name,
         config->cgroup_basepath,
         config->sysfs_root,
+        config->model_path,
+        config->model_state_path,
         config->rules_directory,
         config->target_name,
         config->names.root,

@@ -1,6 +1,8 @@
 /* Reads the event groups under `system` and `container`. */
 #include "parts.h"
 
+#include <sensor/data/schema.h>
+
 #include <json-c/json.h>
 #include <string.h>
 #include <strings.h>
@@ -64,7 +66,9 @@ static const struct field group_fields[] = {
 /* A group's name becomes the name of a file and a key in MongoDB. */
 static bool check_group_name(const struct config *config, const char *name, bool system, struct error *err)
 {
-    static const char *const reserved[] = {"energy", "energy_total", "runs", "targets"};
+    static const char *const reserved[] = {
+        GROUP_ENERGY, GROUP_ENERGY_TOTAL, GROUP_ENERGY_MODEL, GROUP_ENERGY_ACTIVITY, GROUP_ENERGY_BUSY_TIME,
+        "runs",       "targets"};
     if (!name_check(name, MAX_GROUP_NAME_BYTES, err))
         return false;
     if (strpbrk(name, "/\\") || strchr(".$", *name))

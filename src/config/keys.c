@@ -74,6 +74,13 @@ static bool read_energy(json_object *value, void *destination, struct error *err
     return true;
 }
 
+static bool read_attribution(json_object *value, void *destination, struct error *err)
+{
+    static const char *const words[] = {
+        [ATTRIBUTION_LEARNED] = "learned", [ATTRIBUTION_PROPORTIONAL] = "proportional", NULL};
+    return field_choice(value, words, destination, err);
+}
+
 static bool is_template(const char *text)
 {
     bool has_key = false;
@@ -116,6 +123,9 @@ const struct field config_fields[] = {
     {"sum_per_socket", NULL, field_bool, AT(sum_per_socket)},
     {"energy", NULL, read_energy, AT(energy)},
     {"idle_watts", NULL, read_idle_watts, 0},
+    {"attribution", NULL, read_attribution, AT(attribution)},
+    {"model", NULL, field_text, AT(model_path)},
+    {"model_state", NULL, field_text, AT(model_state_path)},
     {"rules", NULL, skip, 0}, /* this, builtin_rules and select are read by compile() */
     {"rules_directory", NULL, read_directory, AT(rules_directory)},
     {"builtin_rules", NULL, skip, 0},
@@ -148,6 +158,9 @@ static bool add_defaults(struct config *config, struct error *err)
     char host[HOST_NAME_MAX + 1] = "";
     if (!config->name && (gethostname(host, sizeof host) < 0 || !name_check(host, MAX_NAME_BYTES, err)))
         return error_set(err, STATUS_INVALID, "the host name cannot serve as the sensor's; set \"name\" or -n");
+    if (config->model_path && config->attribution == ATTRIBUTION_PROPORTIONAL)
+        return error_set(err, STATUS_INVALID,
+                         "the proportional method reads no model; leave out \"model\" or \"attribution\"");
     if (config->default_groups && !field_get(config->json, "energy", NULL))
         config->energy = ENERGY_WHERE_POSSIBLE;
     return default_to(&config->name, host, err) && default_to(&config->sysfs_root, "/sys", err) &&

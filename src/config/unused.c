@@ -27,7 +27,11 @@ void config_warn_of_unused_keys(const struct config *config)
     bool pod_watch_is_off = !config->kubernetes.watch_pods;
     bool has_no_targets = !config_has_targets(config);
     const struct dependency dependencies[] = {
-        {NULL, KEYS("idle_watts"), energy_is_off, "energy is off; set \"energy\" to true"},
+        {NULL, KEYS("idle_watts", "attribution", "model", "model_state"), energy_is_off,
+         "energy is off; set \"energy\" to true"},
+        {NULL, KEYS("model_state"),
+         !energy_is_off && (config->model_path || config->attribution == ATTRIBUTION_PROPORTIONAL),
+         "nothing is learnt with a fixed model or by the proportional method"},
         {"names", KEYS("root", "docker", "containers", "containerd", "kubelet", "libvirt"), !config->names.enabled,
          "names are not looked up; set names.enabled to true"},
         {"kubernetes", KEYS("node_name", "api_server", "token_file", "ca_file"), pod_watch_is_off,
@@ -39,8 +43,9 @@ void config_warn_of_unused_keys(const struct config *config)
         {"http", KEYS("address", "port", "max_series", "keep_ended"), !config->http.enabled,
          "no metrics are served; set http.enabled to true"},
         {NULL,
-         KEYS("cgroup_basepath", "cgroup-discovery-interval", "backend", "rules", "rules_directory", "builtin_rules",
-              "select", "rest_of_machine", "target_name", "report_labels", "report_annotations", "names", "kubernetes"),
+         KEYS("model", "model_state", "cgroup_basepath", "cgroup-discovery-interval", "backend", "rules",
+              "rules_directory", "builtin_rules", "select", "rest_of_machine", "target_name", "report_labels",
+              "report_annotations", "names", "kubernetes"),
          has_no_targets, "only the whole machine is counted; add a group under \"container\""},
         {"limits", KEYS("targets"), has_no_targets,
          "only the whole machine is counted; add a group under \"container\""},

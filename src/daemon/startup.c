@@ -49,7 +49,7 @@ bool startup_open(struct startup *startup, struct sampler_setup setup, bool runs
         return false;
     startup->stage = STARTUP_SAMPLER;
     startup->steps.schema = counters_schema(startup->counters);
-    if (!steps_open(&startup->steps, config, startup->host, err))
+    if (!steps_open(&startup->steps, &setup, startup->host, err))
         return false;
     setup.final_schema = startup->steps.schema;
     setup.socket_count = host_socket_count(startup->host);

@@ -12,11 +12,16 @@ static const struct step_ops *const table[] = {
 };
 _Static_assert(COUNT_OF(table) <= COUNT_OF((struct steps){0}.each), "struct steps needs room for each step");
 
-bool steps_open(struct steps *steps, const struct config *config, const struct host *host, struct error *err)
+bool steps_open(struct steps *steps, const struct sampler_setup *sampling, const struct host *host, struct error *err)
 {
+    const struct config *config = sampling->config;
+    auto_json json_object *described = host_describe(host);
     uint16_t sockets[MAX_CPUS];
-    struct step_setup setup = {config, steps->schema, sockets,
-                               .shape = {config->scale_multiplexed, config->sum_per_socket, config->omit_idle_cpus}};
+    struct step_setup setup = {
+        config,           steps->schema,
+        sockets,          .shape = {config->scale_multiplexed, config->sum_per_socket, config->omit_idle_cpus},
+        described,        sampling->on_record,
+        sampling->context};
     for (const struct cpu *cpu = host->cpus; cpu < host->cpus + host->cpu_count; cpu++)
         if (host_leads_socket(host, cpu))
             sockets[setup.socket_count++] = (uint16_t)cpu->socket;

@@ -17,6 +17,7 @@ static const struct {
     [ROLE_TIME_ENABLED] = {"time_enabled", "ns", 1, NULL},
     [ROLE_TIME_RUNNING] = {"time_running", "ns", 1, NULL},
     [ROLE_CPU_TIME] = {"cpu_time", "ns", 1, NULL},
+    [ROLE_BUSY_TIME] = {"busy_time", "ns", 1, NULL},
     [ROLE_CYCLES] = {"cycles", "events", 1, NULL},
     [ROLE_INSTRUCTIONS] = {"instructions", "events", 1, NULL},
     [ROLE_CACHE_MISSES] = {"cache_misses", "events", 1, NULL},
@@ -59,6 +60,7 @@ json_object *column_describe(const struct column *column)
     json_set(description, "scale", json_object_new_double(column->scale));
     json_set(description, "adds_over_time", json_object_new_boolean(column->adds_over_time));
     json_set(description, "adds_over_cgroups", json_object_new_boolean(column->adds_over_cgroups));
+    json_set(description, "attribution_input", column->is_input ? json_object_new_boolean(true) : NULL);
     for (unsigned bit = 0; bit < COUNT_OF(mode_keys); bit++)
         if (column->excluded_modes >> bit & 1)
             json_set(description, mode_keys[bit], json_object_new_boolean(true));
@@ -82,6 +84,7 @@ struct column column_from_description(const char *name, json_object *description
         snprintf(column.unit, sizeof column.unit, "%s", json_text(description, "unit"));
         column.scale = json_object_get_double(json_object_object_get(description, "scale"));
     }
+    column.is_input = flag_of(description, "attribution_input", false);
     column.adds_over_time = flag_of(description, "adds_over_time", true);
     column.adds_over_cgroups = flag_of(description, "adds_over_cgroups", true);
     for (unsigned bit = 0; bit < COUNT_OF(mode_keys); bit++)

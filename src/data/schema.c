@@ -5,6 +5,7 @@
 #include <sensor/base/text.h>
 
 #include <stdlib.h>
+#include <string.h>
 
 struct schema *schema_new(const char *sensor)
 {
@@ -44,8 +45,11 @@ struct schema_group *schema_add_group(struct schema *schema, const char *name, b
     if (!groups)
         return NULL;
     schema->groups = groups;
-    groups[schema->group_count] = (struct schema_group){
-        .name = text_printable(name), .system = system, .first_column = schema_column_count(schema)};
+    groups[schema->group_count] = (struct schema_group){.name = text_printable(name),
+                                                        .system = system,
+                                                        .reserved = strcmp(name, GROUP_ENERGY_ACTIVITY) == 0 ||
+                                                                    strcmp(name, GROUP_ENERGY_BUSY_TIME) == 0,
+                                                        .first_column = schema_column_count(schema)};
     return groups[schema->group_count].name ? &groups[schema->group_count++] : NULL;
 }
 
@@ -122,7 +126,7 @@ struct column_ref schema_find_column(const struct schema *schema, bool system, e
     struct column_ref found = {-1, -1};
     for (size_t g = 0; g < schema->group_count; g++) {
         const struct schema_group *group = &schema->groups[g];
-        for (size_t c = 0; !group->internal && group->system == system && c < group->column_count; c++) {
+        for (size_t c = 0; group_is_shown(group) && group->system == system && c < group->column_count; c++) {
             const struct column *column = &group->columns[c];
             if (column->role == role && column->domain == domain &&
                 (found.group < 0 || (schema_column(schema, found)->excluded_modes && !column->excluded_modes)))

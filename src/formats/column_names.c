@@ -16,6 +16,7 @@ static const struct {
     {"task-clock", ROLE_CPU_TIME},
     {"PERF_COUNT_SW_CPU_CLOCK", ROLE_CPU_TIME},
     {"PERF_COUNT_SW_TASK_CLOCK", ROLE_CPU_TIME},
+    {"busy_time", ROLE_BUSY_TIME},
     {"cycles", ROLE_CYCLES},
     {"cpu-cycles", ROLE_CYCLES},
     {"CPU_CYCLES", ROLE_CYCLES},

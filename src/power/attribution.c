@@ -1,298 +1,325 @@
-/* Attributes energy, in integers, so that the parts add up to the measured whole exactly. */
+/* Chooses the model, has each tick divided, and adds the energy groups. */
 #include <sensor/power/attribution.h>
 
-#include <sensor/base/buffer.h>
+#include "division.h"
+#include "learning.h"
+
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
 #include <sensor/base/json.h>
-#include <sensor/config/config.h>
+#include <sensor/base/log.h>
 
+#include <math.h>
 #include <string.h>
-#include <sys/param.h>
 
-#define UJ_PER_J 1000000U
-#define RAPL_UNIT_BITS 32U
-
-enum total_column {
-    MEASURED,
-    IDLE,
-    UNATTRIBUTED,
-    TOTAL_COLUMNS
-};
-
-struct socket_energy {
-    uint16_t id;
-    uint32_t lowest_cpu;
-    bool measured; /* in this tick, in some domain; the others hold 0 */
-    uint64_t total_uj[DOMAIN_COUNT][TOTAL_COLUMNS];
-    uint32_t fraction[DOMAIN_COUNT];               /* of a microjoule, carried from tick to tick */
-    __uint128_t unmeasured_activity[DOMAIN_COUNT]; /* of the ticks since the domain's last reading */
-};
-
-/* The columns that the attribution of one domain reads. */
-struct input {
-    enum domain domain;
-    struct column_ref meter;   /* on `all`, in 2^-32 J, one entry per socket */
-    struct column_ref machine; /* on `all`: the whole machine's activity on each CPU, without idle time */
-    struct column_ref target;  /* on cgroups: the same quantity */
-};
+/* RAPL advances about once a millisecond, so a shorter tick says little of the power. */
+#define MIN_SAMPLE_NS (5 * NS_PER_MS)
 
 struct attribution {
-    const struct idle_power *idle; /* by domain */
-    struct input inputs[DOMAIN_COUNT];
-    size_t input_count;
-    struct socket_energy *sockets; /* by id */
-    size_t socket_count;
-    struct buffer shares; /* of uint64_t, by report, socket and input: first activity, then microjoules */
+    struct step_setup setup; /* only its config and its way to record outlive the opening */
+    struct attribution_options options;
+    struct division division;
+    size_t first_group;     /* of those that it adds */
+    struct power_model own; /* what a live run divides by */
+    struct learning *learning;
+    const char *unrecorded_origin;
+    size_t announced; /* the number of meters that the log has said a model divides */
 };
 
-static struct column_ref find_input(const struct schema *schema, enum domain domain, bool system, bool meter)
+static bool add_group(struct schema *schema, const char *name, bool system, unsigned domains, const enum role *parts,
+                      size_t part_count)
 {
-    for (size_t g = 0; g < schema->group_count; g++) {
-        const struct schema_group *group = &schema->groups[g];
-        for (size_t c = 0; group->system == system && c < group->column_count; c++)
-            if ((group->columns[c].input_of >> domain & 1) && (group->columns[c].role == ROLE_METER) == meter)
-                return (struct column_ref){(int)g, (int)c};
-    }
-    return (struct column_ref){-1, -1};
-}
-
-static bool add_group(const struct attribution *attribution, struct schema *schema, bool system)
-{
-    static const enum role parts[TOTAL_COLUMNS] = {ROLE_ENERGY, ROLE_IDLE_ENERGY, ROLE_UNATTRIBUTED_ENERGY};
-    struct schema_group *group = schema_add_group(schema, system ? GROUP_ENERGY_TOTAL : GROUP_ENERGY, system);
-    for (size_t d = 0; group && d < attribution->input_count; d++) {
-        for (size_t part = 0; part < (system ? TOTAL_COLUMNS : 1); part++) {
-            char name[64];
-            if (!schema_add_column(group, column_of_energy(name, parts[part], attribution->inputs[d].domain)))
+    struct schema_group *group = schema_add_group(schema, name, system);
+    for (enum domain d = 0; group && d < DOMAIN_COUNT; d++) {
+        char title[64];
+        for (size_t part = 0; (domains >> d & 1) && part < part_count; part++)
+            if (!schema_add_column(group, column_of_energy(title, parts[part], d)))
                 return false;
-        }
     }
     return group != NULL;
 }
 
-/* Sockets are only ever added: one whose CPUs were all offline shows up later. NULL when memory ran out. */
-static struct socket_energy *socket_of(struct attribution *attribution, uint16_t id)
+static struct schema *extend_schema(const struct schema *from, unsigned domains, bool with_model)
 {
-    size_t at = 0;
-    while (at < attribution->socket_count && attribution->sockets[at].id < id)
-        at++;
-    if (at < attribution->socket_count && attribution->sockets[at].id == id)
-        return &attribution->sockets[at];
-    struct socket_energy *sockets = reallocarray(attribution->sockets, attribution->socket_count + 1, sizeof *sockets);
-    if (!sockets)
-        return NULL;
-    attribution->sockets = sockets;
-    memmove(sockets + at + 1, sockets + at, (attribution->socket_count++ - at) * sizeof *sockets);
-    sockets[at] = (struct socket_energy){.id = id, .lowest_cpu = UINT32_MAX};
-    /* Rounds to the nearest, so that whole microjoules from powercap come back from RAPL's unit as they were. */
-    for (size_t d = 0; d < DOMAIN_COUNT; d++)
-        sockets[at].fraction[d] = 1U << (RAPL_UNIT_BITS - 1);
-    return &sockets[at];
+    static const enum role parts[] = {ROLE_ENERGY, ROLE_IDLE_ENERGY, ROLE_UNATTRIBUTED_ENERGY, ROLE_PREDICTED_ENERGY};
+    struct schema *schema = schema_copy(from);
+    for (size_t g = 0; schema && g < schema->group_count; g++)
+        schema->groups[g].internal |= schema->groups[g].roles >> ROLE_ENERGY != 0;
+    if (schema && add_group(schema, GROUP_ENERGY, false, domains, parts, 1) &&
+        add_group(schema, GROUP_ENERGY_TOTAL, true, domains, parts, TOTAL_COLUMNS) &&
+        (!with_model || add_group(schema, GROUP_ENERGY_MODEL, true, domains, parts + TOTAL_COLUMNS, 1)))
+        return schema;
+    schema_unref(schema);
+    return NULL;
 }
 
-static bool open_attribution(struct step *step, const struct step_setup *setup, struct error *err)
+/* The first term that the model needs and the ticks lack, or TERM_COUNT. */
+static enum term missing_term(const struct division *division, const struct meter_model *model)
 {
-    struct attribution *attribution = step->state = calloc(1, sizeof *attribution);
+    enum term term = 0;
+    while (term < TERM_COUNT && ((division->inputs.terms >> term & 1) ||
+                                 !(model->weights_j[term] > 0 || (model->awake_w > 0 && model->knee_term == term))))
+        term++;
+    return term;
+}
+
+static bool check_model(const struct division *division, const struct power_model *model, struct error *err)
+{
+    for (const struct modelled_meter *meter = model->meters; meter < model->meters + model->count; meter++) {
+        enum term term = missing_term(division, &meter->model);
+        if ((division->inputs.domains >> meter->domain & 1) && term < TERM_COUNT)
+            return error_set(
+                err, STATUS_UNSUPPORTED,
+                "the model of %s needs the %s of each target, which is not counted here; count it, or make a "
+                "model with `sensor calibrate --model FILE`",
+                energy_domains[meter->domain].name, role_name(term_roles[term]));
+    }
+    return true;
+}
+
+bool attribution_open(struct step *step, const struct step_setup *setup, const struct attribution_options *options,
+                      struct error *err)
+{
+    struct attribution *attribution = step->state ? step->state : (step->state = allocate(sizeof *attribution, err));
     if (!attribution)
+        return false;
+    attribution->setup = *setup;
+    attribution->options = *options;
+    attribution->first_group = setup->schema->group_count;
+    struct division *division = &attribution->division;
+    division->idle = setup->config->idle;
+    if (!inputs_find(&division->inputs, setup->schema))
         return error_no_memory(err);
-    attribution->idle = setup->config->idle;
-    for (enum domain domain = 0; domain < DOMAIN_COUNT; domain++) {
-        struct input input = {domain, find_input(setup->schema, domain, true, true),
-                              find_input(setup->schema, domain, true, false),
-                              find_input(setup->schema, domain, false, false)};
-        if (input.meter.group < 0)
-            continue;
-        const struct idle_power *idle = &attribution->idle[domain];
-        if (idle->by_socket && idle->count != setup->socket_count)
+    if (!division->inputs.domains)
+        return true;
+    for (enum domain d = 0; d < DOMAIN_COUNT; d++)
+        if ((division->inputs.domains >> d & 1) && division->idle[d].by_socket &&
+            division->idle[d].count != setup->socket_count)
             return error_set(err, STATUS_UNSUPPORTED,
                              "idle_watts.%s lists %zu sockets, and this machine has %zu; run `sensor calibrate` on it",
-                             energy_domains[domain].name, idle->count, setup->socket_count);
-        attribution->inputs[attribution->input_count++] = input;
-    }
-    if (!attribution->input_count)
-        return true;
+                             energy_domains[d].name, division->idle[d].count, setup->socket_count);
     for (size_t s = 0; s < setup->socket_count; s++)
-        if (!socket_of(attribution, setup->sockets[s]))
+        if (!division_socket(division, setup->sockets[s]))
             return error_no_memory(err);
-    step->schema = schema_copy(setup->schema);
-    return (step->schema && add_group(attribution, step->schema, false) &&
-            add_group(attribution, step->schema, true)) ||
-           error_no_memory(err);
+    if (options->model && !check_model(division, options->model, err))
+        return false;
+    step->schema = extend_schema(setup->schema, division->inputs.domains, options->model && division->inputs.terms);
+    return step->schema || error_no_memory(err);
+}
+
+void power_model_name_machine(char machine[256], json_object *host)
+{
+    json_object *cpu = json_object_object_get(host, "cpu");
+    json_object *sockets = json_object_object_get(json_object_object_get(host, "topology"), "sockets");
+    *machine = '\0';
+    if (json_object_is_type(sockets, json_type_object))
+        snprintf(machine, 256, "%d x %s", json_object_object_length(sockets),
+                 json_text(cpu, *json_text(cpu, "name") ? "name" : "architecture"));
+}
+
+bool attribution_load_model(struct power_model *model, const char *path, const char *machine, struct error *err)
+{
+    if (!power_model_load(model, path, err))
+        return false;
+    if (*machine && *model->machine && strcmp(machine, model->machine) != 0)
+        log_warning("the model %s is of another machine (%s, and not %s), so its joules may be far off; make one here "
+                    "with `sensor calibrate --model FILE`",
+                    path, model->machine, machine);
+    return true;
+}
+
+static void warn_of_unmodelled(const struct attribution *attribution)
+{
+    const struct division *division = &attribution->division;
+    for (size_t s = 0; s < division->socket_count; s++)
+        for (enum domain d = 0; d < DOMAIN_COUNT; d++)
+            if ((division->inputs.domains >> d & 1) && !power_model_find(&attribution->own, division->sockets[s].id, d))
+                log_warning("the model lacks %s of socket %u, which is divided in proportion", energy_domains[d].name,
+                            division->sockets[s].id);
+}
+
+/* A run that has no meter or no target has no use for a model, and does not read one. */
+static bool open_live(struct step *step, const struct step_setup *setup, struct error *err)
+{
+    const struct config *config = setup->config;
+    struct power_inputs inputs = {0};
+    bool found = inputs_find(&inputs, setup->schema);
+    free(inputs.groups);
+    if (!found || !(step->state = calloc(1, sizeof(struct attribution))))
+        return error_no_memory(err);
+    if (!inputs.domains && config->energy == ENERGY_OFF)
+        return true;
+    struct attribution *attribution = step->state;
+    struct power_model names = {0};
+    power_model_name_machine(names.machine, setup->host);
+    snprintf(names.node, sizeof names.node, "%s", config->name);
+    bool models = inputs.terms && config->attribution == ATTRIBUTION_LEARNED;
+    if (models && config->model_path &&
+        !attribution_load_model(&attribution->own, config->model_path, names.machine, err))
+        return false;
+    if (!attribution_open(step, setup, &(struct attribution_options){models ? &attribution->own : NULL, NULL}, err))
+        return false;
+    if (!models || !step->schema)
+        return true;
+    if (!config->model_path)
+        return (attribution->learning = learning_new(&names, config->model_state_path, err)) != NULL;
+    warn_of_unmodelled(attribution);
+    attribution->unrecorded_origin = "file";
+    return true;
 }
 
 static void close_attribution(void *state)
 {
     struct attribution *attribution = state;
-    free(attribution->sockets);
-    buffer_free(&attribution->shares);
+    learning_free(attribution->learning);
+    power_model_clear(&attribution->own);
+    division_clear(&attribution->division);
     free(attribution);
 }
 
-/* Converts each socket's RAPL readings, and finds its lowest CPU. False when memory ran out. */
-static bool measure(struct attribution *attribution, const struct schema *schema, const struct report *machine)
+/* A state may have been learnt under another config. */
+static void drop_unfit_models(struct attribution *attribution)
 {
-    for (size_t s = 0; s < attribution->socket_count; s++) {
-        attribution->sockets[s].measured = false;
-        memset(attribution->sockets[s].total_uj, 0, sizeof attribution->sockets[s].total_uj);
-        attribution->sockets[s].lowest_cpu = UINT32_MAX;
+    struct division *division = &attribution->division;
+    for (size_t i = 0; i < attribution->own.count; i++) {
+        struct modelled_meter *meter = &attribution->own.meters[i];
+        size_t s = 0;
+        while (s < division->socket_count && division->sockets[s].id != meter->socket)
+            s++;
+        double idle_w = division_idle_w(division, meter->domain, s);
+        if (missing_term(division, &meter->model) < TERM_COUNT || (!isnan(idle_w) && idle_w != meter->model.idle_w))
+            meter->model.terms = 0;
     }
-    report_for_each_row (schema, machine, row) {
-        struct socket_energy *socket = socket_of(attribution, row->socket);
-        if (!socket)
-            return false;
-        socket->lowest_cpu = MIN(socket->lowest_cpu, row->cpu);
-        for (size_t d = 0; d < attribution->input_count; d++) {
-            struct column_ref meter = attribution->inputs[d].meter;
-            if (meter.group != row->group)
+}
+
+static void follow_model(struct attribution *attribution, int64_t timestamp_ms)
+{
+    const char *origin = attribution->learning ? learning_take(attribution->learning, &attribution->own)
+                                               : steal(attribution->unrecorded_origin);
+    if (!origin)
+        return;
+    if (attribution->learning)
+        drop_unfit_models(attribution);
+    auto_json json_object *meters = power_model_describe(&attribution->own);
+    if (!meters || !json_object_array_length(meters))
+        return;
+    if (attribution->learning && json_object_array_length(meters) > attribution->announced)
+        log_info("a learnt power model now divides the energy of %zu meter%s", json_object_array_length(meters),
+                 json_object_array_length(meters) == 1 ? "" : "s");
+    attribution->announced = json_object_array_length(meters);
+    json_object *fields = json_object_new_object();
+    json_set_text(fields, "origin", origin);
+    json_set(fields, "meters", steal(meters));
+    attribution->setup.on_record(attribution->setup.context, "model", timestamp_ms, fields);
+}
+
+/* Only a reading that covers just its tick teaches anything. False when memory ran out. */
+static bool teach(struct attribution *attribution, const struct tick *tick)
+{
+    const struct division *division = &attribution->division;
+    unsigned terms = inputs_model_terms(&division->inputs);
+    double seconds = (double)tick->interval_ns / NS_PER_S;
+    for (size_t s = 0; terms && tick->interval_ns >= MIN_SAMPLE_NS && s < division->socket_count; s++) {
+        const struct socket_energy *socket = &division->sockets[s];
+        for (enum domain d = 0; d < DOMAIN_COUNT; d++) {
+            uint64_t energy_uj = socket->meters[d].total_uj[MEASURED];
+            if (!energy_uj || energy_gap_find(tick->gaps, tick->gap_count, d, socket->id))
                 continue;
-            __uint128_t exact = (__uint128_t)row->values[meter.column] * UJ_PER_J + socket->fraction[d];
-            socket->total_uj[d][MEASURED] = (uint64_t)(exact >> RAPL_UNIT_BITS);
-            socket->fraction[d] = (uint32_t)exact;
-            socket->measured = true;
+            struct meter_sample sample = {socket->id,
+                                          d,
+                                          {terms, division_idle_w(division, d, s), attribution->learning != NULL},
+                                          {.seconds = seconds, .watts = (double)energy_uj * J_PER_UJ / seconds}};
+            for (enum term t = 0; t < TERM_COUNT; t++)
+                sample.sample.rates[t] = terms >> t & 1 ? (double)socket->activity[t] / seconds : 0;
+            if (attribution->learning)
+                learning_add(attribution->learning, &sample);
+            else if (!learning_add_to(attribution->options.learn_into, &sample))
+                return false;
         }
     }
     return true;
 }
 
-static uint64_t *share_of(const struct attribution *attribution, size_t report, size_t socket)
+static uint64_t *add_row(struct tick *tick, size_t r, size_t group, const struct socket_energy *socket)
 {
-    return (uint64_t *)attribution->shares.data +
-           (report * attribution->socket_count + socket) * attribution->input_count;
+    return report_add_row(tick->schema, &tick->reports[r], group, socket->id, socket->lowest_cpu);
 }
 
-/* Sums one input over each socket's CPUs, each scaled for the time that it was multiplexed out. */
-static void sum_activity(const struct attribution *attribution, const struct tick *tick, size_t r, size_t d,
-                         struct column_ref activity)
+static void add_shares(const struct attribution *attribution, struct tick *tick, size_t r)
 {
-    const struct row *row = (const struct row *)tick->reports[r].words;
-    const struct row *end = (const struct row *)(tick->reports[r].words + tick->reports[r].word_count);
-    while (row < end && row->group < activity.group)
-        row = row_next(tick->schema, row);
-    for (size_t s = 0; s < attribution->socket_count; s++) {
-        uint16_t id = attribution->sockets[s].id;
-        uint64_t sum = 0;
-        for (; row < end && row->group == activity.group && row->socket <= id; row = row_next(tick->schema, row))
-            if (row->socket == id)
-                sum += tick->schema->groups[row->group].scaled ? row->values[activity.column]
-                                                               : entry_scaled(row->values, (size_t)activity.column);
-        share_of(attribution, r, s)[d] = sum;
+    const struct division *division = &attribution->division;
+    for (size_t s = 0; s < division->socket_count; s++) {
+        uint64_t *values =
+            division->sockets[s].measured ? add_row(tick, r, attribution->first_group, &division->sockets[s]) : NULL;
+        for (unsigned left = division->inputs.domains; values && left; left &= left - 1)
+            *values++ = division_share(division, r, s)->energy_uj[__builtin_ctz(left)];
     }
 }
 
-static uint64_t idle_uw(const struct attribution *attribution, size_t input, size_t socket)
+static void add_totals(const struct attribution *attribution, struct tick *tick, size_t r)
 {
-    const struct idle_power *idle = &attribution->idle[attribution->inputs[input].domain];
-    if (!idle->count)
-        return 0;
-    if (idle->by_socket)
-        return socket < idle->count ? idle->power_uw[socket] : 0;
-    return idle->power_uw[0] / attribution->socket_count;
-}
-
-/*
- * A reading that comes late also covers earlier ticks, in which other work ran. This tick's targets get no more of it
- * than their tick's part, by time and by activity; the rest is unattributed.
- */
-static uint64_t part_of_tick(uint64_t active_uj, uint64_t covered_ns, uint64_t interval_ns, __uint128_t activity,
-                             __uint128_t earlier_activity)
-{
-    if (covered_ns <= interval_ns || !activity)
-        return active_uj;
-    double part =
-        MIN((double)interval_ns / (double)covered_ns, (double)activity / (double)(activity + earlier_activity));
-    return MIN(active_uj, (uint64_t)((double)active_uj * part));
-}
-
-static void split(struct attribution *attribution, const struct tick *tick, size_t machine, size_t s, size_t d)
-{
-    struct socket_energy *socket = &attribution->sockets[s];
-    const struct energy_gap *gap =
-        energy_gap_find(tick->gaps, tick->gap_count, attribution->inputs[d].domain, socket->id);
-    uint64_t covered_ns = gap ? gap->covered_ns : tick->interval_ns;
-    uint64_t *total_uj = socket->total_uj[d];
-    total_uj[IDLE] = (uint64_t)MIN(total_uj[MEASURED], (__uint128_t)idle_uw(attribution, d, s) * covered_ns / NS_PER_S);
-    total_uj[UNATTRIBUTED] = total_uj[MEASURED] - total_uj[IDLE];
-
-    __uint128_t whole = 0;
-    for (size_t r = 0; r < tick->report_count; r++)
-        whole += r == machine ? 0 : share_of(attribution, r, s)[d];
-    if (machine < tick->report_count)
-        whole = MAX(whole, share_of(attribution, machine, s)[d]);
-
-    uint64_t divided_uj =
-        part_of_tick(total_uj[UNATTRIBUTED], covered_ns, tick->interval_ns, whole, socket->unmeasured_activity[d]);
-    socket->unmeasured_activity[d] = covered_ns ? 0 : socket->unmeasured_activity[d] + whole;
-    for (size_t r = 0; whole && r < tick->report_count; r++) {
-        uint64_t *share = &share_of(attribution, r, s)[d];
-        if (r == machine || !*share)
-            continue;
-        *share = (uint64_t)((__uint128_t)divided_uj * *share / whole);
-        total_uj[UNATTRIBUTED] -= *share;
+    const struct division *division = &attribution->division;
+    const struct socket_energy *end = division->sockets + division->socket_count;
+    for (const struct socket_energy *socket = division->sockets; socket < end; socket++) {
+        uint64_t *values = socket->measured ? add_row(tick, r, attribution->first_group + 1, socket) : NULL;
+        for (unsigned left = division->inputs.domains; values && left; left &= left - 1)
+            values = mempcpy(values, socket->meters[__builtin_ctz(left)].total_uj, TOTAL_COLUMNS * sizeof *values);
     }
-}
-
-static void add_rows(const struct attribution *attribution, struct tick *tick, size_t r, bool is_machine)
-{
-    size_t group = tick->schema->group_count - (is_machine ? 1 : 2);
-    for (size_t s = 0; s < attribution->socket_count; s++) {
-        const struct socket_energy *socket = &attribution->sockets[s];
-        if (socket->measured)
-            memcpy(report_add_row(tick->schema, &tick->reports[r], group, socket->id, socket->lowest_cpu),
-                   is_machine ? (const void *)socket->total_uj : share_of(attribution, r, s),
-                   tick->schema->groups[group].column_count * sizeof(uint64_t));
+    for (const struct socket_energy *socket = division->sockets; socket < end; socket++) {
+        bool modelled = false;
+        for (enum domain d = 0; d < DOMAIN_COUNT; d++)
+            modelled |= socket->measured && socket->meters[d].predicted_uj;
+        uint64_t *values = modelled ? add_row(tick, r, attribution->first_group + 2, socket) : NULL;
+        for (unsigned left = division->inputs.domains; values && left; left &= left - 1)
+            *values++ = socket->meters[__builtin_ctz(left)].predicted_uj;
     }
 }
 
 static struct tick *attribute(const struct step *step, struct tick *tick)
 {
     struct attribution *attribution = step->state;
-    size_t machine = 0;
-    while (machine < tick->report_count && tick->reports[machine].target->spec.kind != TARGET_MACHINE)
-        machine++;
-    buffer_clear(&attribution->shares);
-    if (!measure(attribution, tick->schema,
-                 machine < tick->report_count ? &tick->reports[machine] : &(struct report){0}) ||
-        !buffer_reserve(&attribution->shares,
-                        tick->report_count * attribution->socket_count * attribution->input_count * sizeof(uint64_t))) {
+    follow_model(attribution, tick->timestamp_ms);
+    const struct power_model *model = attribution->division.inputs.terms ? attribution->options.model : NULL;
+    if (!division_divide(&attribution->division, tick, model) ||
+        ((attribution->learning || attribution->options.learn_into) && !teach(attribution, tick))) {
         tick_unref(tick);
         return NULL;
     }
-    for (size_t r = 0; r < tick->report_count; r++)
-        for (size_t d = 0; d < attribution->input_count; d++)
-            sum_activity(attribution, tick, r, d,
-                         r == machine ? attribution->inputs[d].machine : attribution->inputs[d].target);
-    for (size_t s = 0; s < attribution->socket_count; s++)
-        for (size_t d = 0; d < attribution->input_count; d++)
-            split(attribution, tick, machine, s, d);
-    tick = tick_extend(tick, step->schema, attribution->socket_count);
+    tick = tick_extend(tick, step->schema, attribution->division.socket_count);
     for (size_t r = 0; tick && r < tick->report_count; r++)
-        add_rows(attribution, tick, r, r == machine);
+        (tick->reports[r].target->spec.kind == TARGET_MACHINE ? add_totals : add_shares)(attribution, tick, r);
     return tick;
+}
+
+static json_object *describe_domain(const struct division *division, enum domain domain)
+{
+    json_object *idle = json_object_new_array();
+    for (size_t s = 0; s < division->socket_count; s++)
+        json_append(
+            idle, json_object_new_uint64((uint64_t)llround(fmax(division_idle_w(division, domain, s), 0) / J_PER_UJ)));
+    enum term basis = inputs_basis(&division->inputs, domain);
+    json_object *description = json_object_new_object();
+    json_set_text(description, "basis", basis == TERM_COUNT ? "none" : role_name(term_roles[basis]));
+    json_set(description, "idle_uw_by_socket", idle);
+    return description;
 }
 
 static json_object *describe(const struct step *step)
 {
     const struct attribution *attribution = step->state;
+    const struct division *division = &attribution->division;
     json_object *domains = json_object_new_object();
-    for (size_t d = 0; d < attribution->input_count; d++) {
-        const struct input *input = &attribution->inputs[d];
-        json_object *idle = json_object_new_array();
-        for (size_t s = 0; s < attribution->socket_count; s++)
-            json_append(idle, json_object_new_uint64(idle_uw(attribution, d, s)));
-        json_object *domain = json_object_new_object();
-        json_set_text(domain, "basis",
-                      input->target.group < 0 ? "none" : role_name(schema_column(step->schema, input->target)->role));
-        json_set(domain, "idle_uw_by_socket", idle);
-        json_set(domains, energy_domains[input->domain].name, domain);
-    }
+    for (enum domain d = 0; d < DOMAIN_COUNT; d++)
+        if (division->inputs.domains >> d & 1)
+            json_set(domains, energy_domains[d].name, describe_domain(division, d));
     json_object *description = json_object_new_object();
     json_set(description, "estimated", json_object_new_boolean(true));
     json_set_text(description, "unit", "uJ");
+    json_set_text(description, "attribution", attribution->options.model ? "learned" : "proportional");
     json_set_text(description, "method",
                   "per socket and domain: (measured - idle) * target's activity / max(machine's, all targets')");
     json_set(description, "domains", domains);
     return description;
 }
 
-const struct step_ops attribution_step = {"energy", open_attribution, attribute, describe, close_attribution};
+const struct step_ops attribution_step = {"energy", open_live, attribute, describe, close_attribution};

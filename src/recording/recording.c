@@ -25,6 +25,7 @@ struct recording {
 struct node {
     struct timeline timeline;
     json_object *described; /* the columns, as its last start record has them */
+    bool scaled;            /* likewise */
     struct schema *schema;  /* NULL until it is needed */
     zhashx_t *targets;      /* by name, with their latest metadata */
     struct buffer items;    /* the pointers to those with rows that wait for their tick */
@@ -168,8 +169,12 @@ static struct tick *make_tick(struct playback *playback, struct node *node, stru
     const struct catalog *catalog = playback->recording->merge.catalog;
     if (node->schema && node->schema->group_count < catalog_size(catalog))
         schema_unref(steal(node->schema));
-    if (!node->schema && !(node->schema = catalog_schema(catalog, items[0]->sensor, node->described)))
-        return NULL;
+    if (!node->schema) {
+        if (!(node->schema = catalog_schema(catalog, items[0]->sensor, node->described)))
+            return NULL;
+        for (size_t g = 0; g < node->schema->group_count; g++)
+            node->schema->groups[g].scaled = node->scaled && (node->schema->groups[g].roles >> ROLE_TIME_RUNNING & 1);
+    }
     for (size_t i = 0; i < count; i++) {
         /* Its metadata may have come after it, in another file. */
         items[i]->has_metadata = false;
@@ -218,6 +223,7 @@ static bool take_record(struct playback *playback, struct node *node, const stru
     if (strcmp(json_text(item->record, "type"), "start") == 0) {
         json_object_put(node->described);
         node->described = json_object_get(json_object_object_get(item->record, "columns"));
+        node->scaled = json_object_get_boolean(json_object_object_get(item->record, "scaled"));
         schema_unref(steal(node->schema));
     }
     const struct recording_listener *listener = playback->listener;

@@ -18,13 +18,13 @@ static void check_multiplexing(struct supervisor *supervisor, const struct actor
             continue;
         setup->health->multiplexed_rows++;
         const struct schema_group *group = &setup->final_schema->groups[slot->group];
-        log_limited(&supervisor->multiplexing_logs[slot->group], 1, LOG_LEVEL_WARNING,
-                    "group \"%s\" is multiplexed: on CPU %u it counted %.1f %% of the time of %s; %s", group->name,
-                    slot->cpu, 100.0 * (double)entry[COLUMN_TIME_RUNNING] / (double)entry[COLUMN_TIME_ENABLED],
-                    actor->target->spec.name,
-                    group->scaled || group->internal ? "its values are scaled estimates; count fewer events"
-                                                     : "its values are raw and too low; count fewer events, or set "
-                                                       "\"scale_multiplexed\": true");
+        log_limited(
+            &supervisor->multiplexing_logs[slot->group], 1, LOG_LEVEL_WARNING,
+            "group \"%s\" is multiplexed: on CPU %u it counted %.1f %% of the time of %s; %s", group->name, slot->cpu,
+            100.0 * (double)entry[COLUMN_TIME_RUNNING] / (double)entry[COLUMN_TIME_ENABLED], actor->target->spec.name,
+            group->scaled || !group_is_shown(group) ? "its values are scaled estimates; count fewer events"
+                                                    : "its values are raw and too low; count fewer events, or set "
+                                                      "\"scale_multiplexed\": true");
     }
 }
 

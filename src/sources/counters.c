@@ -126,11 +126,11 @@ static bool add_schema_group(struct schema *schema, const struct group *group)
     struct schema_group *added = schema_add_group(schema, group->name, group->system);
     if (!added || !schema_add_times(added))
         return false;
-    added->internal = group->internal;
+    added->internal = group->internal && !added->reserved;
     for (const struct event *event = group->events; event < group->events + group->event_count; event++) {
         struct column column = column_new(event->name, event->role, event->domain);
         column.excluded_modes = event->excluded_modes;
-        column.input_of = event->input_of;
+        column.is_input = event->is_input;
         column.scale = event->scale;
         if (event->unit[0])
             memcpy(column.unit, event->unit, sizeof column.unit);

@@ -36,7 +36,7 @@ struct event {
     char name[256]; /* as typed */
     enum role role;
     unsigned excluded_modes;
-    unsigned input_of; /* as in struct column */
+    bool is_input; /* as in struct column */
     enum event_scope scope;
     unsigned core_types;                          /* a bit for each core type that has it */
     struct perf_event_attr attrs[MAX_CORE_TYPES]; /* by core type; what to count, but not how to read it */

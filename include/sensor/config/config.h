@@ -89,6 +89,11 @@ struct http_config {
     uint64_t keep_ended_ms; /* keep_ended: 2m */
 };
 
+enum attribution_method {
+    ATTRIBUTION_LEARNED,
+    ATTRIBUTION_PROPORTIONAL,
+};
+
 /* One member of idle_watts, such as "pkg": 21.5 for the node, or "pkg": [10.5, 11] by socket. */
 struct idle_power {
     bool by_socket;
@@ -133,6 +138,9 @@ struct config {
 
     enum energy_mode energy;              /* energy */
     struct idle_power idle[DOMAIN_COUNT]; /* idle_watts */
+    enum attribution_method attribution;  /* attribution: learned */
+    char *model_path;                     /* model: NULL */
+    char *model_state_path;               /* model_state: NULL */
 
     /* These change on reload. */
     struct rule_set *rules;            /* rules, rules_directory, builtin_rules */
@@ -166,7 +174,8 @@ struct arguments {
     bool help;    /* -h, --help */
     bool version; /* --version */
     const char *config_file;
-    json_object *overrides; /* what the other common flags say */
+    json_object *overrides;      /* what the other common flags say */
+    const char *estimating_flag; /* the name of one given that only a command that estimates has a use for; or NULL */
     size_t operand_count;
     char **operands;
     char **command; /* what follows "--", ending in NULL; or NULL */
@@ -177,7 +186,7 @@ bool arguments_parse(int argc, char **argv, const struct command_flag *flags, si
                      struct arguments *arguments, struct error *err);
 void arguments_clear(struct arguments *arguments);
 /* The help text of the common flags, a line for each. */
-void arguments_print_flags(FILE *out);
+void arguments_print_flags(bool estimates, FILE *out);
 
 /* Reads the file anew, applies the flags and validates. It does not look at the machine. One reference, or NULL. */
 struct config *config_load(const struct arguments *arguments, struct error *err);

@@ -3,7 +3,7 @@
 
 #include <sensor/config/config.h>
 #include <sensor/data/step.h>
-#include <sensor/host/host.h>
+#include <sensor/sampling/sampler.h>
 
 /* Starts zeroed, but for the schema of the ticks that come in, which outlives it. */
 struct steps {
@@ -11,8 +11,9 @@ struct steps {
     struct step each[8];
 };
 
-/* The config outlives them. False, with the error, if one does not open; the caller closes them either way. */
-bool steps_open(struct steps *steps, const struct config *config, const struct host *host, struct error *err);
+/* They share the config and `on_record` of the sampling. False, with the error, if one does not open; the caller closes
+ * them either way. */
+bool steps_open(struct steps *steps, const struct sampler_setup *sampling, const struct host *host, struct error *err);
 void steps_close(struct steps *steps);
 /* Takes the only reference to a tick, and returns one; or NULL when memory ran out and the tick is lost. */
 struct tick *steps_apply(const struct steps *steps, struct tick *tick);

@@ -13,7 +13,8 @@ enum role {
     ROLE_NONE,
     ROLE_TIME_ENABLED,
     ROLE_TIME_RUNNING,
-    ROLE_CPU_TIME, /* on `all` it includes idle time */
+    ROLE_CPU_TIME,  /* on `all` it includes idle time */
+    ROLE_BUSY_TIME, /* on `all`: the CPU time that was not idle */
     ROLE_CYCLES,
     ROLE_INSTRUCTIONS,
     ROLE_CACHE_MISSES,
@@ -36,7 +37,7 @@ struct column {
     enum role role;
     enum domain domain;      /* DOMAIN_NONE unless its role is one of energy */
     unsigned excluded_modes; /* of enum cpu_mode: what the event does not count */
-    unsigned input_of;       /* a bit for each domain whose attribution reads it, as its meter or as activity */
+    bool is_input;           /* attribution reads it, as a meter or as activity */
     char unit[32];
     double scale;           /* from a value to `unit` */
     bool adds_over_time;    /* a count does; a level, such as bytes in use, does not */

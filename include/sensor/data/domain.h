@@ -13,6 +13,9 @@ enum domain {
     DOMAIN_NONE = DOMAIN_COUNT,
 };
 
+/* No activity of the CPUs explains the others. */
+#define DIVIDED_DOMAINS (1U << DOMAIN_PKG | 1U << DOMAIN_DRAM | 1U << DOMAIN_CORES)
+
 struct domain_info {
     const char *name;       /* in configs, columns and records */
     const char *event;      /* its RAPL counter, as libpfm4 and SmartWatts know it */

@@ -7,6 +7,8 @@
 #include <stddef.h>
 
 #define GROUP_ENERGY "energy"
+#define GROUP_ENERGY_ACTIVITY "energy_activity"
+#define GROUP_ENERGY_BUSY_TIME "energy_busy_time"
 #define GROUP_ENERGY_TOTAL "energy_total"
 #define GROUP_ENERGY_MODEL "energy_model"
 
@@ -21,6 +23,7 @@ struct schema_group {
     char *name;
     bool system;         /* reported on `all`, not on cgroups; one group of each sort may share a name */
     bool internal;       /* read for energy attribution only: no output gets a row of it */
+    bool reserved;       /* read for attribution too, and stored, but in no table or metric */
     bool scaled;         /* its counts are scaled by enabled over running time */
     unsigned roles;      /* a bit for each that a column has */
     size_t first_column; /* the number of columns in the groups before it */
@@ -70,6 +73,11 @@ json_object *schema_describe(const struct schema *schema);
 struct column_ref schema_find_column(const struct schema *schema, bool system, enum role role, enum domain domain);
 /* The column that best gives a cgroup's CPU time. */
 struct column_ref schema_find_cpu_time(const struct schema *schema);
+
+static inline bool group_is_shown(const struct schema_group *group)
+{
+    return !group->internal && !group->reserved;
+}
 
 static inline const struct column *schema_column(const struct schema *schema, struct column_ref ref)
 {

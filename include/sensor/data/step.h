@@ -18,6 +18,10 @@ struct step_setup {
     const uint16_t *sockets;     /* the ids of the machine's */
     size_t socket_count;
     struct reshape_options shape; /* from the config, which data/ cannot read */
+    json_object *host;            /* as the `start` record has it; or NULL */
+    /* Takes a run record, and frees `fields`. A step calls it only while it is applied. */
+    void (*on_record)(void *context, const char *type, int64_t timestamp_ms, json_object *fields);
+    void *context;
 };
 
 /* Starts zeroed. Whoever opens it frees both, also after a failure. */

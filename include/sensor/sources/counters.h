@@ -76,7 +76,7 @@ struct counters *counters_open(const struct config *config, struct host *host, c
 /* After every set is closed. Accepts NULL. */
 void counters_close(struct counters *counters);
 
-/* Borrowed. The columns that attribution reads say so in their `input_of`. */
+/* Borrowed. The columns that attribution reads say so in their `is_input`. */
 struct schema *counters_schema(const struct counters *counters);
 const struct layout *counters_layout(const struct counters *counters, bool system);
 /* Borrowed, as a layout is, and fixed for the run. */

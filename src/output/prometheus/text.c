@@ -110,8 +110,8 @@ static bool add_family(struct metrics *metrics, const struct schema *schema, enu
 {
     for (size_t g = 0; g < schema->group_count; g++) {
         const struct schema_group *group = &schema->groups[g];
-        for (size_t c = 0; !group->internal && group->system == (scope == SCOPE_MACHINE) && c < group->column_count;
-             c++) {
+        for (size_t c = 0;
+             group_is_shown(group) && group->system == (scope == SCOPE_MACHINE) && c < group->column_count; c++) {
             bool is_cpu_time = cpu_time.group == (int)g && cpu_time.column == (int)c;
             enum family_id own = family_of_role[group->columns[c].role];
             bool belongs =

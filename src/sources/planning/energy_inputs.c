@@ -20,7 +20,7 @@ static const struct basis {
 static unsigned domains_here(const struct plan *plan)
 {
     enum source_id source;
-    return plan->config->energy == ENERGY_OFF ? 0 : rapl_choose(plan->rapl, RAPL_ATTRIBUTED_DOMAINS, &source);
+    return plan->config->energy == ENERGY_OFF ? 0 : rapl_choose(plan->rapl, DIVIDED_DOMAINS, &source);
 }
 
 /* Only a group that is counted on every CPU, all the time, will do. */
@@ -64,22 +64,21 @@ static struct group *internal_group(struct plan *plan, const char *name, bool sy
     return group;
 }
 
-/* Marks `found` as the domain's activity; or, without one, adds `event` as that. */
-static bool use_activity(struct plan *plan, enum domain domain, bool system, struct event *found, struct event event,
-                         struct error *err)
+/* Marks `found` as an input; or, without one, adds `event` as that. */
+static bool use_activity(struct plan *plan, bool system, struct event *found, struct event event, struct error *err)
 {
     if (found) {
-        found->input_of |= 1U << domain;
+        found->is_input = true;
         return true;
     }
-    event.input_of = 1U << domain;
-    struct group *group = internal_group(plan, "energy_activity", system, err);
+    event.is_input = true;
+    struct group *group = internal_group(plan, GROUP_ENERGY_ACTIVITY, system, err);
     return group && group_add_event(group, &event, err);
 }
 
-/* Leaves `planned` as it is where the PMU lacks the event or the room. */
-static bool plan_hardware(struct plan *plan, const struct basis *basis, enum domain domain, bool *planned,
-                          struct error *err)
+/* Leaves `planned` as it is where the PMU lacks the event or the room. It is NULL for a term that only a model reads.
+ */
+static bool plan_hardware(struct plan *plan, const struct basis *basis, bool *planned, struct error *err)
 {
     struct event *machine = find_activity(plan, true, basis->role, false);
     struct event *target = find_activity(plan, false, basis->role, false);
@@ -91,31 +90,47 @@ static bool plan_hardware(struct plan *plan, const struct basis *basis, enum dom
         return true;
     added[1] = added[0];
     if (!fit_together(plan, 1, added, (size_t)!machine + (size_t)!target)) {
+        if (!planned) /* a model can do with the targets' count alone */
+            return !target || use_activity(plan, false, target, added[0], err);
         plan_note(plan, LOG_LEVEL_INFO, "energy is attributed by CPU time, not by %s: no counter is free for it",
                   basis->event);
         return true;
     }
-    *planned = true;
-    return use_activity(plan, domain, true, machine, added[0], err) &&
-           use_activity(plan, domain, false, target, added[0], err);
+    if (planned)
+        *planned = true;
+    return use_activity(plan, true, machine, added[0], err) && use_activity(plan, false, target, added[0], err);
 }
 
-static bool plan_cpu_time(struct plan *plan, enum domain domain, struct error *err)
+static bool plan_cpu_time(struct plan *plan, struct error *err)
 {
     static const struct event busy_time = {.name = "busy_time",
+                                           .role = ROLE_BUSY_TIME,
                                            .domain = DOMAIN_NONE,
                                            .core_types = ~0U,
                                            .resolver = "/proc/stat",
                                            .unit = "ns",
                                            .scale = 1};
-    struct group *machine = internal_group(plan, "energy_busy_time", true, err);
+    struct group *machine = internal_group(plan, GROUP_ENERGY_BUSY_TIME, true, err);
     if (!machine || (!machine->event_count && !group_add_event(machine, &busy_time, err)))
         return false;
     machine->source = SOURCE_BUSY_TIME;
-    machine->events[0].input_of |= 1U << domain;
+    machine->events[0].is_input = true;
     struct event *target = find_activity(plan, false, ROLE_CPU_TIME, !fit_together(plan, 1, NULL, 0));
     struct event clock;
-    return event_resolve(plan->host, "cpu-clock", &clock, err) && use_activity(plan, domain, false, target, clock, err);
+    return event_resolve(plan->host, "cpu-clock", &clock, err) && use_activity(plan, false, target, clock, err);
+}
+
+/* Beside cycles, a model weighs what else there is a free counter for. A saved one may go by CPU time instead. */
+static bool plan_model(struct plan *plan, unsigned domains, struct error *err)
+{
+    static const struct basis terms[] = {{ROLE_INSTRUCTIONS, "instructions", 0},
+                                         {ROLE_CACHE_MISSES, "cache-misses", 1U << DOMAIN_DRAM}};
+    const struct event *cycles = find_activity(plan, false, ROLE_CYCLES, false);
+    bool by_cycles = cycles && cycles->is_input;
+    for (size_t i = 0; by_cycles && i < COUNT_OF(terms); i++)
+        if (!(terms[i].domains & domains) /* or it has had its turn */ && !plan_hardware(plan, &terms[i], NULL, err))
+            return false;
+    return !plan->config->model_path || plan_cpu_time(plan, err);
 }
 
 /* A reported group will not do: it has no entry while one of its domains fails, and the others would be lost. */
@@ -127,7 +142,7 @@ static bool add_domains(struct plan *plan, unsigned domains, struct error *err)
     if (!group || !group_add_rapl(plan, group, domains, err))
         return false;
     for (size_t e = 0; e < group->event_count; e++)
-        group->events[e].input_of = 1U << group->events[e].domain;
+        group->events[e].is_input = true;
     return group_settle(plan, group, err);
 }
 
@@ -143,11 +158,11 @@ bool energy_plan(struct plan *plan, struct error *err)
 {
     unsigned domains = domains_here(plan);
     if (!domains && plan->config->energy == ENERGY_ON) {
-        rapl_explain(plan->rapl, plan->host, RAPL_ATTRIBUTED_DOMAINS, err);
+        rapl_explain(plan->rapl, plan->host, DIVIDED_DOMAINS, err);
         error_advise(err, "or set \"energy\": \"auto\" to run without it");
         return error_wrap(err, "cannot attribute energy");
     }
-    if (plan->config->energy != ENERGY_OFF && (plan->rapl->denied_domains & RAPL_ATTRIBUTED_DOMAINS))
+    if (plan->config->energy != ENERGY_OFF && (plan->rapl->denied_domains & DIVIDED_DOMAINS))
         plan_note(plan, LOG_LEVEL_WARNING, "%s", plan->rapl->denial.message);
     if (!add_domains(plan, domains, err))
         return false;
@@ -157,10 +172,11 @@ bool energy_plan(struct plan *plan, struct error *err)
             continue;
         bool planned = false;
         for (size_t b = 0; b < COUNT_OF(hardware_bases); b++)
-            if ((hardware_bases[b].domains >> d & 1) && !plan_hardware(plan, &hardware_bases[b], d, &planned, err))
+            if ((hardware_bases[b].domains >> d & 1) && !plan_hardware(plan, &hardware_bases[b], &planned, err))
                 return false;
-        if (!planned && !plan_cpu_time(plan, d, err))
+        if (!planned && !plan_cpu_time(plan, err))
             return false;
     }
-    return true;
+    return !domains || !plan->hierarchy || plan->config->attribution != ATTRIBUTION_LEARNED ||
+           plan_model(plan, domains, err);
 }

@@ -4,8 +4,6 @@
 #include "sources/plan.h"
 
 #define RAPL_ALL_DOMAINS ((1U << DOMAIN_COUNT) - 1)
-/* No activity of the CPUs explains gpu or psys. */
-#define RAPL_ATTRIBUTED_DOMAINS (1U << DOMAIN_PKG | 1U << DOMAIN_DRAM | 1U << DOMAIN_CORES)
 #define RAPL_PMU "power"
 #define POWERCAP_DIRECTORY "class/powercap"
 

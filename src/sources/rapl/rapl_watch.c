@@ -31,7 +31,7 @@ static bool count_zone(void *context, const char *name)
 static unsigned domains_wanted(const struct plan *plan)
 {
     const struct config *config = plan->config;
-    unsigned wanted = config->energy == ENERGY_OFF ? 0 : RAPL_ATTRIBUTED_DOMAINS;
+    unsigned wanted = config->energy == ENERGY_OFF ? 0 : DIVIDED_DOMAINS;
     for (const struct group_config *group = config->groups; group < config->groups + config->group_count; group++) {
         if (group->automatic && strcasecmp(group->name, "rapl") == 0)
             wanted |= RAPL_ALL_DOMAINS;

@@ -18,7 +18,8 @@ enum {
     MACHINE,
     CORE,
     ENERGY,
-    ENERGY_TOTAL
+    ENERGY_TOTAL,
+    ENERGY_MODEL
 };
 
 struct node {
@@ -30,6 +31,7 @@ struct node {
     struct made_layout cgroup;
     struct schema *schema;
     struct step step;
+    struct power_model model; /* with no meter, all are divided in proportion */
     struct target *all;
     struct reading machine;
     struct target *targets[MAX_TARGETS];
@@ -40,6 +42,7 @@ struct node {
 /* One tick, by socket and domain. */
 struct split {
     bool reported[MAX_SOCKETS];
+    uint64_t predicted_uj[MAX_SOCKETS][DOMAINS];
     struct {
         uint64_t measured_uj, idle_uj, unattributed_uj;
     } total[MAX_SOCKETS][DOMAINS];
@@ -64,15 +67,16 @@ static struct node *node_new(unsigned sockets, unsigned cores)
     add_slots(node, &node->cgroup, made_group(schema, "core", false, DOMAINS), cores);
     for (int d = 0; d < DOMAINS; d++) {
         schema->groups[RAPL].columns[COLUMN_FIRST_EVENT + d].role = ROLE_METER;
-        for (size_t g = RAPL; g <= CORE; g++)
-            schema->groups[g].columns[COLUMN_FIRST_EVENT + d].input_of = 1U << (d ? DOMAIN_DRAM : DOMAIN_PKG);
+        schema->groups[RAPL].columns[COLUMN_FIRST_EVENT + d].domain = d ? DOMAIN_DRAM : DOMAIN_PKG;
+        for (size_t g = MACHINE; g <= CORE; g++)
+            schema->groups[g].columns[COLUMN_FIRST_EVENT + d].role = d ? ROLE_CACHE_MISSES : ROLE_CYCLES;
     }
     node->gap.domain = DOMAIN_NONE;
     node->config = (struct config){.idle = {{true, sockets, node->idle_uw}}};
     struct error err;
     const uint16_t ids[MAX_SOCKETS] = {0, 2, 4, 6};
-    assert_true(
-        attribution_step.open(&node->step, &(struct step_setup){&node->config, schema, ids, sockets, {0}}, &err));
+    struct step_setup setup = {&node->config, schema, ids, .socket_count = sockets};
+    assert_true(attribution_open(&node->step, &setup, &(struct attribution_options){&node->model, NULL}, &err));
 
     node->all = target_new(&(struct target_spec){.path = "", .name = TARGET_ALL, .kind = TARGET_MACHINE}, NULL);
     reading_init(&node->machine, &node->system.layout);
@@ -94,6 +98,7 @@ static void node_free(struct node *node)
     target_unref(node->all);
     attribution_step.close(node->step.state);
     schema_unref(node->step.schema);
+    power_model_clear(&node->model);
     schema_unref(node->schema);
     free(node);
 }
@@ -145,6 +150,8 @@ static struct split attribute(struct node *node, unsigned alive, uint64_t interv
             unsigned s = row->socket / 2U;
             if (row->group == ENERGY)
                 memcpy(split.target_uj[report->target->spec.id][s], row->values, sizeof split.target_uj[0][0]);
+            if (row->group == ENERGY_MODEL)
+                memcpy(split.predicted_uj[s], row->values, sizeof split.predicted_uj[s]);
             if (row->group == ENERGY_TOTAL) {
                 memcpy(split.total[s], row->values, sizeof split.total[s]);
                 split.reported[s] = true;

@@ -179,31 +179,19 @@ TEST(a_bare_vm_counts_software_events_and_says_what_is_missing)
     assert_refused("container core", "cannot attribute energy: this machine has no RAPL");
 }
 
-/* Adds GROUP.COLUMN of each column that the domain's attribution reads as its meter, or as activity. */
-static void add_inputs(enum domain domain, bool system, bool meter)
-{
-    const struct schema *schema = counters_schema(machine.counters);
-    for (const struct schema_group *group = schema->groups; group < schema->groups + schema->group_count; group++) {
-        assert_int_equal(group->internal, strncmp(group->name, "energy_", strlen("energy_")) == 0);
-        for (const struct column *column = group->columns; column < group->columns + group->column_count; column++) {
-            if (group->system != system || !(column->input_of >> domain & 1) || (column->role == ROLE_METER) != meter)
-                continue;
-            buffer_printf(&machine.text, " %s.%s", group->name, column->name);
-            if (!system)
-                buffer_printf(&machine.text, " as %s", role_name(column->role));
-        }
-    }
-}
-
-/* "DOMAIN: METER MACHINE TARGET as BASIS". */
+/* GROUP.COLUMN of each column that attribution reads as activity, on `all` and then on cgroups. */
 static const char *energy_inputs(void)
 {
     buffer_clear(&machine.text);
-    for (enum domain domain = DOMAIN_PKG; domain <= DOMAIN_DRAM; domain++) {
-        buffer_printf(&machine.text, "%s%s:", domain ? "; " : "", energy_domains[domain].name);
-        add_inputs(domain, true, true);
-        add_inputs(domain, true, false);
-        add_inputs(domain, false, false);
+    const struct schema *schema = counters_schema(machine.counters);
+    for (int system = 1; system >= 0; system--) {
+        buffer_add_text(&machine.text, system ? "all:" : "; cgroups:");
+        for (const struct schema_group *group = schema->groups; group < schema->groups + schema->group_count; group++) {
+            assert_int_equal(!group_is_shown(group), strncmp(group->name, "energy_", strlen("energy_")) == 0);
+            for (const struct column *column = group->columns; column < group->columns + group->column_count; column++)
+                if (group->system == system && column->is_input && column->role != ROLE_METER)
+                    buffer_printf(&machine.text, " %s.%s", group->name, column->name);
+        }
     }
     return buffer_text(&machine.text);
 }
@@ -220,11 +208,9 @@ TEST(auto_fits_the_free_counters_and_leaves_room_for_attribution)
     add_default_groups();
     start();
     assert_holds(columns(), "core(CPU_CLK_UNHALTED:THREAD_P INSTRUCTIONS_RETIRED LLC_MISSES) ");
-    assert_string_equal(
-        energy_inputs(),
-        "pkg: energy_rapl.RAPL_ENERGY_PKG energy_activity.CPU_CLK_UNHALTED:THREAD_P "
-        "core.CPU_CLK_UNHALTED:THREAD_P as cycles; "
-        "dram: energy_rapl.RAPL_ENERGY_DRAM energy_activity.LLC_MISSES core.LLC_MISSES as cache_misses");
+    assert_string_equal(energy_inputs(),
+                        "all: energy_activity.CPU_CLK_UNHALTED:THREAD_P energy_activity.LLC_MISSES; "
+                        "cgroups: core.CPU_CLK_UNHALTED:THREAD_P core.INSTRUCTIONS_RETIRED core.LLC_MISSES");
     assert_holds(record(), "\"multiplexed\":false");
 }
 
@@ -234,18 +220,33 @@ TEST(attribution_falls_back_to_cpu_time_rather_than_multiplex)
     machine.config.energy = ENERGY_ON;
     add_group("container core instructions cycles:u");
     start();
-    assert_string_equal(energy_inputs(),
-                        "pkg: energy_rapl.RAPL_ENERGY_PKG energy_activity.cycles energy_activity.cycles as cycles; "
-                        "dram: energy_rapl.RAPL_ENERGY_DRAM energy_busy_time.busy_time "
-                        "energy_activity.cpu-clock as cpu_time");
+    assert_string_equal(energy_inputs(), "all: energy_activity.cycles energy_busy_time.busy_time; "
+                                         "cgroups: core.instructions energy_activity.cycles energy_activity.cpu-clock");
+    assert_holds(record(), "\"multiplexed\":false");
     stop_counting();
     /* A clock in a multiplexed group runs only part of the time. */
     add_group("container a cycles r1 r2 cpu-clock");
     add_group("container b r3 r4");
     start();
-    assert_holds(energy_inputs(), "pkg: energy_rapl.RAPL_ENERGY_PKG energy_busy_time.busy_time "
-                                  "energy_activity.cpu-clock as cpu_time;");
+    assert_string_equal(energy_inputs(), "all: energy_busy_time.busy_time; cgroups: energy_activity.cpu-clock");
     assert_holds(record(), "\"multiplexed\":true");
+}
+
+TEST(a_model_takes_the_counters_that_are_free_and_the_proportional_method_does_not)
+{
+    build_machine("@xeon", 8);
+    machine.config.energy = ENERGY_ON;
+    add_group("container core cycles");
+    start();
+    assert_string_equal(energy_inputs(),
+                        "all: energy_activity.cycles energy_activity.cache-misses energy_activity.instructions; "
+                        "cgroups: core.cycles energy_activity.cache-misses energy_activity.instructions");
+    assert_holds(record(), "\"multiplexed\":false");
+    stop_counting();
+    machine.config.attribution = ATTRIBUTION_PROPORTIONAL;
+    add_group("container core cycles");
+    start();
+    assert_null(strstr(energy_inputs(), "instructions"));
 }
 
 TEST(nesting_goes_as_deep_as_the_counters_allow)
@@ -274,6 +275,7 @@ int main(void)
         MACHINE_TEST(a_bare_vm_counts_software_events_and_says_what_is_missing),
         MACHINE_TEST(auto_fits_the_free_counters_and_leaves_room_for_attribution),
         MACHINE_TEST(attribution_falls_back_to_cpu_time_rather_than_multiplex),
+        MACHINE_TEST(a_model_takes_the_counters_that_are_free_and_the_proportional_method_does_not),
         MACHINE_TEST(nesting_goes_as_deep_as_the_counters_allow),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
