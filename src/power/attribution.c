@@ -147,7 +147,7 @@ static bool open_live(struct step *step, const struct step_setup *setup, struct 
     free(inputs.groups);
     if (!found || !(step->state = calloc(1, sizeof(struct attribution))))
         return error_no_memory(err);
-    if (!inputs.domains && config->energy == ENERGY_OFF)
+    if (!inputs.domains || config->energy == ENERGY_OFF)
         return true;
     struct attribution *attribution = step->state;
     struct power_model names = {0};

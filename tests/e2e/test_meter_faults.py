@@ -83,7 +83,7 @@ def test_an_impossible_step_is_left_out_and_counting_goes_on(start, sysfs, range
     assert (fault["domain"], fault["socket"], fault["covered_ns"], fault["ongoing"]) == ("pkg", 0, 0, False)
     assert "read 50006000000 and" in fault["message"] and f"later, {faulty_uj}," in fault["message"]
     [machine] = (r for r in reports if r.timestamp == fault["timestamp"] and r.target == "all")
-    assert set(machine.groups) == {"machine"}
+    assert set(machine.groups) == {"machine", "energy_busy_time"}
     assert fault["from"] == max(r.timestamp for r in reports if r.timestamp < fault["timestamp"])
     assert "the pkg meter of socket 0: powercap read" in sensor.log()
 

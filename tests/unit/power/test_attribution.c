@@ -166,6 +166,39 @@ static struct split attribute(struct node *node, unsigned alive, uint64_t interv
     return split;
 }
 
+/* 10 W idle, 10 W for being awake from 1000 cycles a second on, 10 mJ a cycle and 1 J a miss. */
+static void add_model(struct node *node, unsigned socket, enum domain domain)
+{
+    node->config.idle[domain].count = 0;
+    power_model_add(&node->model, socket, domain)->model = (struct meter_model){
+        .terms = 1U << TERM_CYCLES | 1U << TERM_CACHE_MISSES, .idle_w = 10, .awake_w = 10, .knee_rate = 1000,
+        .weights_j = {[TERM_CYCLES] = 0.01, [TERM_CACHE_MISSES] = 1}};
+}
+
+TEST(a_model_takes_out_its_baseline_and_divides_the_rest_by_its_weights)
+{
+    struct node *node = node_new(2, 1);
+    add_model(node, 0, DOMAIN_PKG);
+    for (unsigned s = 0; s < 2; s++) {
+        rapl_of(node, s)[0] = 45 * JOULE;
+        machine_on(node, s, 0)[0] = 500;
+        machine_on(node, s, 0)[1] = 10;
+        target_on(node, 0, s, 0, 1, 1)[0] = 300;
+        target_on(node, 1, s, 0, 1, 1)[0] = 100;
+        target_on(node, 1, s, 0, 1, 1)[1] = 9;
+    }
+    struct split split = attribute(node, 3, NS_PER_S);
+    assert_int_equal(split.predicted_uj[0][0], 30000000);
+    assert_int_equal(split.total[0][0].idle_uj, 15000000);
+    assert_int_equal(split.target_uj[0][0][0], 6000000);
+    assert_int_equal(split.target_uj[1][0][0], 20000000);
+    assert_int_equal(split.total[0][0].unattributed_uj, 4000000);
+    /* The other domain and the other socket have no model. */
+    assert_int_equal(split.predicted_uj[0][1] + split.predicted_uj[1][0], 0);
+    assert_int_equal(split.target_uj[0][1][0], 27000000);
+    node_free(node);
+}
+
 TEST(what_is_above_idle_is_split_by_share_of_the_machine)
 {
     struct node *node = node_new(1, 2);
@@ -327,6 +360,7 @@ TEST(every_tick_conserves_energy_and_the_ticks_add_up_to_the_counter)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_model_takes_out_its_baseline_and_divides_the_rest_by_its_weights),
         cmocka_unit_test(what_is_above_idle_is_split_by_share_of_the_machine),
         cmocka_unit_test(multiplexed_counts_are_scaled_and_targets_never_get_more_than_was_measured),
         cmocka_unit_test(a_socket_whose_rapl_read_failed_has_no_energy_rows),
