@@ -9,6 +9,8 @@
 
 /* Shorter ticks are summed, since meters and /proc/stat move in steps. It lets a tick at 4 Hz stand alone. */
 #define LEAST_SPAN_S 0.22
+/* A meter that has not moved may yet give those joules with its next step. */
+#define LONGEST_WAIT_S 2.0
 /* A span is forgotten after about this much more of its kind of load. */
 #define MEMORY_S (6 * 3600.0)
 #define LEAST_WATTS 1e-6
@@ -147,7 +149,7 @@ void learner_add(struct learner *learner, const struct power_sample *sample)
     open->watts += sample->watts * sample->seconds;
     for (size_t term = 0; term < TERM_COUNT; term++)
         open->rates[term] += sample->rates[term] * sample->seconds;
-    if (open->seconds < LEAST_SPAN_S)
+    if (open->seconds < (sample->watts > 0 ? LEAST_SPAN_S : LONGEST_WAIT_S))
         return;
     struct span span;
     if (learner_open_span(learner, &span))

@@ -8,8 +8,9 @@
 /* A relative error counts by its square up to the first, by its size from there, and hardly at all past the second. */
 #define SMALL_ERROR 0.02
 #define GROSS_ERROR 0.7
-/* A bend at a higher part of the load is the work getting cheaper, and not the socket waking. */
-#define HIGHEST_KNEE 0.25
+/* A bend at a higher load than either of these is the work getting cheaper, and not the socket waking. */
+#define HIGHEST_KNEE_PART 0.25
+#define HIGHEST_KNEE_CPUS 4.0
 #define KNEES_PER_DOUBLING 3.0
 
 enum {
@@ -113,9 +114,10 @@ static void solve_best_knee(const struct training *training, struct meter_model 
     struct sums below[KNEES];
     double knees[KNEES];
     size_t next = 0;
+    double highest = fmin(HIGHEST_KNEE_PART * points->high_load, HIGHEST_KNEE_CPUS * busy_cpu_rates[points->load_term]);
     size_t count = training->shape->awake ? KNEES : 0;
     for (size_t i = 0; i < count; i++) {
-        knees[i] = HIGHEST_KNEE * points->high_load * exp2(-(double)(KNEES - 1 - i) / KNEES_PER_DOUBLING);
+        knees[i] = highest * exp2(-(double)(KNEES - 1 - i) / KNEES_PER_DOUBLING);
         for (size_t end = count_below(points, knees[i]); next < end; next++)
             add_point(&all, training, next);
         below[i] = all;

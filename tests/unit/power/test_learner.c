@@ -6,9 +6,7 @@
 
 #include <math.h>
 
-#ifndef SEEDS
 #define SEEDS 5
-#endif
 #define COUNTERS (1U << TERM_CYCLES | 1U << TERM_INSTRUCTIONS | 1U << TERM_CACHE_MISSES)
 #define CPU_TIME (1U << TERM_CPU_TIME)
 #define HOUR 3600.0
@@ -316,6 +314,20 @@ TEST(faults_of_the_meter_do_not_move_the_model)
     }
 }
 
+TEST(a_meter_that_moves_once_a_second_is_summed_over_its_steps)
+{
+    struct machine machine = start(small, 1, NAN, true);
+    for (int tick = 0; tick < 120; tick++) {
+        struct power_sample sample = activity(fmod(floor(tick / 8.0), 3), mixes[0]);
+        sample.seconds = 0.25;
+        sample.watts = tick % 4 == 3 ? 4 * model_predict_w(&small.truth, sample.rates) : 0;
+        learner_add(machine.learner, &sample);
+    }
+    struct meter_model model = finish(&machine);
+    check_small(&model, &machine);
+    assert_near(model.idle_w, 20, 0.01);
+}
+
 TEST(days_of_one_load_leave_what_varied_load_taught)
 {
     for_each_seed(seed)
@@ -367,6 +379,7 @@ int main(void)
         cmocka_unit_test(a_meter_that_ignores_the_load_is_all_baseline),
         cmocka_unit_test(a_few_ticks_give_a_model_but_no_error),
         cmocka_unit_test(faults_of_the_meter_do_not_move_the_model),
+        cmocka_unit_test(a_meter_that_moves_once_a_second_is_summed_over_its_steps),
         cmocka_unit_test(days_of_one_load_leave_what_varied_load_taught),
         cmocka_unit_test(a_change_of_the_machine_is_followed_in_days_and_not_in_minutes),
     };
