@@ -5,8 +5,12 @@
 
 #include <math.h>
 
-/* A relative error counts by its square up to the first, by its size from there, and hardly at all past the second. */
-#define SMALL_ERROR 0.02
+/*
+ * A relative error counts by its square up to twice the usual one, so that the fit finds the mean of lopsided
+ * noise, as from a meter that moves in steps. From there it counts by its size, and once it is gross, hardly at all.
+ */
+#define SMALL_ERRORS 2.0
+#define LEAST_SMALL_ERROR 0.02
 #define GROSS_ERROR 0.7
 /* A bend at a higher load than either of these is the work getting cheaper, and not the socket waking. */
 #define HIGHEST_KNEE_PART 0.25
@@ -134,17 +138,24 @@ static void solve_best_knee(const struct training *training, struct meter_model 
 static void train(const struct points *points, const struct shape *shape, unsigned held_out, struct meter_model *model)
 {
     struct training training = {.points = points, .shape = shape};
+    double usual_error = 0;
     for (int round = 0; round < ROUNDS; round++) {
+        double small_error = fmax(LEAST_SMALL_ERROR, SMALL_ERRORS * usual_error);
+        double roots = 0;
+        double total = 0;
         for (size_t i = 0; i < points->count; i++) {
             /* Dividing by the greater of the two keeps a reading near 0 W from outweighing all the others. */
             const struct point *point = &points->items[i];
             double expected = round ? model_predict_w(model, point->rates) : points->median_w;
             double greater = fmax(point->watts, expected);
             double error = round ? fabs(point->watts - expected) / greater : 0;
-            double trust = error > GROSS_ERROR ? 0.01 : 1;
-            training.weights[i] =
-                point->fold == held_out ? 0 : point->weight * trust / (greater * greater * fmax(error, SMALL_ERROR));
+            double weight = point->fold == held_out ? 0 : point->weight * (error > GROSS_ERROR ? 0.01 : 1);
+            training.weights[i] = weight / (greater * greater * fmax(error, small_error));
+            roots += weight * sqrt(error);
+            total += weight;
         }
+        /* Outliers move a mean of roots far less than a plain mean. */
+        usual_error = pow(roots / total, 2);
         solve_best_knee(&training, model);
     }
 }

@@ -34,9 +34,9 @@ struct meter_model {
     double weights_j[TERM_COUNT]; /* for each unit of activity; none is negative */
     /* How far to trust it. */
     uint64_t ticks;
-    double error;           /* the mean absolute relative error on ticks that it had not seen; NAN if unknown */
+    double error;            /* the mean absolute relative error on ticks that it had not seen; NAN if unknown */
     double baseline_doubt_w; /* how far off idle_w + awake_w may be; INFINITY if the data say nothing of it */
-    bool determined;        /* the data tell the baseline from the work */
+    bool determined;         /* the data tell the baseline from the work */
 };
 
 /* The idle power and the step for being awake. */
@@ -71,7 +71,7 @@ struct power_model {
         enum domain domain;
         struct meter_model model;
         struct learner *learner; /* or NULL; a file of state holds it too */
-    } *meters;
+    } * meters;
 };
 
 /* Frees the meters and their learners, and zeroes it. */

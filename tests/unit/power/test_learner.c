@@ -314,18 +314,31 @@ TEST(faults_of_the_meter_do_not_move_the_model)
     }
 }
 
-TEST(a_meter_that_moves_once_a_second_is_summed_over_its_steps)
+TEST(a_meter_that_moves_in_steps_gives_its_mean)
 {
-    struct machine machine = start(small, 1, NAN, true);
-    for (int tick = 0; tick < 120; tick++) {
-        struct power_sample sample = activity(fmod(floor(tick / 8.0), 3), mixes[0]);
-        sample.seconds = 0.25;
-        sample.watts = tick % 4 == 3 ? 4 * model_predict_w(&small.truth, sample.rates) : 0;
-        learner_add(machine.learner, &sample);
+    static const int steps_ms[] = {30, 90, 1000};
+    for (size_t i = 0; i < COUNT_OF(steps_ms); i++) {
+        struct machine machine = start(small, 1, NAN, true);
+        double unread_j = 0;
+        double read_j = 0;
+        for (int ms = 0; ms < 60000; ms++) {
+            struct power_sample sample = activity(fmod(floor(ms / 4000.0), 3), mixes[0]);
+            unread_j += model_predict_w(&small.truth, sample.rates) / 1000;
+            if ((ms + 1) % steps_ms[i] == 0) {
+                read_j += unread_j;
+                unread_j = 0;
+            }
+            if ((ms + 1) % 250 == 0) {
+                sample.seconds = 0.25;
+                sample.watts = read_j / sample.seconds;
+                learner_add(machine.learner, &sample);
+                read_j = 0;
+            }
+        }
+        struct meter_model model = finish(&machine);
+        check_small(&model, &machine);
+        assert_near(model.idle_w, 20, 0.03);
     }
-    struct meter_model model = finish(&machine);
-    check_small(&model, &machine);
-    assert_near(model.idle_w, 20, 0.01);
 }
 
 TEST(days_of_one_load_leave_what_varied_load_taught)
@@ -379,7 +392,7 @@ int main(void)
         cmocka_unit_test(a_meter_that_ignores_the_load_is_all_baseline),
         cmocka_unit_test(a_few_ticks_give_a_model_but_no_error),
         cmocka_unit_test(faults_of_the_meter_do_not_move_the_model),
-        cmocka_unit_test(a_meter_that_moves_once_a_second_is_summed_over_its_steps),
+        cmocka_unit_test(a_meter_that_moves_in_steps_gives_its_mean),
         cmocka_unit_test(days_of_one_load_leave_what_varied_load_taught),
         cmocka_unit_test(a_change_of_the_machine_is_followed_in_days_and_not_in_minutes),
     };
