@@ -170,9 +170,12 @@ static struct split attribute(struct node *node, unsigned alive, uint64_t interv
 static void add_model(struct node *node, unsigned socket, enum domain domain)
 {
     node->config.idle[domain].count = 0;
-    power_model_add(&node->model, socket, domain)->model = (struct meter_model){
-        .terms = 1U << TERM_CYCLES | 1U << TERM_CACHE_MISSES, .idle_w = 10, .awake_w = 10, .knee_rate = 1000,
-        .weights_j = {[TERM_CYCLES] = 0.01, [TERM_CACHE_MISSES] = 1}};
+    power_model_add(&node->model, socket, domain)->model =
+        (struct meter_model){.terms = 1U << TERM_CYCLES | 1U << TERM_CACHE_MISSES,
+                             .idle_w = 10,
+                             .awake_w = 10,
+                             .knee_rate = 1000,
+                             .weights_j = {[TERM_CYCLES] = 0.01, [TERM_CACHE_MISSES] = 1}};
 }
 
 TEST(a_model_takes_out_its_baseline_and_divides_the_rest_by_its_weights)
@@ -332,6 +335,8 @@ TEST(every_tick_conserves_energy_and_the_ticks_add_up_to_the_counter)
         struct node *node = node_new(sockets, 1 + (unsigned)random_below(&seed, 8));
         for (unsigned s = 0; s < sockets; s++)
             node->idle_uw[s] = any_size(&seed, 30);
+        for (unsigned s = 0; round % 2 && s < sockets; s++)
+            add_model(node, 2 * s, s % 2 ? DOMAIN_DRAM : DOMAIN_PKG);
         __uint128_t counted[MAX_SOCKETS][DOMAINS] = {0};
         uint64_t reported_uj[MAX_SOCKETS][DOMAINS] = {0};
         for (int tick = 0; tick < 30; tick++) {
