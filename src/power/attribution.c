@@ -12,9 +12,6 @@
 #include <math.h>
 #include <string.h>
 
-/* RAPL advances about once a millisecond, so a shorter tick says little of the power. */
-#define MIN_SAMPLE_NS (5 * NS_PER_MS)
-
 struct attribution {
     struct step_setup setup; /* only its config and its way to record outlive the opening */
     struct attribution_options options;
@@ -219,11 +216,11 @@ static bool teach(struct attribution *attribution, const struct tick *tick)
     const struct division *division = &attribution->division;
     unsigned terms = inputs_model_terms(&division->inputs);
     double seconds = (double)tick->interval_ns / NS_PER_S;
-    for (size_t s = 0; terms && tick->interval_ns >= MIN_SAMPLE_NS && s < division->socket_count; s++) {
+    for (size_t s = 0; terms && tick->interval_ns && s < division->socket_count; s++) {
         const struct socket_energy *socket = &division->sockets[s];
         for (enum domain d = 0; d < DOMAIN_COUNT; d++) {
             uint64_t energy_uj = socket->meters[d].total_uj[MEASURED];
-            if (!energy_uj || energy_gap_find(tick->gaps, tick->gap_count, d, socket->id))
+            if (!socket->meters[d].column || energy_gap_find(tick->gaps, tick->gap_count, d, socket->id))
                 continue;
             struct meter_sample sample = {socket->id,
                                           d,

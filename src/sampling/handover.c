@@ -8,6 +8,16 @@
 /* Less work than this by a new target is not worth up to a tick of its outer target's own. */
 #define MAX_HEAD_START_NS NS_PER_MS
 
+bool supervisor_log_failure(struct supervisor *supervisor, struct actor *actor)
+{
+    struct error err;
+    if (!actor_take_failure(actor, &err))
+        return false;
+    log_limited(&supervisor->failure_log, SUPERVISOR_LOG_BURST, LOG_LEVEL_WARNING, "%s: %s", actor->target->spec.name,
+                err.message);
+    return true;
+}
+
 static bool is_rest_of_machine(const struct monitor *monitor)
 {
     return strcmp(monitor->actor.target->spec.path, "/") == 0;

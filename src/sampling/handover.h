@@ -23,3 +23,6 @@ void handover_finish(struct supervisor *supervisor);
 
 /* Whether a monitor is about to start inside this one or around it, and so take over work; with NULL, anywhere. */
 bool handover_is_pending(const struct monitor_table *table, const struct monitor *monitor);
+
+/* Logs the failure of the actor's last message, and says whether there was one. */
+bool supervisor_log_failure(struct supervisor *supervisor, struct actor *actor);

@@ -71,16 +71,6 @@ void supervisor_clear(struct supervisor *supervisor)
     free(supervisor->multiplexing_logs);
 }
 
-bool supervisor_log_failure(struct supervisor *supervisor, struct actor *actor)
-{
-    struct error err;
-    if (!actor_take_failure(actor, &err))
-        return false;
-    log_limited(&supervisor->failure_log, SUPERVISOR_LOG_BURST, LOG_LEVEL_WARNING, "%s: %s", actor->target->spec.name,
-                err.message);
-    return true;
-}
-
 /* For a monitor that has started, or has come to enclose others. */
 static void place(struct supervisor *supervisor, struct monitor *monitor)
 {

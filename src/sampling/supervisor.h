@@ -31,9 +31,6 @@ struct supervisor {
 bool supervisor_init(struct supervisor *supervisor, struct records *records, struct target *machine, struct error *err);
 void supervisor_clear(struct supervisor *supervisor);
 
-/* Logs the failure of the actor's last message, and says whether there was one. */
-bool supervisor_log_failure(struct supervisor *supervisor, struct actor *actor);
-
 /* Takes note of a change. The work that it calls for is done by supervisor_step(). */
 void supervisor_apply(struct supervisor *supervisor, const struct target_change *change);
 /* Stops or starts a few actors, so that no tick is held up for long. False when there was nothing to do. */
