@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Callable, Iterator, Optional
 
 from support import Sysfs, read_records, wait_until
+from support.power import drawing
 
 from .contenders import (DESCRIPTORS_PER_TARGET, WARM_UP_S, Contender, Destinations, Floor, Hwpc, Measurement, PerfStat,
                          Probe, Sensor, make_fleet, measure, program, run_for_number)
@@ -234,7 +235,25 @@ def attribution(bench: Bench) -> Table:
         yield from score_models(machine.record(bench.destinations.directory), machine.idle_w + machine.awake_w)
 
 
+def energy(bench: Bench) -> Table:
+    """The cost of attribution, with a tenth of the targets busy; powercap is simulated"""
+    yield ["Attribution", "Output", "CPU", "× none", "Peak RSS, MB"]
+    sysfs = Sysfs(bench.destinations.directory / "sys-energy")
+    zones = {sysfs.add_zone(f"package-{socket}"): 50.0 for socket in sysfs.sockets}
+    methods: dict[str, dict[str, Any]] = {"none": {}, "proportional": {"energy": True, "attribution": "proportional"},
+                                          "learned": {"energy": True}}
+    with make_fleet(bench.targets, busy=True) as fleet, drawing(zones):
+        for output in bench.outputs:
+            results = bench.medians([Sensor(fleet, bench.destinations, output, sysfs_root=str(sysfs),
+                                            system={"rapl": {"events": ["RAPL_ENERGY_PKG"]}}, **keys)
+                                     for keys in methods.values()])
+            for name, result in zip(methods, results):
+                yield [name, output, f"{result.cpu_share:.2%}", f"{result.cpu_share / results[0].cpu_share:.2f}",
+                       f"{result.peak_rss_mb:.1f}"]
+
+
 SCENARIOS: dict[str, Callable[[Bench], Table]] = {
     scenario.__name__: scenario
-    for scenario in (idle, busy, scaling, latency, allocations, fast, skew, encoders, switches, backends, attribution)
+    for scenario in (idle, busy, scaling, latency, allocations, fast, skew, encoders, switches, backends, attribution,
+                     energy)
 }
