@@ -19,8 +19,14 @@ enum {
 const char *const top_column_names[] = {"name", "cpu", "ipc", "misses", "watts", NULL};
 static const char *const titles[] = {"WORKLOAD", "CPU %", "IPC", "MISSES/s", "EST. W"};
 
+/* What no workload got. With these rows, the watts add up to what was measured. */
+static const struct {
+    char *name;
+    enum role part;
+} other_rows[] = {{"unattributed", ROLE_UNATTRIBUTED_ENERGY}, {"idle", ROLE_IDLE_ENERGY}};
+
 struct line {
-    const struct target *target;
+    const struct target *target; /* NULL for a part of the machine's energy */
     char *name;
     double values[TOP_COLUMN_COUNT];
 };
@@ -37,11 +43,12 @@ bool top_view_has(const struct top_view *view, enum top_column column)
     return has[column];
 }
 
-static struct usage usage_in(const struct top_view *view, const struct tick *tick, const struct report *report)
+static struct usage usage_in(const struct top_view *view, const struct tick *tick, const struct report *report,
+                             enum role part)
 {
     struct sum sum = {0};
     struct usage usage = {NAN, NAN, NAN, NAN, NAN};
-    if (sum_add(&sum, tick, report) && sum_add_energy(&sum, tick, report, ROLE_ENERGY))
+    if (sum_add(&sum, tick, report) && sum_add_energy(&sum, tick, report, part))
         usage = usage_of(&view->columns, &sum);
     sum_clear(&sum);
     for (size_t i = 0; i < tick->gap_count; i++)
@@ -53,7 +60,7 @@ static struct usage usage_in(const struct top_view *view, const struct tick *tic
 static bool fill_line(struct line *line, const struct top_view *view, const struct tick *tick,
                       const struct report *report)
 {
-    struct usage usage = usage_in(view, tick, report);
+    struct usage usage = usage_in(view, tick, report, ROLE_ENERGY);
     double seconds = (double)tick->interval_ns / NS_PER_S;
     *line = (struct line){report->target,
                           workload_name(report->target),
@@ -99,7 +106,7 @@ static void add_line(struct table *table, const struct top_view *view, const str
 {
     table_add(table, line->name);
     if (shows_kind(view))
-        table_add(table, target_kind_name(line->target->spec.kind));
+        table_add(table, line->target ? target_kind_name(line->target->spec.kind) : "-");
     for (enum top_column c = TOP_CPU; c < TOP_COLUMN_COUNT; c++) {
         if (!top_view_has(view, c))
             continue;
@@ -108,13 +115,13 @@ static void add_line(struct table *table, const struct top_view *view, const str
         table_add(table, isnan(line->values[c]) ? "-" : value.text);
     }
     if (wide) {
-        const char *image = metadata_get(&line->target->metadata, "image");
+        const char *image = line->target ? metadata_get(&line->target->metadata, "image") : NULL;
         table_add(table, image ? image : "-");
-        table_add(table, line->target->spec.name);
+        table_add(table, line->target ? line->target->spec.name : "-");
     }
 }
 
-static void add_heading(const struct top_view *view, const struct tick *tick, size_t count, double machine_watts,
+static void add_heading(const struct top_view *view, const struct tick *tick, size_t count, double watts,
                         struct buffer *out)
 {
     time_t seconds = tick->timestamp_ms / MS_PER_S;
@@ -122,8 +129,8 @@ static void add_heading(const struct top_view *view, const struct tick *tick, si
     char time_of_day[16];
     strftime(time_of_day, sizeof time_of_day, "%T", localtime_r(&seconds, &local));
     buffer_printf(out, "%s  %s  workloads: %zu", time_of_day, tick->schema->sensor, count);
-    if (!isnan(machine_watts))
-        buffer_printf(out, "  measured: %.2f W", machine_watts);
+    if (!isnan(watts))
+        buffer_printf(out, "  measured: %.2f W", watts);
     for (size_t i = 0; i < tick->gap_count; i++)
         if (!tick->gaps[i].covered_ns)
             buffer_printf(out, "  no reading of %s on socket %u", energy_domains[tick->gaps[i].domain].name,
@@ -136,6 +143,37 @@ static void add_heading(const struct top_view *view, const struct tick *tick, si
     buffer_add_char(out, '\n');
 }
 
+void top_view_meet(struct top_view *view, const struct tick *tick)
+{
+    struct basis basis = basis_of_tick(tick);
+    basis_add(&view->basis, &basis);
+}
+
+/* The tick's method and baseline, and the error so far, as one tick's says little. Returns the number of lines. */
+static size_t add_basis(const struct top_view *view, const struct tick *tick, struct buffer *out)
+{
+    struct basis basis = basis_of_tick(tick);
+    size_t count = 0;
+    for (enum domain d = 0; d < DOMAIN_COUNT; d++) {
+        struct domain_basis *domain = &basis.domains[d];
+        if (!energy_domains[d].in_total || !domain->methods)
+            continue;
+        if (domain->methods >> METHOD_LEARNED & 1) {
+            domain->error_ns = view->basis.domains[d].error_ns;
+            domain->judged_ns = view->basis.domains[d].judged_ns;
+        }
+        usage_add_basis(domain, d, out);
+        count++;
+    }
+    return count;
+}
+
+static double machine_watts(const struct top_view *view, const struct tick *tick, const struct report *machine,
+                            enum role part)
+{
+    return machine ? usage_in(view, tick, machine, part).watts : NAN;
+}
+
 void top_view_render(const struct top_view *view, const struct tick *tick, struct buffer *out)
 {
     auto_free struct line *lines = calloc(tick->report_count + 1, sizeof *lines);
@@ -144,10 +182,10 @@ void top_view_render(const struct top_view *view, const struct tick *tick, struc
         return;
     }
     size_t count = 0;
-    double machine_watts = NAN;
+    const struct report *machine = NULL;
     for (const struct report *report = tick->reports; report < tick->reports + tick->report_count; report++) {
         if (report->target->spec.kind == TARGET_MACHINE)
-            machine_watts = usage_in(view, tick, report).watts;
+            machine = report;
         else if (fill_line(&lines[count], view, tick, report))
             count++;
     }
@@ -156,10 +194,19 @@ void top_view_render(const struct top_view *view, const struct tick *tick, struc
     bool wide = view->width >= WIDE_COLUMNS;
     auto_table struct table table = {0};
     add_titles(&table, view, wide);
-    for (size_t i = 0; i < count && (!view->height || i + HEADER_LINES < view->height); i++)
+    auto_buffer struct buffer basis = {0};
+    size_t other_count = view->columns.has_energy ? COUNT_OF(other_rows) : 0;
+    size_t fixed_lines = HEADER_LINES + other_count + add_basis(view, tick, &basis);
+    for (size_t i = 0; i < count && (!view->height || i + fixed_lines < view->height); i++)
         add_line(&table, view, &lines[i], wide);
-    add_heading(view, tick, count, machine_watts, out);
+    for (size_t i = 0; i < other_count; i++) {
+        double watts = machine_watts(view, tick, machine, other_rows[i].part);
+        add_line(&table, view, &(struct line){NULL, other_rows[i].name, {0, NAN, NAN, NAN, watts}}, wide);
+    }
+    add_heading(view, tick, count, machine_watts(view, tick, machine, ROLE_ENERGY), out);
     table_render(&table, view->width, out);
+    if (basis.length)
+        buffer_add(out, basis.data, basis.length);
     for (size_t i = 0; i < count; i++)
         free(lines[i].name);
 }

@@ -70,6 +70,8 @@ static enum sink_result totals_write_tick(void *sink, const struct tick *tick, s
     (void)err;
     struct totals *totals = sink;
     totals->sampled_ns += (uint64_t)tick->interval_ns;
+    struct basis basis = basis_of_tick(tick);
+    basis_add(&totals->basis, &basis);
     if (tick->gap_count)
         add_gaps(totals, tick);
     size_t length = strlen(totals->job_path);

@@ -155,6 +155,15 @@ static void print_others(const struct totals *totals, struct total *const *other
     table_print(&table, out);
 }
 
+static void print_basis(const struct totals *totals, FILE *out)
+{
+    auto_buffer struct buffer lines = {0};
+    for (enum domain d = 0; d < DOMAIN_COUNT; d++)
+        usage_add_basis(&totals->basis.domains[d], d, &lines);
+    if (lines.length && buffer_text(&lines))
+        fprintf(out, "\nAttribution of the estimated shares:\n%s", lines.data);
+}
+
 void totals_print(const struct totals *totals, const struct job_result *result, FILE *out)
 {
     fputs("\nTotals of the command:\n", out);
@@ -162,6 +171,7 @@ void totals_print(const struct totals *totals, const struct job_result *result, 
     auto_free struct total **others = list_others(totals);
     if (others && *others)
         print_others(totals, others, out);
+    print_basis(totals, out);
     for (size_t d = 0; d < DOMAIN_COUNT; d++)
         if (totals->faulty_domains >> d & 1)
             fprintf(out, "\nThe %s meter was at fault for at least %.3f s, so its joules are incomplete.\n",
@@ -170,6 +180,11 @@ void totals_print(const struct totals *totals, const struct job_result *result, 
         fputs("\nSome counters were multiplexed: they ran for only part of the time.\n", out);
     if (totals->incomplete || !others)
         fputs("\nNot everything that started meanwhile is listed.\n", out);
+}
+
+static json_object *describe_figure(double value)
+{
+    return isnan(value) ? NULL : json_object_new_double_s(value, human_fixed(value, 6).text);
 }
 
 static json_object *describe_total(const struct totals *totals, const struct total *total)
@@ -188,10 +203,8 @@ static json_object *describe_total(const struct totals *totals, const struct tot
             json_set_u64(sums, group->columns[c].name, sum);
             if (!column_is_attributed(&group->columns[c]))
                 continue;
-            double value = (double)sum * J_PER_UJ;
             joules = joules ? joules : json_object_new_object();
-            json_set(joules, energy_title(&group->columns[c]).text,
-                     json_object_new_double_s(value, human_fixed(value, 6).text));
+            json_set(joules, energy_title(&group->columns[c]).text, describe_figure((double)sum * J_PER_UJ));
         }
         json_set(groups, group->name, sums);
     }
@@ -209,6 +222,25 @@ static json_object *describe_total(const struct totals *totals, const struct tot
     json_set(json, "joules", joules);
     json_set(json, "groups", groups);
     return json;
+}
+
+static json_object *describe_basis(const struct totals *totals)
+{
+    json_object *domains = NULL;
+    for (enum domain d = 0; d < DOMAIN_COUNT; d++) {
+        const struct domain_basis *basis = &totals->basis.domains[d];
+        if (!basis->methods)
+            continue;
+        json_object *json = json_object_new_object();
+        json_set_text(json, "method", basis_method(basis));
+        json_set(json, "baseline_watts", describe_figure(basis_baseline_watts(basis)));
+        json_set(json, "error_percent", describe_figure(basis_error_percent(basis)));
+        json_set_u64(json, "proportional_ns", (uint64_t)basis->method_ns[METHOD_PROPORTIONAL]);
+        json_set_u64(json, "learned_ns", (uint64_t)basis->method_ns[METHOD_LEARNED]);
+        domains = domains ? domains : json_object_new_object();
+        json_set(domains, energy_domains[d].name, json);
+    }
+    return domains;
 }
 
 json_object *totals_describe(const struct totals *totals, const struct job_result *result)
@@ -236,5 +268,6 @@ json_object *totals_describe(const struct totals *totals, const struct job_resul
     json_set(json, "command", describe_total(totals, totals->job));
     json_set(json, "started_meanwhile", started);
     json_set(json, "machine", describe_total(totals, totals->machine));
+    json_set(json, "attribution", describe_basis(totals));
     return json;
 }

@@ -1,7 +1,7 @@
 /* Finds the columns behind each figure, and reads it from a sum. */
 #include <sensor/analysis/usage.h>
 
-#include <sensor/base/buffer.h>
+#include <sensor/analysis/table.h>
 #include <sensor/base/clock.h>
 
 #include <math.h>
@@ -51,6 +51,22 @@ struct usage usage_of(const struct usage_columns *columns, const struct sum *sum
         .joules = (double)energy.energy * j_per_unit,
         .watts = energy.weighted * j_per_unit * NS_PER_S / (double)sum->reported_ns,
     };
+}
+
+void usage_add_basis(const struct domain_basis *basis, enum domain domain, struct buffer *out)
+{
+    if (!basis->methods)
+        return;
+    buffer_printf(out, "%s: %s", energy_domains[domain].name, basis_method(basis));
+    double learned_ns = basis->method_ns[METHOD_LEARNED];
+    double proportional_ns = basis->method_ns[METHOD_PROPORTIONAL];
+    if (learned_ns > 0 && proportional_ns > 0)
+        buffer_printf(out, " (%.0f %% learned)", 100 * learned_ns / (learned_ns + proportional_ns));
+    if (!isnan(basis_baseline_watts(basis)))
+        buffer_printf(out, ", baseline %s", human_quantity(basis_baseline_watts(basis), "W").text);
+    if (!isnan(basis_error_percent(basis)))
+        buffer_printf(out, ", model error %.1f %%", basis_error_percent(basis));
+    buffer_add_char(out, '\n');
 }
 
 char *workload_name(const struct target *target)

@@ -96,6 +96,7 @@ static void *top_open(const struct sink_setup *setup, struct error *err)
 static enum sink_result print_plain(struct top *top, const struct tick *tick, struct error *err)
 {
     auto_buffer struct buffer out = {0};
+    top_view_meet(&top->view, tick);
     top_view_render(&top->view, tick, &out);
     buffer_add_char(&out, '\n');
     if (top->reader_left || file_write_all(STDOUT_FILENO, out.data, out.length))
@@ -116,6 +117,7 @@ static enum sink_result top_write_tick(void *sink, const struct tick *tick, stru
     if (!top->on_terminal)
         return print_plain(top, tick, err);
     pthread_mutex_lock(&top->lock);
+    top_view_meet(&top->view, tick);
     tick_unref(top->tick);
     top->tick = tick_ref((struct tick *)tick);
     if (top->on_screen)

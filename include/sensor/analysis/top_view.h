@@ -20,6 +20,7 @@ extern const char *const top_column_names[];
 struct top_view {
     const struct health *health;
     struct usage_columns columns;
+    struct basis basis; /* of every tick so far */
     enum top_column sort;
     bool reversed;
     size_t width;  /* 0 for any */
@@ -27,5 +28,7 @@ struct top_view {
 };
 
 bool top_view_has(const struct top_view *view, enum top_column column);
-/* Adds a line about the machine, and the table. */
+/* Takes note of a new tick, once, before it is rendered. */
+void top_view_meet(struct top_view *view, const struct tick *tick);
+/* Adds a line about the machine, the table, and what its watts rest on. */
 void top_view_render(const struct top_view *view, const struct tick *tick, struct buffer *out);

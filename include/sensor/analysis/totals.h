@@ -23,6 +23,7 @@ struct totals {
     zhashx_t *others;    /* of struct total, by path */
     bool incomplete;     /* there were too many others, or too little memory */
     uint64_t sampled_ns; /* what the ticks cover: a little more than the command's own time */
+    struct basis basis;
     unsigned faulty_domains;
     uint64_t unmeasured_ns[DOMAIN_COUNT]; /* in which a meter, on one socket or another, gave no reading */
 };

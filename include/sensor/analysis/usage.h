@@ -1,6 +1,8 @@
 /* The few figures that people ask for first, picked out of whatever groups a run has. */
 #pragma once
 
+#include <sensor/base/buffer.h>
+#include <sensor/data/basis.h>
 #include <sensor/data/sum.h>
 
 /* Where each figure is in the reports of cgroups. */
@@ -27,6 +29,9 @@ struct usage {
 struct usage_columns usage_columns_find(const struct schema *schema);
 /* Of a sum that has had both the columns and the energy of its reports. */
 struct usage usage_of(const struct usage_columns *columns, const struct sum *sum);
+
+/* Adds a line such as "pkg: learned, baseline 20.1 W, model error 3.2 %", if any of the domain was divided. */
+void usage_add_basis(const struct domain_basis *basis, enum domain domain, struct buffer *out);
 
 /*
  * What people call a target: "namespace/pod/container", a name from its metadata, or its name in reports. For the

@@ -50,6 +50,7 @@ static ssize_t read_response(void *context, uint64_t position, char *out, size_t
         pthread_mutex_lock(&exporter->lock);
         if (!position) {
             prometheus_add_health(&exporter->setup, exporter->series.omitted_targets, &response->chunk);
+            prometheus_add_attribution(&exporter->series, &response->chunk);
             response->schema = exporter->schema;
         }
         response->chunk.failed |= response->schema != exporter->schema;
@@ -174,7 +175,7 @@ static bool use_schema(struct exporter *exporter, struct schema *schema)
     if (metrics_init(&exporter->metrics, schema)) {
         auto_buffer struct buffer health = {0};
         size_t fixed = prometheus_add_health(&exporter->setup, 0, &health) + OWN_OUTPUT_SERIES +
-                       exporter->metrics.in_scope[SCOPE_MACHINE];
+                       prometheus_attribution_series(schema) + exporter->metrics.in_scope[SCOPE_MACHINE];
         size_t each = exporter->metrics.in_scope[SCOPE_TARGET];
         size_t most = each && http->max_series > fixed ? (http->max_series - fixed) / each : 0;
         if (series_init(&exporter->series, schema, most, http->keep_ended_ms)) {

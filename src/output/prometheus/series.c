@@ -169,6 +169,8 @@ static void mark_seen(struct series_table *table, const char *key, int64_t now_n
 void series_add(struct series *series, const struct tick *tick, int64_t now_ns)
 {
     series->omitted_targets = series->evicted = 0;
+    series->latest_basis = basis_of_tick(tick);
+    basis_add(&series->basis, &series->latest_basis);
     /* First, so that a newcomer does not take the place of one whose report comes later in the tick. */
     for (const struct report *report = tick->reports; report < tick->reports + tick->report_count; report++) {
         mark_seen(&series->scopes[SCOPE_TARGET], report->target->spec.name, now_ns);

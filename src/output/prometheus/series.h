@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sensor/config/config.h>
+#include <sensor/data/basis.h>
 #include <sensor/data/sum.h>
 
 #include <czmq.h>
@@ -36,6 +37,8 @@ struct series_table {
 struct series {
     const struct schema *schema;
     struct series_table scopes[SCOPE_COUNT];
+    struct basis basis; /* of all ticks */
+    struct basis latest_basis;
     int64_t keep_ended_ns;
     size_t omitted_targets; /* of the last tick, for want of room */
     size_t evicted;         /* in the last tick: sets that gave way before their time */

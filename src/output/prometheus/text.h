@@ -40,6 +40,11 @@ void metrics_add_lines(const struct metrics *metrics, const struct series *serie
 /* Adds the sensor's own health, and returns how many series that is. */
 size_t prometheus_add_health(const struct sink_setup *setup, size_t omitted_targets, struct buffer *out);
 
+/* The most series that prometheus_add_attribution() adds. */
+size_t prometheus_attribution_series(const struct schema *schema);
+/* Adds the method, the baseline and the model's error of each domain that is divided. */
+void prometheus_add_attribution(const struct series *series, struct buffer *out);
+
 /* Adds `name="value",` unless `value` is NULL. */
 void prometheus_add_label(struct buffer *out, const char *name, const char *value);
 void prometheus_add_heading(struct buffer *out, const char *prefix, const char *name, const char *help);
