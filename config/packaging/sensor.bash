@@ -25,7 +25,7 @@ _sensor() {
     explain) ;;
     calibrate) flags+=" --force" ;;
     top) flags+=" --sort" ;;
-    summary) flags+=" --by --from --to --every --format --csv --json" ;;
+    summary) flags+=" --by --from --to --every --share-idle --carbon --pue --format --csv --json" ;;
     export) flags+=" --from --to --nodes" ;;
     *) flags+=" --totals" ;;
     esac

@@ -1,14 +1,14 @@
 /* Adds each report of a recording to the rows that its target belongs to, step by step. */
+#include "share_idle.h"
 #include "summary_rows.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
 #include <sensor/base/log.h>
+#include <sensor/base/timestamp.h>
 
+#include <math.h>
 #include <string.h>
-
-/* A late reading's own time, and the ticks that it covers, are read from the clock a moment apart. */
-#define NOTABLE_LACK_NS (5 * NS_PER_MS)
 
 /* Where one target's reports go while its metadata stays the same. */
 struct placement {
@@ -24,6 +24,18 @@ struct summary {
     struct buffer placements; /* by the target's id */
     int64_t step_end_ms;
     bool warned_of_steps;
+    bool had_baseline;
+    int64_t no_carbon_from_ms; /* from the first tick whose intensity is not known, to the last */
+    int64_t no_carbon_to_ms;
+};
+
+/* The tick that is being added. */
+struct present {
+    const struct tick *tick;
+    struct summary_node *node;
+    struct basis basis;
+    double intensity; /* 0 without --carbon, and NAN if it is not known */
+    unsigned scopes;  /* a bit for each that has had a report */
 };
 
 /* NULL when memory ran out. */
@@ -40,9 +52,33 @@ static struct placement *placement_of(struct summary *summary, struct target *ta
     return placement;
 }
 
-/* False when memory ran out. */
-static bool add_report(struct summary *summary, const struct tick *tick, const struct report *report)
+/* Of the domains that add up to a workload's energy. */
+static wide_sum total_energy(const struct sum *sum)
 {
+    struct energy_sum energy = {0};
+    for (enum domain d = 0; d < DOMAIN_COUNT; d++)
+        if (energy_domains[d].in_total)
+            sum_of_domain(sum, d, &energy);
+    return energy.energy;
+}
+
+/* False when memory ran out. */
+static bool add_energy(struct node_sum *sum, const struct present *present, const struct report *report, enum role part)
+{
+    bool weighs = present->intensity != 0;
+    wide_sum before = weighs ? total_energy(&sum->sum) : 0;
+    if (!sum_add_energy(&sum->sum, present->tick, report, part))
+        return false;
+    wide_sum added = weighs ? total_energy(&sum->sum) - before : 0;
+    if (added)
+        sum->carbon_uj += (double)added / (double)ENERGY_SUM_PER_UJ * present->intensity;
+    return true;
+}
+
+/* False when memory ran out. */
+static bool add_report(struct summary *summary, struct present *present, const struct report *report)
+{
+    const struct tick *tick = present->tick;
     struct placement *placement = placement_of(summary, report->target);
     for (enum summary_scope scope = 0; placement && scope < SCOPE_COUNT; scope++) {
         enum role part = summary_scopes[scope].part;
@@ -50,14 +86,32 @@ static bool add_report(struct summary *summary, const struct tick *tick, const s
             (part != ROLE_ENERGY && !report_has_role(tick->schema, report, part)))
             continue;
         struct node_sum **sum = &placement->sums[scope];
-        if (!*sum && !(*sum = row_table_find(&summary->rows, scope, tick->schema->sensor, report->target)))
+        if (!*sum && !(*sum = row_table_find(&summary->rows, scope, present->node, report->target)))
             return false;
+        present->scopes |= 1U << scope;
         row_table_cover(&summary->rows, *sum, tick);
-        if (!sum_add_energy(&(*sum)->sum, tick, report, part) ||
-            (part == ROLE_ENERGY && !sum_add(&(*sum)->sum, tick, report)))
+        if (scope != SCOPE_MACHINE)
+            node_sum_add_basis(*sum, tick, &present->basis);
+        if (!add_energy(*sum, present, report, part) || (part == ROLE_ENERGY && !sum_add(&(*sum)->sum, tick, report)))
             return false;
     }
     return placement != NULL;
+}
+
+static bool flush(struct summary *summary, struct error *err)
+{
+    const struct summary_request *request = summary->request;
+    const struct measures *measures = &summary->rows.measures;
+    bool has_total = false;
+    for (enum domain d = 0; d < DOMAIN_COUNT; d++)
+        has_total |= energy_domains[d].in_total && (measures->domains >> d & 1);
+    if ((request->carbon || request->pue > 0) && !has_total)
+        return error_set(err, STATUS_INVALID, "%s: the recording has no energy of the package or the memory",
+                         request->carbon ? "--carbon" : "--pue");
+    if (request->share_idle && !measures->has_idle)
+        return error_set(err, STATUS_INVALID,
+                         "--share-idle: the recording has no energy that was divided among targets");
+    return row_table_flush(&summary->rows, summary->step_end_ms, summary->visit, summary->context, err);
 }
 
 static bool enter_step(struct summary *summary, const struct tick *tick, struct error *err)
@@ -69,8 +123,7 @@ static bool enter_step(struct summary *summary, const struct tick *tick, struct 
         summary->warned_of_steps = true;
         log_warning("--every is shorter than the recording's period; each tick is in the step in which it ends");
     }
-    if (every_ms && end_ms != summary->step_end_ms &&
-        !row_table_flush(&summary->rows, summary->step_end_ms, summary->visit, summary->context, err))
+    if (every_ms && end_ms != summary->step_end_ms && !flush(summary, err))
         return false;
     summary->step_end_ms = end_ms;
     return true;
@@ -82,29 +135,79 @@ static bool meet_columns(void *context, struct tick *tick, struct error *err)
     return measures_meet(&summary->rows.measures, tick) || error_no_memory(err);
 }
 
+static double intensity_of(struct summary *summary, const struct tick *tick)
+{
+    if (!summary->request->carbon)
+        return 0;
+    int64_t length_ms = (int64_t)((tick->interval_ns + NS_PER_MS / 2) / NS_PER_MS);
+    double intensity = intensity_mean(summary->request->carbon, tick->timestamp_ms, length_ms);
+    if (isnan(intensity)) {
+        if (!summary->no_carbon_to_ms)
+            summary->no_carbon_from_ms = tick->timestamp_ms - length_ms;
+        summary->no_carbon_to_ms = tick->timestamp_ms;
+    }
+    return intensity;
+}
+
+/* False when memory ran out. */
+static bool add_reports(struct summary *summary, struct present *present)
+{
+    const struct tick *tick = present->tick;
+    nodes_note_tick(&summary->rows.nodes, present->node, tick, summary->step_end_ms);
+    row_table_discount_frozen(&summary->rows, present->node, tick);
+    for (size_t r = 0; r < tick->report_count; r++)
+        if (!add_report(summary, present, &tick->reports[r]))
+            return false;
+    for (enum summary_scope scope = SCOPE_WORKLOAD + 1; scope < SCOPE_COUNT; scope++)
+        if (!(present->scopes >> scope & 1))
+            present->node->bare_ns[scope] += tick->interval_ns;
+    for (enum domain d = 0; d < DOMAIN_COUNT; d++)
+        summary->had_baseline |= present->basis.domains[d].with_baseline;
+    return true;
+}
+
 static bool add_tick(void *context, struct tick *tick, struct error *err)
 {
     struct summary *summary = context;
     if (!enter_step(summary, tick, err) || (!summary->request->every_ms && !meet_columns(summary, tick, err)))
         return false;
-    row_table_discount_frozen(&summary->rows, tick);
-    for (size_t r = 0; r < tick->report_count; r++)
-        if (!add_report(summary, tick, &tick->reports[r]))
-            return error_no_memory(err);
-    return true;
+    struct tick *added = summary->request->share_idle ? share_idle(tick) : tick_ref(tick);
+    struct present present = {added, nodes_find(&summary->rows.nodes, tick->schema->sensor), basis_of_tick(tick),
+                              intensity_of(summary, tick), 0};
+    bool sound = added && present.node && add_reports(summary, &present);
+    tick_unref(added);
+    return sound || error_no_memory(err);
+}
+
+static bool note_record(void *context, json_object *record, struct error *err)
+{
+    return nodes_note_record(&((struct summary *)context)->rows.nodes, record) || error_no_memory(err);
+}
+
+static bool note_place(void *context, const struct recording_place *place, struct error *err)
+{
+    return nodes_note_place(&((struct summary *)context)->rows.nodes, place) || error_no_memory(err);
 }
 
 static bool summarise(struct summary *summary, struct recording *recording, struct error *err)
 {
-    /* A series is printed as it is made, so its columns must be known first. */
-    if (summary->request->every_ms &&
-        !recording_play(recording, &(struct recording_listener){meet_columns, NULL, summary}, err))
+    struct recording_listener listener = {meet_columns, note_record, summary, note_place};
+    /* A series is printed as it is made, so its columns and nodes must be known first. */
+    if (summary->request->every_ms && !recording_play(recording, &listener, err))
         return false;
-    if (!recording_play(recording, &(struct recording_listener){add_tick, NULL, summary}, err))
+    nodes_rewind(&summary->rows.nodes);
+    listener.on_tick = add_tick;
+    if (!recording_play(recording, &listener, err))
         return false;
     summary_keys_warn(&summary->rows.keys);
-    if (!row_table_flush(&summary->rows, summary->step_end_ms, summary->visit, summary->context, err))
+    if (!flush(summary, err))
         return false;
+    nodes_warn(&summary->rows.nodes);
+    if (summary->no_carbon_to_ms)
+        log_warning("--carbon lacks the intensity of ticks between %s and %s, so rows with energy in them have no CO2e",
+                    timestamp_text(summary->no_carbon_from_ms).text, timestamp_text(summary->no_carbon_to_ms).text);
+    if (summary->request->share_idle && !summary->had_baseline)
+        log_warning("--share-idle changes nothing, as no baseline was taken out of this recording");
     measures_warn(&summary->rows.measures);
     for (enum domain d = 0; d < DOMAIN_COUNT; d++)
         if (summary->rows.uncovered_ns[d] >= NOTABLE_LACK_NS)
@@ -118,8 +221,8 @@ bool summary_run(const struct summary_request *request, summary_visitor *visit, 
 {
     struct summary summary = {request, visit, .context = context};
     struct recording *recording = NULL;
-    bool done = row_table_init(&summary.rows, request->by, err) &&
-                (recording = recording_open(&request->recording, err)) && summarise(&summary, recording, err);
+    bool done = row_table_init(&summary.rows, request, err) && (recording = recording_open(&request->recording, err)) &&
+                summarise(&summary, recording, err);
     row_table_clear(&summary.rows);
     for (size_t i = 0; i < summary.placements.length / sizeof(struct placement); i++)
         target_unref(((struct placement *)summary.placements.data)[i].target);

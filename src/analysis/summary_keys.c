@@ -145,6 +145,15 @@ bool summary_keys_describe(struct summary_keys *keys, const struct key_subject *
     return true;
 }
 
+bool summary_keys_fix_node(const struct summary_keys *keys, const struct summary_row *row)
+{
+    for (size_t k = 0; k < keys->count; k++)
+        if (*row->keys[k] &&
+            (strcmp(keys->items[k].title, "node") == 0 || strcmp(keys->items[k].title, "pod_uid") == 0))
+            return true;
+    return false;
+}
+
 void summary_keys_warn(const struct summary_keys *keys)
 {
     bool knows_pods = false;

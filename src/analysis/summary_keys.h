@@ -34,5 +34,7 @@ void summary_keys_clear(struct summary_keys *keys);
 void summary_keys_identify(const struct summary_keys *keys, const struct key_subject *subject, struct buffer *identity);
 /* Fills in, or brings up to date, a row's cells. False when memory ran out. */
 bool summary_keys_describe(struct summary_keys *keys, const struct key_subject *subject, struct summary_row *row);
+/* Whether all that could belong to the row is on the nodes that it has. */
+bool summary_keys_fix_node(const struct summary_keys *keys, const struct summary_row *row);
 /* Warns of each key that no target had. */
 void summary_keys_warn(const struct summary_keys *keys);

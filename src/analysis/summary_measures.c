@@ -30,6 +30,15 @@ void measures_clear(struct measures *measures)
     buffer_free(&measures->counters);
 }
 
+static void meet_energy(struct measures *measures, const struct schema_group *group, const struct column *column)
+{
+    measures->domains |= 1U << column->domain;
+    measures->has_machine_energy |= group->system;
+    measures->has_idle |= column->role == ROLE_IDLE_ENERGY;
+    if (!group->system || column->role == ROLE_IDLE_ENERGY)
+        measures->attributed |= 1U << column->domain;
+}
+
 static void meet_group(struct measures *measures, const struct schema *schema, int index)
 {
     const struct schema_group *group = &schema->groups[index];
@@ -38,7 +47,7 @@ static void meet_group(struct measures *measures, const struct schema *schema, i
         if (!column->adds_over_time || !column->adds_over_cgroups)
             log_warning("left out %s of the group %s, as its values do not add up", column->name, group->name);
         else if (column->domain != DOMAIN_NONE)
-            measures->domains |= 1U << column->domain;
+            meet_energy(measures, group, column);
         else
             buffer_add(&measures->counters, &(struct counter){schema, {index, c}, group, column, 0, 0},
                        sizeof(struct counter));
@@ -91,8 +100,8 @@ static size_t add_measure(struct measures *measures, const char *group, const st
     for (size_t m = 0; m < measures->count; m++)
         if (measures->items[m].domain == column->domain && strcmp(measures->items[m].title, title) == 0)
             return m;
-    measures->items[measures->count] =
-        (struct summary_measure){steal(title), column->role, column->domain, column->excluded_modes};
+    measures->items[measures->count] = (struct summary_measure){
+        steal(title), column->role, column->domain, column->excluded_modes, measures->attributed >> column->domain & 1};
     return measures->count++;
 }
 

@@ -9,6 +9,9 @@ struct measures {
     struct buffer groups;   /* by group: a reference to the first schema in which it had a row, or NULL */
     struct buffer counters; /* the columns of those groups, but for energy */
     unsigned domains;       /* a bit for each that those groups have */
+    unsigned attributed;    /* and for each of those that is divided among targets */
+    bool has_machine_energy;
+    bool has_idle;
     size_t count;
     struct summary_measure *items; /* NULL until they are laid out */
 };

@@ -1,16 +1,19 @@
-/* Prints summaries: exactly as CSV and JSON, and rounded as a table. */
+/* Prints summaries: exactly, as CSV and JSON. */
 #include <sensor/analysis/summary_print.h>
 
-#include <sensor/analysis/table.h>
-#include <sensor/base/clock.h>
 #include <sensor/base/text.h>
 #include <sensor/base/timestamp.h>
 
+#include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 enum {
     JOULE_DECIMALS = 6,
     SECOND_DECIMALS = 9,
+    KWH_DECIMALS = 13, /* a microjoule */
+    GRAM_DECIMALS = 10,
+    PERCENT_DECIMALS = 6,
 };
 
 enum line_kind {
@@ -83,9 +86,34 @@ static void add_decimal(struct buffer *out, wide_sum value, int decimals)
     buffer_add(out, start, (size_t)(text + sizeof text - start));
 }
 
-static double watts(const struct summary_row *row, size_t measure)
+static void add_number(struct line *line, const char *title, const char *suffix, double value, int decimals)
 {
-    return (double)row->values[measure].sum * row->values[measure].scale * NS_PER_US / (double)row->covered_ns;
+    if (begin_value(line, title, suffix, !isnan(value)))
+        buffer_printf(line->out, "%.*f", decimals, value);
+}
+
+static void add_explanation(struct line *line, const struct summary_step *step, const struct summary_row *row)
+{
+    for (const struct summary_measure *m = step->measures; m < step->measures + step->measure_count; m++) {
+        if (m->role != ROLE_ENERGY)
+            continue;
+        const struct summary_domain *domain = &row->domains[m->domain];
+        add_number(line, m->title, "_coverage_percent", domain->coverage_percent, PERCENT_DECIMALS);
+        if (!m->attributed)
+            continue;
+        if (begin_value(line, m->title, "_attribution", domain->attribution))
+            (line->kind == LINE_JSON ? text_add_json : add_csv_text)(line->out, domain->attribution);
+        add_number(line, m->title, "_baseline_watts", domain->baseline_watts, JOULE_DECIMALS);
+        add_number(line, m->title, "_error_percent", domain->error_percent, PERCENT_DECIMALS);
+        if (step->fitted)
+            add_number(line, m->title, "_fit_error_percent", domain->fit_error_percent, PERCENT_DECIMALS);
+    }
+    if (begin_value(line, "window_seconds", "", step->window_ms))
+        add_decimal(line->out, (uint64_t)step->window_ms, 3);
+    add_number(line, "coverage_percent", "", row->coverage_percent, PERCENT_DECIMALS);
+    if (begin_cell(line, "complete", ""))
+        buffer_add_text(line->out, row->complete ? "true" : "false");
+    add_text(line, "notes", row->notes);
 }
 
 static void add_cells(struct line *line, bool series, const struct summary_step *step, const struct summary_row *row)
@@ -107,11 +135,17 @@ static void add_cells(struct line *line, bool series, const struct summary_step 
         if (begin_value(line, title, energy ? "_joules" : "", value->present))
             add_decimal(line->out, value->sum, energy ? JOULE_DECIMALS : 0);
         if (energy && begin_value(line, title, "_watts", value->present && row->covered_ns))
-            buffer_printf(line->out, "%.6f", watts(row, m));
+            buffer_printf(line->out, "%.6f", summary_watts(row, m));
     }
+    if (step->request->carbon || step->request->pue > 0)
+        add_number(line, "kwh", "", row->kwh, KWH_DECIMALS);
+    if (step->request->carbon)
+        add_number(line, "co2e_grams", "", row->co2e_grams, GRAM_DECIMALS);
+    if (step->explained)
+        add_explanation(line, step, row);
 }
 
-static bool flushed(struct error *err)
+bool summary_flush(struct error *err)
 {
     return (fflush(stdout) == 0 && !ferror(stdout)) || error_set_errno(err, STATUS_FAILED, "cannot write the summary");
 }
@@ -138,7 +172,7 @@ static bool print_rows(struct summary_printer *printer, enum line_kind kind, con
     for (size_t r = 0; r < step->row_count; r++, printer->begun = true)
         if (!print_line(printer, kind, step, step->rows[r], err))
             return false;
-    return flushed(err);
+    return summary_flush(err);
 }
 
 bool summary_print_csv(void *context, const struct summary_step *step, struct error *err)
@@ -151,133 +185,4 @@ bool summary_print_csv(void *context, const struct summary_step *step, struct er
 bool summary_print_json(void *context, const struct summary_step *step, struct error *err)
 {
     return print_rows(context, LINE_JSON, step, err);
-}
-
-/* Which of a step's columns a table shows. */
-struct layout {
-    bool shown[SUMMARY_MAX_KEYS];
-    int target_key; /* -1 without one, as are the rest */
-    int name_key;
-    int cycles;
-    int instructions;
-};
-
-static int key_titled(const struct summary_step *step, const char *title)
-{
-    for (size_t k = 0; k < step->key_count; k++)
-        if (strcmp(step->key_titles[k], title) == 0)
-            return (int)k;
-    return -1;
-}
-
-static int only_measure_of(const struct summary_step *step, enum role role, unsigned excluded_modes)
-{
-    int found = -1;
-    for (size_t m = 0; m < step->measure_count; m++) {
-        if (step->measures[m].role != role || step->measures[m].excluded_modes != excluded_modes)
-            continue;
-        if (found >= 0)
-            return -1;
-        found = (int)m;
-    }
-    return found;
-}
-
-/* To save width, a name stands in for its target, and one node for all rows goes without saying. */
-static struct layout lay_out(const struct summary_step *step)
-{
-    struct layout layout = {
-        .target_key = key_titled(step, "target"), .name_key = key_titled(step, "name"), .instructions = -1};
-    for (size_t k = 0; k < step->key_count; k++)
-        layout.shown[k] = true;
-    if (layout.target_key >= 0) {
-        int node = key_titled(step, "node");
-        layout.shown[layout.name_key] = layout.shown[node] = false;
-        for (size_t r = 1; r < step->row_count; r++)
-            layout.shown[node] |= strcmp(step->rows[r]->keys[node], step->rows[0]->keys[node]) != 0;
-    }
-    int pod = key_titled(step, "pod");
-    if (pod >= 0) {
-        int uid = key_titled(step, "pod_uid");
-        layout.shown[uid] = false;
-        for (size_t r = 0; r < step->row_count; r++)
-            layout.shown[uid] |= *step->rows[r]->keys[uid] && !*step->rows[r]->keys[pod];
-    }
-    for (unsigned modes = 0; modes < 2 * MODE_HOST && layout.instructions < 0; modes++) {
-        layout.cycles = only_measure_of(step, ROLE_CYCLES, modes);
-        layout.instructions = layout.cycles < 0 ? -1 : only_measure_of(step, ROLE_INSTRUCTIONS, modes);
-    }
-    return layout;
-}
-
-static void add_titles(struct table *table, const struct summary_step *step, const struct layout *layout)
-{
-    table_add_column(table, "scope", false);
-    for (size_t k = 0; k < step->key_count; k++)
-        if (layout->shown[k])
-            table_add_column(table, step->key_titles[k], false);
-    table_add_column(table, "time", true);
-    for (const struct summary_measure *m = step->measures; m < step->measures + step->measure_count; m++) {
-        if (m->role != ROLE_ENERGY) {
-            table_add_column(table, m->title, true);
-            continue;
-        }
-        char title[32];
-        snprintf(title, sizeof title, "%s energy", m->title);
-        table_add_column(table, title, true);
-        snprintf(title, sizeof title, "%s power", m->title);
-        table_add_column(table, title, true);
-    }
-    if (layout->instructions >= 0)
-        table_add_column(table, "IPC", true);
-}
-
-static void add_figure(struct table *table, bool present, struct human figure)
-{
-    table_add(table, present ? figure.text : "-");
-}
-
-static void add_table_row(struct table *table, const struct summary_step *step, const struct layout *layout,
-                          const struct summary_row *row)
-{
-    table_add(table, summary_scopes[row->scope].name);
-    for (size_t k = 0; k < step->key_count; k++) {
-        bool by_name = (int)k == layout->target_key && *row->keys[layout->name_key];
-        const char *text = row->keys[by_name ? (size_t)layout->name_key : k];
-        if (layout->shown[k])
-            table_add(table, *text ? text : "-");
-    }
-    add_figure(table, row->covered_ns, human_duration((double)row->covered_ns / NS_PER_S));
-    for (size_t m = 0; m < step->measure_count; m++) {
-        bool present = row->values[m].present;
-        double sum = (double)row->values[m].sum;
-        if (step->measures[m].role == ROLE_ENERGY) {
-            add_figure(table, present, human_quantity(sum / 1e6, "J"));
-            add_figure(table, present && row->covered_ns, human_quantity(row->covered_ns ? watts(row, m) : 0, "W"));
-        } else if (step->measures[m].role == ROLE_CPU_TIME) {
-            add_figure(table, present, human_duration(sum / NS_PER_S));
-        } else {
-            add_figure(table, present, human_count(sum));
-        }
-    }
-    if (layout->instructions >= 0) {
-        double cycles = (double)row->values[layout->cycles].sum;
-        const struct summary_value *instructions = &row->values[layout->instructions];
-        bool known = instructions->present && cycles > 0;
-        add_figure(table, known, human_fixed(known ? (double)instructions->sum / cycles : 0, 2));
-    }
-}
-
-bool summary_print_table(void *context, const struct summary_step *step, struct error *err)
-{
-    struct summary_printer *printer = context;
-    struct layout layout = lay_out(step);
-    auto_table struct table table = {.folds = true};
-    add_titles(&table, step, &layout);
-    for (size_t r = 0; r < step->row_count; r++)
-        add_table_row(&table, step, &layout, step->rows[r]);
-    if (printer->series)
-        printf("%s%s\n", printer->begun ? "\n" : "", timestamp_text(step->end_ms).text);
-    printer->begun = true;
-    return table_print(&table, stdout) ? flushed(err) : error_no_memory(err);
 }

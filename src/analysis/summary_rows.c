@@ -13,6 +13,11 @@ const struct summary_scope_info summary_scopes[SCOPE_COUNT] = {
     [SCOPE_MACHINE] = {"machine", ROLE_ENERGY},
 };
 
+double summary_watts(const struct summary_row *row, size_t measure)
+{
+    return (double)row->values[measure].sum * row->values[measure].scale * NS_PER_US / (double)row->covered_ns;
+}
+
 struct open_row {
     struct summary_row row;
     struct node_sum *nodes;
@@ -33,35 +38,37 @@ static void free_row(void **pointer)
         sum_clear(&node->sum);
         free(node);
     }
+    free(row->row.notes);
     free(row);
 }
 
-bool row_table_init(struct row_table *table, const char *by, struct error *err)
+bool row_table_init(struct row_table *table, const struct summary_request *request, struct error *err)
 {
-    *table = (struct row_table){.by_identity = zhashx_new()};
+    *table = (struct row_table){request, .nodes.every_ms = (int64_t)request->every_ms, .by_identity = zhashx_new()};
     zhashx_set_destructor(table->by_identity, free_row);
-    return summary_keys_parse(&table->keys, by, err);
+    return summary_keys_parse(&table->keys, request->by, err);
 }
 
 void row_table_clear(struct row_table *table)
 {
     zhashx_destroy(&table->by_identity);
+    nodes_clear(&table->nodes);
     summary_keys_clear(&table->keys);
     measures_clear(&table->measures);
 }
 
-static struct node_sum **place_of_node(struct open_row *row, const char *sensor)
+static struct node_sum **place_of_node(struct open_row *row, const struct summary_node *of)
 {
     struct node_sum **node = &row->nodes;
-    while (*node && strcmp((*node)->sensor, sensor) != 0)
+    while (*node && (*node)->node != of)
         node = &(*node)->next;
     return node;
 }
 
-struct node_sum *row_table_find(struct row_table *table, enum summary_scope scope, const char *sensor,
+struct node_sum *row_table_find(struct row_table *table, enum summary_scope scope, struct summary_node *node,
                                 const struct target *target)
 {
-    const struct key_subject subject = {sensor, target->spec.name, &target->metadata};
+    const struct key_subject subject = {node->sensor, target->spec.name, &target->metadata};
     auto_buffer struct buffer identity = {0};
     buffer_add_char(&identity, (char)('0' + scope));
     summary_keys_identify(&table->keys, &subject, &identity);
@@ -74,12 +81,10 @@ struct node_sum *row_table_find(struct row_table *table, enum summary_scope scop
         row->row.scope = scope;
         zhashx_insert(table->by_identity, identity.data, row);
     }
-    struct node_sum **node = place_of_node(row, sensor);
-    if (!*node && (*node = calloc(1, sizeof **node + strlen(sensor) + 1))) {
-        (*node)->row = row;
-        memcpy((*node)->sensor, sensor, strlen(sensor) + 1);
-    }
-    return summary_keys_describe(&table->keys, &subject, &row->row) ? *node : NULL;
+    struct node_sum **sum = place_of_node(row, node);
+    if (!*sum && (*sum = malloc(sizeof **sum)))
+        **sum = (struct node_sum){.node = node, .row = row};
+    return summary_keys_describe(&table->keys, &subject, &row->row) ? *sum : NULL;
 }
 
 /* A row's time is the union of its targets' ticks, so that two containers of a pod do not halve its power. */
@@ -102,15 +107,15 @@ void row_table_cover(struct row_table *table, const struct node_sum *node, const
     row->covered_by = node;
 }
 
-void row_table_discount_frozen(struct row_table *table, const struct tick *tick)
+void row_table_discount_frozen(struct row_table *table, const struct summary_node *node, const struct tick *tick)
 {
     bool any = false;
     for (size_t i = 0; i < tick->gap_count; i++)
         any |= tick->gaps[i].frozen_since_ms != 0;
     for (struct open_row *row = table->active; any && row; row = row->next_active) {
-        struct node_sum *node = *place_of_node(row, tick->schema->sensor);
-        if (node)
-            sum_discount_frozen(&node->sum, tick);
+        struct node_sum *sum = *place_of_node(row, node);
+        if (sum)
+            sum_discount_frozen(&sum->sum, tick);
     }
 }
 
@@ -131,9 +136,10 @@ static int compare_rows(const void *a, const void *b, void *context)
 }
 
 /* Moves the row's sums into `values`. A domain that no meter covered has none, though the energy groups hold 0. */
-static void close_row(struct measures *measures, struct open_row *row, struct summary_value *values,
+static bool close_row(struct row_table *table, struct open_row *row, struct summary_value *values,
                       uint64_t uncovered_ns[DOMAIN_COUNT])
 {
+    struct measures *measures = &table->measures;
     for (size_t m = 0; m < measures->count && measures->items[m].domain != DOMAIN_NONE; m++) {
         enum domain domain = measures->items[m].domain;
         struct energy_sum sum = {0};
@@ -144,14 +150,18 @@ static void close_row(struct measures *measures, struct open_row *row, struct su
         if (row->row.scope == SCOPE_MACHINE)
             uncovered_ns[domain] = MAX(uncovered_ns[domain], sum.uncovered_ns);
     }
-    for (struct node_sum *node = row->nodes; node; node = node->next) {
+    for (struct node_sum *node = row->nodes; node; node = node->next)
         measures_add_counters(measures, &node->sum, values);
-        sum_reset(&node->sum);
-    }
     row->row.values = values;
     if (row->time_unknown)
         row->row.covered_ns = 0;
     row->active = row->time_unknown = false;
+    struct row_subject subject = {table->request, measures, &table->nodes, row->nodes,
+                                  summary_keys_fix_node(&table->keys, &row->row)};
+    bool explained = summary_row_explain(&row->row, &subject);
+    for (struct node_sum *node = row->nodes; node; node = node->next)
+        node_sum_reset(node);
+    return explained;
 }
 
 bool row_table_flush(struct row_table *table, int64_t end_ms, summary_visitor *visit, void *context, struct error *err)
@@ -161,8 +171,18 @@ bool row_table_flush(struct row_table *table, int64_t end_ms, summary_visitor *v
         return true;
     if (!measures->items && !measures_lay_out(measures))
         return error_no_memory(err);
-    struct summary_step step = {end_ms, table->keys.count, .measure_count = measures->count,
-                                .measures = measures->items};
+    nodes_close_step(&table->nodes, end_ms);
+    struct summary_step step = {
+        .request = table->request,
+        .end_ms = end_ms,
+        .window_ms = table->nodes.window_ms,
+        /* A series cannot know what its later steps will lack. */
+        .explained = table->request->every_ms || measures->has_machine_energy,
+        .fitted = table->nodes.any_fitted,
+        .key_count = table->keys.count,
+        .measure_count = measures->count,
+        .measures = measures->items,
+    };
     for (size_t k = 0; k < step.key_count; k++)
         step.key_titles[k] = table->keys.items[k].title;
     size_t count = 0;
@@ -174,11 +194,14 @@ bool row_table_flush(struct row_table *table, int64_t end_ms, summary_visitor *v
         return error_no_memory(err);
     uint64_t uncovered_ns[DOMAIN_COUNT] = {0};
     for (struct open_row *row = steal(table->active); row; row = row->next_active) {
-        close_row(measures, row, values + step.row_count * measures->count, uncovered_ns);
+        if (!close_row(table, row, values + step.row_count * measures->count, uncovered_ns))
+            return error_no_memory(err);
+        step.explained |= *row->row.notes != '\0';
         rows[step.row_count++] = &row->row;
     }
     for (enum domain d = 0; d < DOMAIN_COUNT; d++)
         table->uncovered_ns[d] += uncovered_ns[d];
+    nodes_begin_step(&table->nodes);
     step.rows = rows;
     qsort_r(rows, count, sizeof(struct summary_row *), compare_rows, &step);
     bool visited = visit(context, &step, err);

@@ -2,19 +2,11 @@
 #pragma once
 
 #include "summary_keys.h"
-#include "summary_measures.h"
-
-#include <czmq.h>
-
-/* What one row has of one node, in the present step. */
-struct node_sum {
-    struct sum sum;
-    struct open_row *row;
-    struct node_sum *next;
-    char sensor[];
-};
+#include "summary_notes.h"
 
 struct row_table {
+    const struct summary_request *request;
+    struct summary_nodes nodes;
     struct summary_keys keys;
     struct measures measures;
     zhashx_t *by_identity;
@@ -22,14 +14,14 @@ struct row_table {
     uint64_t uncovered_ns[DOMAIN_COUNT]; /* what the machines' meters lack, over the steps so far */
 };
 
-bool row_table_init(struct row_table *table, const char *by, struct error *err);
+bool row_table_init(struct row_table *table, const struct summary_request *request, struct error *err);
 void row_table_clear(struct row_table *table);
 /* The sum that the target belongs to, which lives as long as the table. NULL when memory ran out. */
-struct node_sum *row_table_find(struct row_table *table, enum summary_scope scope, const char *sensor,
+struct node_sum *row_table_find(struct row_table *table, enum summary_scope scope, struct summary_node *node,
                                 const struct target *target);
 /* Notes that the sum gets a report of this tick. */
 void row_table_cover(struct row_table *table, const struct node_sum *node, const struct tick *tick);
 /* sum_discount_frozen() for every sum of the tick's node. */
-void row_table_discount_frozen(struct row_table *table, const struct tick *tick);
+void row_table_discount_frozen(struct row_table *table, const struct summary_node *node, const struct tick *tick);
 /* Hands on the rows that got a report since the last call, if any did, and empties them. */
 bool row_table_flush(struct row_table *table, int64_t end_ms, summary_visitor *visit, void *context, struct error *err);

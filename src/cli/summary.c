@@ -11,6 +11,10 @@
 #include <string.h>
 #include <sys/resource.h>
 
+enum {
+    MAX_PUE = 10
+};
+
 static const char help[] =
     "Usage: sensor summary [FLAGS] [DIRECTORY|FILE]...\n"
     "Totals and mean power of recordings, by default of ./sensor-data.\n"
@@ -19,6 +23,9 @@ static const char help[] =
     "      --from TIME      count ticks that end after TIME\n"
     "      --to TIME        count ticks that end no later than TIME\n"
     "      --every DURATION a time series with this step, such as 1s\n"
+    "      --share-idle     give each tick's idle energy to the workloads, in proportion to their own\n"
+    "      --carbon GRAMS   add kWh and CO2e, at these grams per kWh or by a CSV file of time and intensity\n"
+    "      --pue FACTOR     multiply kWh and CO2e by the site's power usage effectiveness, such as 1.4\n"
     "      --format FORMAT  table, csv or json; the default is table, and csv with --every\n"
     "      --csv, --json    the same as --format csv and --format json\n"
     "\n"
@@ -31,6 +38,9 @@ struct flags {
     const char *to;
     const char *every;
     const char *format;
+    const char *carbon;
+    const char *pue;
+    bool share_idle;
     bool csv;
     bool json;
 };
@@ -54,9 +64,21 @@ static bool parse_moment(const char *flag, const char *text, struct moment *mome
     return error_wrap(err, "%s", flag);
 }
 
+static bool parse_pue(const char *text, double *pue, struct error *err)
+{
+    char *end = NULL;
+    *pue = strtod(text, &end);
+    return (!*end && *pue >= 1 && *pue <= MAX_PUE) ||
+           error_set(err, STATUS_INVALID, "--pue: expected a factor from 1 to %d, such as 1.4, not \"%.40s\"", MAX_PUE,
+                     text);
+}
+
 static bool parse_request(const struct flags *flags, struct summary_request *request, struct error *err)
 {
     request->by = flags->by ? flags->by : "target";
+    request->share_idle = flags->share_idle;
+    if (flags->pue && !parse_pue(flags->pue, &request->pue, err))
+        return false;
     if (flags->every && !parse_span(flags->every, &request->every_ms, err))
         return error_wrap(err, "--every");
     if (flags->every && !request->every_ms)
@@ -98,6 +120,11 @@ static bool summarise(const struct flags *flags, const struct arguments *argumen
     if (!parse_request(flags, &request, err) || !choose_format(flags, &print, err))
         return false;
 
+    __attribute__((cleanup(intensity_clear))) struct intensity carbon = {0};
+    if (flags->carbon && !intensity_load(&carbon, flags->carbon, err))
+        return error_wrap(err, "--carbon");
+    request.carbon = flags->carbon ? &carbon : NULL;
+
     /* A cluster's export has a few files open for each node. */
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
@@ -108,16 +135,18 @@ static bool summarise(const struct flags *flags, const struct arguments *argumen
         return false;
     if (print == summary_print_json)
         puts(printer.begun ? "\n]" : "[]");
-    return fflush(stdout) == 0 || error_set_errno(err, STATUS_FAILED, "cannot write the summary");
+    return summary_flush(err);
 }
 
 int command_summary(int argc, char **argv)
 {
     struct flags given = {0};
     const struct command_flag flags[] = {
-        {"by", NULL, &given.by},         {"from", NULL, &given.from}, {"to", NULL, &given.to},
-        {"every", NULL, &given.every},   {"csv", &given.csv, NULL},   {"json", &given.json, NULL},
-        {"format", NULL, &given.format},
+        {"by", NULL, &given.by},         {"from", NULL, &given.from},
+        {"to", NULL, &given.to},         {"every", NULL, &given.every},
+        {"csv", &given.csv, NULL},       {"json", &given.json, NULL},
+        {"format", NULL, &given.format}, {"carbon", NULL, &given.carbon},
+        {"pue", NULL, &given.pue},       {"share-idle", &given.share_idle, NULL},
     };
     const struct command_syntax syntax = {help, flags, COUNT_OF(flags), .takes_operands = true};
     auto_invocation struct invocation invocation = {0};

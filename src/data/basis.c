@@ -101,7 +101,7 @@ const char *basis_method(const struct domain_basis *basis)
     for (enum method method = 0; method < METHOD_COUNT; method++)
         if (basis->methods == 1U << method)
             return method_names[method];
-    return basis->methods ? "mixed" : NULL;
+    return basis->methods ? METHOD_MIXED_NAME : NULL;
 }
 
 double basis_baseline_watts(const struct domain_basis *basis)

@@ -184,6 +184,23 @@ void sum_of_domain(const struct sum *sum, enum domain domain, struct energy_sum 
     }
 }
 
+bool sum_has_meter(const struct sum *sum, enum domain domain)
+{
+    for (size_t i = 0; i < sum->meter_count; i++)
+        if (sum->meters[i].domain == domain)
+            return true;
+    return false;
+}
+
+uint64_t sum_covered_ns(const struct sum *sum, enum domain domain)
+{
+    uint64_t least_ns = UINT64_MAX;
+    for (size_t i = 0; i < sum->meter_count; i++)
+        if (sum->meters[i].domain == domain)
+            least_ns = MIN(least_ns, sum->meters[i].covered_ns);
+    return least_ns == UINT64_MAX ? 0 : least_ns;
+}
+
 bool report_has_role(const struct schema *schema, const struct report *report, enum role role)
 {
     report_for_each_row (schema, report, row)

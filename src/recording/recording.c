@@ -132,19 +132,29 @@ static const struct stored_file *file_of(const struct playback *playback, const 
 
 /* Returns whether the tick that starts with this item lies in the window. */
 static bool follow_time(struct playback *playback, struct node *node, const struct stored_item *first,
-                        uint64_t interval_ns)
+                        uint64_t interval_ns, struct recording_place *place)
 {
+    const struct recording_request *request = playback->recording->request;
+    bool is_first = !node->timeline.has_tick;
     int64_t now_ms = playback->whole.end_ms = playback->now_ms;
     struct time_span gap = timeline_advance(&node->timeline, now_ms, interval_ns, file_of(playback, first)->period_ms);
+    int64_t start_ms = now_ms - (int64_t)((node->timeline.interval_ns + NS_PER_MS / 2) / NS_PER_MS);
     if (!playback->started) {
-        const struct recording_request *request = playback->recording->request;
-        int64_t start_ms = now_ms - (int64_t)((node->timeline.interval_ns + NS_PER_MS / 2) / NS_PER_MS);
         playback->started = true;
         playback->whole.start_ms = start_ms;
         playback->window =
             (struct time_span){resolve(request->from, start_ms, -1), resolve(request->to, start_ms, MAX_TIMESTAMP_MS)};
     }
     note_gap(playback, first->sensor, gap);
+    uint64_t period_ms = timeline_period_ms(&node->timeline);
+    *place = (struct recording_place){
+        .timestamp_ms = now_ms,
+        .period_ms = period_ms ? (int64_t)MIN(period_ms, (uint64_t)MAX_TIMESTAMP_MS) : now_ms - start_ms,
+        .gap_start_ms = is_first ? INT64_MIN : gap.start_ms,
+        .gap_end_ms = is_first ? start_ms : gap.end_ms,
+        .from_ms = resolve(request->from, playback->whole.start_ms, INT64_MIN),
+        .to_ms = resolve(request->to, playback->whole.start_ms, INT64_MAX),
+    };
     return now_ms > playback->window.start_ms && now_ms <= playback->window.end_ms;
 }
 
@@ -196,14 +206,18 @@ static bool play_tick(struct playback *playback, struct node *node, struct error
     uint64_t interval_ns = 0;
     for (size_t i = 0; i < count && !interval_ns; i++)
         interval_ns = items[i]->interval_ns;
-    bool wanted = follow_time(playback, node, items[0], interval_ns);
+    struct recording_place place;
+    bool wanted = follow_time(playback, node, items[0], interval_ns, &place);
     /* Also outside the window, as a meter's next reading is judged by its last. */
     struct tick *tick = make_tick(playback, node, items, count);
     bool sound = tick || error_no_memory(err);
     for (size_t i = 0; sound && wanted && i < count; i++)
         sound = !items[i]->copy_of || check_copy(playback, items[i], err);
     playback->played |= wanted;
-    sound = sound && (!wanted || playback->listener->on_tick(playback->listener->context, tick, err));
+    const struct recording_listener *listener = playback->listener;
+    place.sensor = tick ? tick->schema->sensor : NULL;
+    sound = sound && (!listener->on_place || listener->on_place(listener->context, &place, err)) &&
+            (!wanted || listener->on_tick(listener->context, tick, err));
     tick_unref(tick);
     drop_items(node);
     return sound;

@@ -71,8 +71,7 @@ bool timeline_note(struct timeline *timeline, const struct stored_item *record)
     return strcmp(type, "meter_fault") != 0 || note_fault(timeline, record);
 }
 
-/* 0 if unknown. */
-static uint64_t period_ms(const struct timeline *timeline)
+uint64_t timeline_period_ms(const struct timeline *timeline)
 {
     return timeline->period_ms ? timeline->period_ms : timeline->usual_step_ms;
 }
@@ -82,8 +81,8 @@ static uint64_t infer_interval_ns(const struct timeline *timeline, int64_t tick_
     if (timeline->announced_ns && timeline->announced_ms == tick_ms)
         return timeline->announced_ns;
     uint64_t step_ms = (uint64_t)(tick_ms - timeline->tick_ms);
-    bool follows = timeline->has_tick && !timeline->restarted && 2 * step_ms <= 3 * period_ms(timeline);
-    return (follows ? step_ms : period_ms(timeline)) * NS_PER_MS;
+    bool follows = timeline->has_tick && !timeline->restarted && 2 * step_ms <= 3 * timeline_period_ms(timeline);
+    return (follows ? step_ms : timeline_period_ms(timeline)) * NS_PER_MS;
 }
 
 struct time_span timeline_advance(struct timeline *timeline, int64_t tick_ms, uint64_t interval_ns, uint64_t step_ms)
@@ -95,7 +94,7 @@ struct time_span timeline_advance(struct timeline *timeline, int64_t tick_ms, ui
     int64_t interval_ms = (int64_t)(timeline->interval_ns / NS_PER_MS);
     int64_t start_ms = tick_ms - interval_ms;
     /* Less than half a period is jitter. */
-    int64_t tolerance_ms = (period_ms(timeline) ? (int64_t)period_ms(timeline) : interval_ms) / 2 + 1;
+    int64_t tolerance_ms = (timeline_period_ms(timeline) ? (int64_t)timeline_period_ms(timeline) : interval_ms) / 2 + 1;
     int64_t covered_ms = timeline->tick_ms + timeline->late_ms;
     if (timeline->has_tick && start_ms - covered_ms > (timeline->restarted ? 0 : tolerance_ms))
         gap = (struct time_span){covered_ms, start_ms};
@@ -162,6 +161,7 @@ bool timeline_complete(struct timeline *timeline, struct tick *tick)
 
 struct time_span timeline_finish(const struct timeline *timeline)
 {
-    bool lost = timeline->has_tick && timeline->announced_ms - timeline->tick_ms > (int64_t)period_ms(timeline);
+    bool lost =
+        timeline->has_tick && timeline->announced_ms - timeline->tick_ms > (int64_t)timeline_period_ms(timeline);
     return lost ? (struct time_span){timeline->tick_ms, timeline->announced_ms} : (struct time_span){0};
 }

@@ -27,6 +27,8 @@ struct time_span {
 bool timeline_note(struct timeline *timeline, const struct stored_item *record);
 /* Moves on to a tick, and returns the gap before it. Its own interval and its file's usual step may be 0. */
 struct time_span timeline_advance(struct timeline *timeline, int64_t tick_ms, uint64_t interval_ns, uint64_t step_ms);
+/* 0 if unknown. */
+uint64_t timeline_period_ms(const struct timeline *timeline);
 /* The room that timeline_complete() needs in a tick. */
 size_t timeline_spare_words(const struct timeline *timeline);
 /* Gives the present tick its interval, and the gaps of its meters. False when memory ran out. */

@@ -170,6 +170,10 @@ def test_joules_add_up_and_the_machines_watts_are_over_the_time_sampled(sensors,
         printed = sensors.run("--", "true", config=sensors.config(**keys)).stderr
     own, machine = result["command"]["joules"]["pkg"], result["machine"]["joules"]
     assert own > 0 and own + machine["pkg_idle"] + machine["pkg_unattributed"] == pytest.approx(machine["pkg"])
+    basis = result["attribution"]["pkg"]
+    assert (basis["method"], basis["proportional_ns"], basis["learned_ns"]) == ("proportional", result["sampled_ns"], 0)
+    assert basis["baseline_watts"] == pytest.approx(machine["pkg_idle"] * 1e9 / result["sampled_ns"], abs=1e-5)
+    assert "\npkg: proportional, baseline " in printed
 
     reports = [report for report in read_jsonl(tmp_path / "reports.jsonl") if report.target == "all"]
     joules, watts, prefix = re.search(r"([\d.]+) +J pkg +([\d.]+) (\w?)W, whole machine", printed).groups()

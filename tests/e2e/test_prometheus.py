@@ -99,6 +99,9 @@ def test_metrics_pass_promtool_and_equal_the_reports(serve, port, cgroup, sysfs)
                  and re.match("sensor_(machine_idle_|machine_unattributed_)?energy", series)]
         assert sum(parts) == pytest.approx(zone.total_uj / 1e6)
         assert metrics[f'sensor_machine_energy_joules_total{{domain="{domain}"}}'] == pytest.approx(sum(parts))
+        assert metrics[f'sensor_attribution_info{{domain="{domain}",method="proportional"}}'] == 1
+        assert metrics[f'sensor_attribution_seconds_total{{domain="{domain}",method="proportional"}}'] > 0.15
+        assert metrics[f'sensor_attribution_baseline_watts{{domain="{domain}"}}'] == 0
     assert metrics["sensor_targets"] == len(HOSTILE) + 1
 
 

@@ -47,14 +47,27 @@ def test_a_pipe_gets_a_plain_table_for_each_tick(top, cgroup, sysfs):
         sensor.signal(signal.SIGTERM)
         sensor.wait()
     tables = [table.split("\n") for table in sensor.stdout_path.read_text().split("\n\n")[:-1]]
-    heading, titles, first, second = tables[-2]
+    heading, titles, first, second, unattributed, idle, basis = tables[-2]
     assert titles.split() == ["WORKLOAD", "KIND", "CPU", "%", "EST.", "W"]
     assert second.split() == ["\\x1b[2Jidle", "container", "0.0", "0.00"]
     name, _, cpu, watts = first.split()
     assert name == long_name and 0 < float(cpu) < 150
-    assert float(watts) <= float(re.fullmatch(r"\d\d:\d\d:\d\d  test  workloads: 2  measured: (.*) W", heading)[1])
+    measured = float(re.fullmatch(r"\d\d:\d\d:\d\d  test  workloads: 2  measured: (.*) W", heading)[1])
+    assert unattributed.split()[:3] == ["unattributed", "-", "-"] and idle.split()[:3] == ["idle", "-", "-"]
+    assert float(watts) + float(unattributed.split()[3]) + float(idle.split()[3]) == pytest.approx(measured, abs=0.021)
+    assert re.match(r"pkg: \w+, baseline [\d.]+ .?W", basis)
     assert any(float(table[2].split()[-1]) > 0 for table in tables)
     assert not sensor.jsonl_path.exists()
+
+
+def test_a_full_terminal_keeps_the_idle_row_and_the_basis(top, cgroup, sysfs):
+    for number in range(9):
+        cgroup.make(f"lxc/{number}")
+    with drawing({sysfs.add_zone("package-0"): 40}), Terminal(80, 8) as terminal:
+        sensor = top(keys={"sysfs_root": str(sysfs), "energy": True, "idle_watts": {"pkg": 10}}, **terminal.options())
+        lines = sensor.wait_for(lambda: "baseline 10.0 W" in "".join(rows := screen(terminal)) and rows, "the basis")
+    assert [line.split()[0] for line in lines[2:]] == ["0", "1", "unattributed", "idle", "pkg:", "sort:"]
+    assert lines[5].split()[-1] == "10.00" and lines[6] == "pkg: proportional, baseline 10.0 W"
 
 
 def test_it_ends_quietly_when_its_reader_does(top):

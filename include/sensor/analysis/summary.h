@@ -2,12 +2,16 @@
 #pragma once
 
 #include <sensor/data/sum.h>
+#include <sensor/formats/intensity.h>
 #include <sensor/recording/recording.h>
 
 struct summary_request {
     struct recording_request recording;
     const char *by;    /* comma-separated: target, pod, namespace, node, label:KEY or a key of the metadata */
     uint64_t every_ms; /* 0 for one step */
+    bool share_idle;
+    double pue;                     /* 0 if none is given */
+    const struct intensity *carbon; /* or NULL */
 };
 
 /* Rows of different scopes are never added together: the first three sum to the last, where energy is attributed. */
@@ -33,6 +37,7 @@ struct summary_measure {
     enum role role;    /* ROLE_ENERGY for a domain */
     enum domain domain;
     unsigned excluded_modes;
+    bool attributed; /* a domain that is divided among targets */
 };
 
 struct summary_value {
@@ -41,16 +46,38 @@ struct summary_value {
     wide_sum sum; /* a count, or microjoules */
 };
 
+/* What a row's energy of one domain rests on. NAN stands for a figure that is not known or does not apply. */
+struct summary_domain {
+    const char *attribution; /* a method's name or "mixed"; NULL for a measurement, or if the recording does not tell */
+    double baseline_watts;
+    double error_percent;
+    double fit_error_percent; /* as the record has it, of a model that was fitted to these very ticks */
+    double coverage_percent;  /* like the row's, less the time in which the domain was not measured */
+};
+
 struct summary_row {
     enum summary_scope scope;
     char *keys[SUMMARY_MAX_KEYS]; /* printable text; "" where unknown */
     uint64_t covered_ns;          /* the time in which it was reported; 0 if the recording does not tell */
     struct summary_value *values; /* by measure */
+    struct summary_domain domains[DOMAIN_COUNT];
+    double coverage_percent; /* the part of the window that was recorded, on the nodes that could have added to it */
+    bool complete;           /* it lacks no time, no node's energy and no carbon intensity */
+    char *notes;             /* what it lacks or mixes, in printable words; may be empty */
+    double kwh;              /* or NAN, as is the next */
+    double co2e_grams;
 };
+
+/* The mean power of a measure of energy, in a row that has its time. */
+double summary_watts(const struct summary_row *row, size_t measure);
 
 /* The same keys and measures in every step. It lives until the visitor returns. */
 struct summary_step {
+    const struct summary_request *request;
     int64_t end_ms;
+    int64_t window_ms; /* 0 if the recording does not tell */
+    bool explained;    /* the rows' basis and coverage are worth their columns */
+    bool fitted;       /* some model was fitted to the recording */
     size_t key_count;
     const char *key_titles[SUMMARY_MAX_KEYS];
     size_t measure_count;

@@ -10,3 +10,6 @@ struct summary_printer {
 
 /* Each takes a struct summary_printer as its context. */
 summary_visitor summary_print_table, summary_print_csv, summary_print_json;
+
+/* Fails if standard output did not take all that was printed. */
+bool summary_flush(struct error *err);

@@ -9,6 +9,8 @@ enum method {
     METHOD_COUNT,
 };
 
+#define METHOD_MIXED_NAME "mixed"
+
 extern const char *const method_names[METHOD_COUNT];
 
 /* Of one domain of one node. */

@@ -53,6 +53,10 @@ bool sum_has_group(const struct sum *sum, const struct schema *schema, size_t gr
 wide_sum sum_of_column(const struct sum *sum, const struct schema *schema, struct column_ref column);
 /* Adds what it has of the domain to `energy`, which starts zeroed and may gather several nodes. */
 void sum_of_domain(const struct sum *sum, enum domain domain, struct energy_sum *energy);
+/* Whether it has had a column of the domain, if only one that held no reading. */
+bool sum_has_meter(const struct sum *sum, enum domain domain);
+/* The least time that one of the domain's meters covers; 0 without any. */
+uint64_t sum_covered_ns(const struct sum *sum, enum domain domain);
 
 /* Whether any row of the report has a column with this role. */
 bool report_has_role(const struct schema *schema, const struct report *report, enum role role);

@@ -21,6 +21,19 @@ struct recording_request {
     struct moment to;
 };
 
+/* Where a tick lies in its node's time, and in the window. */
+struct recording_place {
+    const char *sensor; /* as in the tick's schema */
+    int64_t timestamp_ms;
+    int64_t period_ms; /* 0 if the recording does not tell */
+    /* The time without readings just before it, which may be empty. Before a node's first tick it starts at INT64_MIN.
+     */
+    int64_t gap_start_ms;
+    int64_t gap_end_ms;
+    int64_t from_ms; /* INT64_MIN if the request has none */
+    int64_t to_ms;   /* INT64_MAX likewise */
+};
+
 /* Each function borrows what it is given, and ends the playback by failing. */
 struct recording_listener {
     /*
@@ -31,6 +44,8 @@ struct recording_listener {
     /* Every record, whatever the window, before the tick of its timestamp. May be NULL. */
     bool (*on_record)(void *context, json_object *record, struct error *err);
     void *context;
+    /* Every tick's place, whatever the window, just before the tick. May be NULL. */
+    bool (*on_place)(void *context, const struct recording_place *place, struct error *err);
 };
 
 struct recording;
