@@ -18,9 +18,18 @@ enum {
     STARTUP_MS = 250,
 };
 
+/* A meter that is found, at the end of this span, to have stood still. */
+struct freeze {
+    struct summary_node *node;
+    enum domain domain;
+    int64_t start_ms;
+    int64_t end_ms;
+};
+
 void nodes_clear(struct summary_nodes *nodes)
 {
     zhashx_destroy(&nodes->by_sensor);
+    buffer_free(&nodes->freezes);
     while (nodes->first) {
         struct summary_node *node = nodes->first;
         nodes->first = node->next;
@@ -92,6 +101,20 @@ static void note_model(struct summary_node *node, json_object *meters)
     }
 }
 
+/* Only the first record of a fault tells of time that had passed for measured. */
+static void note_fault(struct summary_nodes *nodes, struct summary_node *node, json_object *record, int64_t now_ms)
+{
+    struct freeze found = {node, domain_named(json_text(record, "domain")),
+                           json_object_get_int64(json_object_object_get(record, "from")), now_ms};
+    if (found.domain == DOMAIN_NONE || strcmp(json_text(record, "cause"), "frozen") != 0)
+        return;
+    const struct freeze *known = (const struct freeze *)nodes->freezes.data;
+    for (size_t i = nodes->freezes.length / sizeof found; i--;)
+        if (known[i].node == node && known[i].domain == found.domain && known[i].start_ms == found.start_ms)
+            return;
+    buffer_add(&nodes->freezes, &found, sizeof found);
+}
+
 bool nodes_note_record(struct summary_nodes *nodes, json_object *record)
 {
     auto_free char *sensor = text_printable(json_text(record, "sensor"));
@@ -107,11 +130,13 @@ bool nodes_note_record(struct summary_nodes *nodes, json_object *record)
         nodes->began_ms = nodes->began_ms ? nodes->began_ms : timestamp_ms;
     } else if (strcmp(type, "model") == 0) {
         note_model(node, json_object_object_get(record, "meters"));
+    } else if (strcmp(type, "meter_fault") == 0) {
+        note_fault(nodes, node, record, timestamp_ms);
     } else if (strcmp(type, "stop") == 0) {
         node->stopped_ms = timestamp_ms;
         nodes->ended_ms = nodes->ended_ms ? MAX(nodes->ended_ms, timestamp_ms) : 0;
     }
-    return true;
+    return !nodes->freezes.failed;
 }
 
 bool nodes_note_place(struct summary_nodes *nodes, const struct recording_place *place)
@@ -147,14 +172,19 @@ static int64_t step_start_ms(const struct summary_nodes *nodes, int64_t end_ms)
     return nodes->every_ms ? MAX(end_ms - nodes->every_ms, nodes->from_ms) : whole_start_ms(nodes);
 }
 
+/* How much of the gap before the node's latest tick lies after that time. */
+static int64_t gap_after_ms(const struct summary_node *node, int64_t start_ms)
+{
+    int64_t length_ms = node->gap_end_ms - MAX(node->gap_start_ms, start_ms);
+    /* Before a node's first tick, less than half a period is jitter. */
+    return length_ms > (node->gap_start_ms == INT64_MIN ? node->period_ms / 2 : 0) ? length_ms : 0;
+}
+
 void nodes_note_tick(struct summary_nodes *nodes, struct summary_node *node, const struct tick *tick, int64_t end_ms)
 {
-    int64_t start_ms = MAX(node->gap_start_ms, step_start_ms(nodes, end_ms));
-    /* Before a node's first tick, less than half a period is jitter. */
-    if (node->gap_end_ms > start_ms + (node->gap_start_ms == INT64_MIN ? node->period_ms / 2 : 0))
-        node->lacking_ms += node->gap_end_ms - start_ms;
+    node->lacking_ms += gap_after_ms(node, step_start_ms(nodes, end_ms));
     if (!nodes->last_read_ms)
-        nodes->first_read_ms = node->lacking_ms ? node->gap_end_ms : INT64_MIN;
+        nodes->first_read_ms = gap_after_ms(node, whole_start_ms(nodes)) ? node->gap_end_ms : INT64_MIN;
     node->until_ms = nodes->last_read_ms = tick->timestamp_ms;
 }
 
@@ -175,12 +205,20 @@ void nodes_close_step(struct summary_nodes *nodes, int64_t end_ms)
         node->lacking_ms =
             read ? MIN(node->lacking_ms + lacking_end_ms(node, end_ms), nodes->window_ms) : nodes->window_ms;
     }
+    const struct freeze *freezes = (const struct freeze *)nodes->freezes.data;
+    for (size_t i = 0; i < nodes->freezes.length / sizeof *freezes; i++) {
+        struct summary_node *node = freezes[i].node;
+        int64_t since_ms = MAX(freezes[i].start_ms, start_ms);
+        if (freezes[i].end_ms > end_ms && node->until_ms > since_ms)
+            node->frozen_ms[freezes[i].domain] = MAX(node->frozen_ms[freezes[i].domain], node->until_ms - since_ms);
+    }
 }
 
 void nodes_begin_step(struct summary_nodes *nodes)
 {
     for (struct summary_node *node = nodes->first; node; node = node->next) {
         node->lacking_ms = 0;
+        memset(node->frozen_ms, 0, sizeof node->frozen_ms);
         memset(node->bare_ns, 0, sizeof node->bare_ns);
     }
 }

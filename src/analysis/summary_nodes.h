@@ -24,8 +24,9 @@ struct summary_node {
 
     /* Of the present step. */
     int64_t lacking_ms;
-    uint64_t bare_ns[SCOPE_COUNT]; /* the time of its ticks that had nothing for a scope */
-    const struct node_sum *member; /* its part of the row that is being closed; or NULL */
+    int64_t frozen_ms[DOMAIN_COUNT]; /* in which a meter stood still, as is found only after the step */
+    uint64_t bare_ns[SCOPE_COUNT];   /* the time of its ticks that had nothing for a scope */
+    const struct node_sum *member;   /* its part of the row that is being closed; or NULL */
     char sensor[];
 };
 
@@ -34,6 +35,7 @@ struct summary_nodes {
     int64_t every_ms;
     zhashx_t *by_sensor;
     struct summary_node *first; /* in the order of their names */
+    struct buffer freezes;
     bool any_fitted;
     int64_t from_ms; /* as in struct recording_place */
     int64_t to_ms;
@@ -50,7 +52,7 @@ struct summary_node *nodes_find(struct summary_nodes *nodes, const char *sensor)
 /* These two follow a playback, and return false when memory ran out. */
 bool nodes_note_record(struct summary_nodes *nodes, json_object *record);
 bool nodes_note_place(struct summary_nodes *nodes, const struct recording_place *place);
-/* Before another playback: keeps only which nodes there are. */
+/* Before another playback: keeps only which nodes there are, and when their meters stood still. */
 void nodes_rewind(struct summary_nodes *nodes);
 
 /* Notes a tick of the node in the step that ends at `end_ms`. */

@@ -82,6 +82,7 @@ static double unmeasured_ns(const struct summary_node *node, enum summary_scope 
     if (node->member) {
         time_ns += node->member->sum.reported_ns;
         covered_ns = sum_covered_ns(&node->member->sum, domain);
+        covered_ns -= MIN(covered_ns, (uint64_t)node->frozen_ms[domain] * NS_PER_MS);
     }
     return time_ns >= covered_ns + NOTABLE_LACK_NS ? (double)(time_ns - covered_ns) : 0;
 }
@@ -101,6 +102,16 @@ static bool is_expected(const struct summary_row *row, const struct row_subject 
         if (sum_has_meter(&sum->sum, domain))
             return true;
     return domain == DOMAIN_PKG;
+}
+
+/* Whether the meters of all the row's nodes did, throughout, so that their 0 is no measurement. */
+static bool stood_still(const struct row_subject *subject, enum domain domain)
+{
+    const struct node_sum *sum = subject->sums;
+    while (sum && sum->node->frozen_ms[domain] &&
+           (uint64_t)sum->node->frozen_ms[domain] * NS_PER_MS + NOTABLE_LACK_NS >= sum->sum.reported_ns)
+        sum = sum->next;
+    return !sum;
 }
 
 static void explain_coverage(struct summary_row *row, const struct row_subject *subject, struct buffer *notes)
@@ -124,6 +135,7 @@ static void explain_coverage(struct summary_row *row, const struct row_subject *
     for (size_t m = 0; m < subject->measures->count && subject->measures->items[m].domain != DOMAIN_NONE; m++) {
         enum domain d = subject->measures->items[m].domain;
         bool expected = is_expected(row, subject, m);
+        row->values[m].present &= row->values[m].sum || !stood_still(subject, d);
         row->domains[d].coverage_percent =
             row->values[m].present ? percent_without(unread.ns + unmeasured[d].ns, whole_ns) : (expected ? 0 : NAN);
         if (expected)

@@ -58,15 +58,16 @@ static bool is_figure(const char *text)
 /* Commas between cells rule out decimal commas, and thousands marks that are points. */
 static bool parse_grams(const char *text, char delimiter, double *grams, struct error *err)
 {
-    char plain[64];
-    snprintf(plain, sizeof plain, "%s", text);
-    char *mark = strpbrk(plain, ".,");
-    if (mark == plain + 1 && *plain > '0' && *plain < '0' + MAX_GRAMS / 1000 && strlen(mark) == 4 &&
-        strspn(mark + 1, DIGITS) == 3 && (*mark == ',' || delimiter != ','))
+    const char *group = *text > '0' && *text < '0' + MAX_GRAMS / 1000 ? spreadsheet_thousands_mark(text + 1) : NULL;
+    bool may_be_decimal = group && strchr(".,", *group) && (!text[5] || !strchr(".,", text[5]));
+    if (may_be_decimal && (*group == ',' || delimiter != ','))
         return error_set(err, STATUS_INVALID,
-                         "%s can be read in two ways; write it without a thousands mark, or "
+                         "%.40s can be read in two ways; write it without a thousands mark, or "
                          "with more or fewer decimals",
                          text);
+    char plain[64];
+    snprintf(plain, sizeof plain, "%.1s%s", text, text + (*text != 0) + (group && !may_be_decimal ? strlen(group) : 0));
+    char *mark = strpbrk(plain, ".,");
     if (mark)
         *mark = '.';
     char *end = NULL;
@@ -134,7 +135,7 @@ static bool choose_grams(struct reader *reader, const struct cells *row, const s
         figures |= (uint64_t)(is_figure(row->each[i]) && !parse_time(reader, row->each[i], &time_ms, err)) << i;
     uint64_t named = titled(titles, ~(UINT64_C(1) << reader->time), subjects);
     uint64_t candidates = named ? named : figures;
-    if (!candidates && MAX(titles->count, row->count) == 2)
+    if (!candidates && MAX(titles->count, row->count) <= 2)
         candidates = UINT64_C(1) << !reader->time;
     uint64_t chosen = candidates & (candidates - 1) ? titled(titles, candidates, preferred) : candidates;
     if (!chosen || (chosen & (chosen - 1)))

@@ -73,8 +73,7 @@ static const char *take_digits(const char *text, size_t count, struct spelling *
     return text;
 }
 
-/* The mark at `text` if exactly three digits follow it, or NULL. */
-static const char *thousands_mark(const char *text)
+const char *spreadsheet_thousands_mark(const char *text)
 {
     static const char *const marks[] = {",", ".", " ", "'", "\u00a0", "\u202f", "\u2019"};
     for (size_t i = 0; i < COUNT_OF(marks); i++)
@@ -90,8 +89,8 @@ static bool split(const char *text, struct spelling *number)
     if (!count)
         return false;
     text = take_digits(text, count, number);
-    const char *mark = may_be_grouped ? thousands_mark(text) : NULL;
-    while (mark && thousands_mark(text) == mark)
+    const char *mark = may_be_grouped ? spreadsheet_thousands_mark(text) : NULL;
+    while (mark && spreadsheet_thousands_mark(text) == mark)
         text = take_digits(text + strlen(mark), 3, number);
     if ((*text == '.' || *text == ',') && !(mark && *mark == *text)) {
         number->decimals = strspn(++text, DIGITS);

@@ -14,5 +14,7 @@ char spreadsheet_delimiter(const char *line, const char *const *titles, size_t c
 size_t spreadsheet_find_title(const char *title, const char *const *titles, size_t count);
 /* Unquotes and trims the next cell in place. `rest` becomes NULL after the last. */
 char *spreadsheet_take_cell(char **rest, char delimiter);
+/* The mark at `text` if exactly three digits follow it, or NULL. */
+const char *spreadsheet_thousands_mark(const char *text);
 /* A count in any of its spellings. Refuses one that lost digits or can be read in two ways. */
 bool spreadsheet_number(const char *text, char delimiter, uint64_t *value, struct error *err);

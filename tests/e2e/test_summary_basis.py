@@ -129,6 +129,18 @@ def test_a_meter_at_fault_shows_beside_its_joules(cli, node):
     assert pick(summary_rows(cli, "out", "--from", "+3s"), "pkg_joules", "pkg_coverage_percent") == [(None, 0)] * 4
 
 
+def test_a_meter_that_is_found_frozen_later_gives_no_zero_joules(cli, node):
+    recording = node().ticks((1, 2, 3))
+    for second in range(4, 9):
+        recording.row("energy_total", second, "all", pkg_uj=0, pkg_idle_uj=0, pkg_unattributed_uj=0)
+    recording.record("meter_fault", 8, domain="pkg", socket=0, ongoing=True, cause="frozen", **{"from": T0 + 3000})
+    columns = ("pkg_joules", "pkg_coverage_percent")
+    assert pick(summary_rows(cli, "out", "--every", "2s"), *columns, scope="machine") \
+        == [(80, 100), (40, 50), (None, 0), (None, 0)]
+    assert pick(summary_rows(cli, "out", "--to", "+6s"), *columns, scope="machine") == [(120, 50)]
+    assert pick(summary_rows(cli, "out"), *columns, scope="machine") == [(120, 37.5)]
+
+
 @pytest.mark.sanitize
 def test_a_real_recording_is_complete_until_its_early_parts_are_deleted(sensors, cgroup, sysfs, cli, tmp_path):
     cgroup.make("a.service")

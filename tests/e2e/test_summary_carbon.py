@@ -54,6 +54,13 @@ def test_a_file_of_intensities_applies_tick_by_tick(cli, recording, tmp_path, mo
     assert grams(cli, tmp_path, SAVED[form]) == [801]
 
 
+def test_marks_are_read_where_they_leave_no_doubt(cli, recording, tmp_path):
+    recording.ticks(range(1, 7))
+    cells = ["", '"1,010.5"', '"1.010,5"', "1\u00a0010", "1.010", '"101,000"']
+    text = "".join(f"{S0 + second},{cell}\n" for second, cell in enumerate(cells))
+    assert grams(cli, tmp_path, text, "--every", "1s") == [None, 1010.5, 1010.5, 1010, 1.01, 101]
+
+
 def test_energy_is_weighed_by_the_intensity_of_its_own_time(cli, recording, tmp_path):
     recording.ticks((1, 2), idle=0).ticks((3, 4), idle=18)
     (tmp_path / "grid.csv").write_text(f"{T0},0\n{T0 + 2500},1000\n")
