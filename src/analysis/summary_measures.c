@@ -108,6 +108,7 @@ static size_t add_measure(struct measures *measures, const char *group, const st
 bool measures_lay_out(struct measures *measures)
 {
     size_t count = measures->counters.length / sizeof(struct counter);
+    measures->count = 0;
     if (!(measures->items = calloc(DOMAIN_COUNT + count, sizeof *measures->items)))
         return false;
     for (enum domain d = 0; d < DOMAIN_COUNT; d++) {

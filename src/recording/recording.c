@@ -253,7 +253,7 @@ static bool file_item(struct playback *playback, struct stored_item **item, stru
     playback->now_ms = MAX(playback->now_ms, (*item)->timestamp_ms);
     struct node *node = node_of(playback, (*item)->sensor);
     if (!node || ((*item)->has_metadata && !target_of(playback, node, *item)) ||
-        !buffer_reserve(&node->items, sizeof *item))
+        !buffer_reserve(&node->items, sizeof(struct stored_item *)))
         return error_no_memory(err);
     if ((*item)->record)
         return take_record(playback, node, *item, err);
@@ -263,7 +263,7 @@ static bool file_item(struct playback *playback, struct stored_item **item, stru
         *playback->due_end = node;
         playback->due_end = &node->next_due;
     }
-    buffer_add(&node->items, item, sizeof *item);
+    buffer_add(&node->items, item, sizeof(struct stored_item *));
     *item = NULL;
     return true;
 }

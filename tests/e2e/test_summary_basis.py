@@ -32,7 +32,8 @@ def test_estimates_show_method_baseline_and_error_in_every_format(cli, node):
     assert [first[name] for name in (*BASIS, "complete")] == ["learned", "15.000000", "7.500000", "true"]
     titles, row, *_ = (" ".join(line.split()) for line in cli("summary", "out").stdout.splitlines())
     assert titles.endswith("attribution pkg baseline pkg error") and row.endswith("learned 15.0 W 7.5 %")
-    assert pick(summary_rows(cli, "out", "--every", "2s"), *BASIS, target="/a") == [("learned", 10, 10), ("learned", 20, 5)]
+    assert pick(summary_rows(cli, "out", "--every", "2s"), *BASIS, target="/a") \
+        == [("learned", 10, 10), ("learned", 20, 5)]
 
 
 def test_each_socket_and_domain_has_its_own_method(cli, node):
@@ -42,8 +43,8 @@ def test_each_socket_and_domain_has_its_own_method(cli, node):
             recording.row("energy_total", second, "all", socket, pkg_uj=100, pkg_idle_uj=10, pkg_unattributed_uj=90,
                           dram_uj=8, dram_idle_uj=1, dram_unattributed_uj=7)
         recording.row("energy_model", second, "all", 1, pkg_predicted_uj=90, dram_predicted_uj=0)
-    assert pick(summary_rows(cli, "out"), "pkg_attribution", "pkg_error_percent", "dram_attribution", "dram_error_percent",
-                scope="idle") == [("mixed", 10, "proportional", None)]
+    assert pick(summary_rows(cli, "out"), "pkg_attribution", "pkg_error_percent", "dram_attribution",
+                "dram_error_percent", scope="idle") == [("mixed", 10, "proportional", None)]
 
 
 @pytest.mark.parametrize("second_run, ticks, note", [
@@ -65,7 +66,8 @@ def test_runs_of_different_methods_are_not_pooled_in_silence(cli, node, second_r
 
 def test_a_model_that_was_fitted_to_the_recording_says_so(cli, node):
     recording = node().record("start", 0, period_ms=1000, energy=energy(fitted_to_recording=True))
-    recording.record("model", 0, meters=[{"socket": 0, "domain": "pkg", "error_percent": 8}]).ticks((1, 2), predicted=41)
+    recording.record("model", 0, meters=[{"socket": 0, "domain": "pkg", "error_percent": 8}])
+    recording.ticks((1, 2), predicted=41)
     [(error, fit_error, notes)] = pick(summary_rows(cli, "out"), "pkg_error_percent", "pkg_fit_error_percent", "notes",
                                        target="/a")
     assert (error, fit_error) == (2.5, 8) and "fitted to these very ticks" in notes and "8.0 %" in notes
@@ -88,9 +90,10 @@ def test_a_total_says_how_much_of_its_window_it_covers(cli, node, seconds, windo
 
 def test_steps_say_what_they_cover(cli, node):
     node().ticks((3, 4, 5, 6, 7, 8, 9, 12, 13)).ticks([13.5]).record("stop", 13.5, interval_ns=5 * 10 ** 8)
-    assert pick(summary_rows(cli, "out", "--every", "4s"), "coverage_percent", target="/a") == [(50,), (100,), (50,), (37.5,)]
-    assert pick(summary_rows(cli, "out", "--every", "4s", "--from", "+0s", "--to", T0 + 6000), "window_seconds", "complete",
-                target="/a") == [(2, True), (2, True)]
+    assert pick(summary_rows(cli, "out", "--every", "4s"), "coverage_percent", target="/a") \
+        == [(50,), (100,), (50,), (37.5,)]
+    assert pick(summary_rows(cli, "out", "--every", "4s", "--from", "+0s", "--to", T0 + 6000), "window_seconds",
+                "complete", target="/a") == [(2, True), (2, True)]
 
 
 def test_a_node_that_lacks_time_shows_in_the_rows_that_it_could_have_added_to(cli, node):

@@ -40,7 +40,8 @@ SAVED = {
     "bom, crlf, semicolons": f"\ufeffsep=;\r\nZeit;g\r\n{DAY}T08:00:00Z;100\r\n{DAY}T09:00:02+01:00;300,5\r\n;\r\n",
     "quoted commas": f'Grid data\n\nvalue,when\n"100,0",{DAY} 08:00:00 UTC\n"300,5",{DAY} 08:00:02 UTC\n',
     "from and to": f"from\tto\tvalue\n{S0}\t{S0 + 2}\t100\n{S0 + 2}\t{S0 + 4}\t300.5\n",
-    "many columns": "Datetime (UTC),Zone,Carbon Intensity gCO₂eq/kWh (direct),Carbon Intensity gCO₂eq/kWh (LCA),Renewable\n"
+    "many columns": "Datetime (UTC),Zone,Carbon Intensity gCO₂eq/kWh (direct),"
+                    "Carbon Intensity gCO₂eq/kWh (LCA),Renewable\n"
                     f"{DAY} 08:00:00,FR,1,100,30\n{DAY} 08:00:02,FR,2,300.5,31\n",
 }
 
@@ -73,7 +74,8 @@ def test_time_that_the_file_lacks_has_no_co2e(cli, recording, tmp_path):
     assert grams(cli, tmp_path, text, "--every", "1s") == [None, 5, None, 6, 7, None, 8, 9, None]
     assert set(pick(summary_rows(cli, "out", "--carbon", "grid.csv"), "co2e_grams", "complete", "notes")) \
         == {(None, False, "the carbon intensity is not known for all of its time")}
-    assert f"between {DAY}T08:00:00.000Z and {DAY}T08:00:09.000Z" in cli("summary", "out", "--carbon", "grid.csv").stderr
+    warnings = cli("summary", "out", "--carbon", "grid.csv").stderr
+    assert f"between {DAY}T08:00:00.000Z and {DAY}T08:00:09.000Z" in warnings
 
 
 @pytest.mark.sanitize
@@ -100,7 +102,8 @@ def test_a_file_that_could_be_misread_is_refused(cli, recording, tmp_path, text,
 @pytest.mark.parametrize("flags, message", [
     (["--pue", "0.9"], "from 1 to"), (["--pue", "nan"], "from 1 to"), (["--pue", "1,4"], "from 1 to"),
     (["--carbon=-5"], "expected 0 to"), (["--carbon", "missing.csv"], "cannot read missing.csv"),
-    (["--carbon", "50"], "no energy"), (["--pue", "1.2", "--every", "1s"], "no energy"), (["--share-idle"], "no energy"),
+    (["--carbon", "50"], "no energy"), (["--pue", "1.2", "--every", "1s"], "no energy"),
+    (["--share-idle"], "no energy"),
 ])
 def test_nonsense_is_refused(cli, recording, flags, message):
     recording.row("core", 1, "/a", cycles=5)
