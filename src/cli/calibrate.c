@@ -1,11 +1,14 @@
-/* `sensor calibrate`: the median power of a quiet machine, as a value for idle_watts. */
+/* `sensor calibrate`: the median power of a quiet machine, as a value for idle_watts; or its power model. */
 #include "commands.h"
+#include "model_text.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
 #include <sensor/base/json.h>
 #include <sensor/base/log.h>
 #include <sensor/daemon/session.h>
+#include <sensor/experiment/calibration.h>
+#include <sensor/recording/attribute.h>
 
 #include <json-c/json_tokener.h>
 #include <math.h>
@@ -20,12 +23,16 @@ enum {
     MAX_SAMPLES = 100000
 };
 
-static const char help[] = "Usage: sensor calibrate [-c FILE] [--duration 30s] [--force]\n"
-                           "\n"
-                           "Measures this node's idle power, and prints it as \"idle_watts\" for the config. Stop the\n"
-                           "node's workloads first.\n"
-                           "\n"
-                           "      --force   print it even if the CPUs were more than 5 % busy\n";
+static const char help[] =
+    "Usage: sensor calibrate [-c FILE] [--duration 30s] [--force]\n"
+    "       sensor calibrate --model FILE [-c FILE] [--duration 1m] [--force]\n"
+    "\n"
+    "Measures this node's idle power, and prints it as \"idle_watts\" for the config. Stop the\n"
+    "node's workloads first.\n"
+    "\n"
+    "      --model FILE  run a ladder of loads instead, and save the power model that they give\n"
+    "      --force       print the idle power even if the CPUs were more than 5 % busy; save the\n"
+    "                    model even if it is poorly determined\n";
 
 struct sample {
     enum domain domain;
@@ -36,8 +43,7 @@ struct sample {
 /* The consumer's thread has it until the session has stopped. */
 struct calibration {
     struct buffer samples; /* of struct sample */
-    struct error fault;    /* the first; STATUS_OK without one */
-    int fault_fd;          /* becomes readable at a fault */
+    struct fault_watch watch;
 };
 
 static void *open_consumer(const struct sink_setup *setup, struct error *err)
@@ -62,16 +68,9 @@ static enum sink_result take_tick(void *context, const struct tick *tick, struct
 }
 
 /* A median would hide a fault, and a counter that stands still would pass as 0 W. */
-static enum sink_result take_record(void *context, const char *json, struct error *err)
+static enum sink_result take_record(void *context, const char *json, UNUSED struct error *err)
 {
-    (void)err;
-    struct calibration *calibration = context;
-    auto_json json_object *record = json_tokener_parse(json);
-    if (!calibration->fault.status && strcmp(json_text(record, "type"), "meter_fault") == 0) {
-        error_format(&calibration->fault, STATUS_FAILED, "cannot calibrate: the %s meter of socket %s: %s",
-                     json_text(record, "domain"), json_text(record, "socket"), json_text(record, "message"));
-        eventfd_write(calibration->fault_fd, 1);
-    }
+    fault_watch_note(&((struct calibration *)context)->watch, json);
     return SINK_DONE;
 }
 
@@ -140,7 +139,7 @@ static struct config *load_rapl_config(const struct config *users, struct error 
 static enum session_event await_quietly(struct session *session, const struct calibration *calibration, bool verbose)
 {
     log_set_level(verbose ? LOG_LEVEL_DEBUG : LOG_LEVEL_ERROR);
-    struct session_wait wait = {.input_fd = calibration->fault_fd, .deadline_ns = INT64_MAX};
+    struct session_wait wait = {.input_fd = calibration->watch.fd, .deadline_ns = INT64_MAX};
     enum session_event event = SESSION_SIGNAL;
     while (event == SESSION_SIGNAL)
         event = session_next(session, &wait);
@@ -181,28 +180,62 @@ static int calibrate(struct calibration *calibration, const struct invocation *r
                   100 * busy_share);
         return STATUS_FAILED;
     }
-    if (calibration->fault.status)
-        return log_failure(&calibration->fault);
+    if (calibration->watch.fault.status)
+        return log_failure(&calibration->watch.fault);
     log_info("the CPUs were %.1f %% busy", 100 * fmax(busy_share, 0));
     print_medians((struct sample *)calibration->samples.data, calibration->samples.length / sizeof(struct sample));
     return STATUS_OK;
 }
 
+static bool save_model(const struct power_model *model, const char *file, bool force, struct error *err)
+{
+    if (!model->count)
+        return error_set(err, STATUS_FAILED, "no meter advanced, so there is no model");
+    model_print(model);
+    fflush(stdout);
+    for (const struct modelled_meter *meter = model->meters; meter < model->meters + model->count; meter++)
+        if (!force && !meter->model.determined && energy_domains[meter->domain].in_total)
+            return error_set(err, STATUS_FAILED,
+                             "the baseline of %s on socket %u is poorly determined, so the model is not saved; stop "
+                             "the node's workloads, give a longer --duration, or pass --force",
+                             energy_domains[meter->domain].name, meter->socket);
+    if (!power_model_save(model, file, false, err))
+        return false;
+    log_info("saved the model as %s; use it with --model, or with the key \"model\"", file);
+    return true;
+}
+
+static int calibrate_model(struct invocation *invocation, const char *file, bool force)
+{
+    struct error err;
+    if (!model_file_check(file, &err))
+        return log_failure(&err);
+    struct power_model model = {0};
+    int status = calibration_run(invocation, file, &model);
+    if (!status && !save_model(&model, file, force, &err))
+        status = log_failure(&err);
+    power_model_clear(&model);
+    return status;
+}
+
 int command_calibrate(int argc, char **argv)
 {
     bool force = false;
-    const struct command_flag flags[] = {{"force", &force, NULL}};
+    const char *model_file = NULL;
+    const struct command_flag flags[] = {{"force", &force, NULL}, {"model", NULL, &model_file}};
     struct command_syntax syntax = {.help = help, .flags = flags, .flag_count = COUNT_OF(flags)};
     auto_invocation struct invocation invocation = {0};
     int status = STATUS_OK;
     if (!invocation_begin(&invocation, argc, argv, &syntax, &status))
         return status;
+    if (model_file)
+        return calibrate_model(&invocation, model_file, force);
     struct error err;
     auto_invocation struct invocation run = {.config = load_rapl_config(invocation.config, &err)};
     auto_close int fault_fd = eventfd(0, EFD_CLOEXEC);
     if (!run.config || (fault_fd < 0 && !error_set_errno(&err, STATUS_FAILED, "cannot calibrate")))
         return log_failure(&err);
-    struct calibration calibration = {.fault_fd = fault_fd};
+    struct calibration calibration = {.watch.fd = fault_fd};
     status = calibrate(&calibration, &run, force, invocation.config->verbose);
     buffer_free(&calibration.samples);
     return status;

@@ -12,6 +12,7 @@ int command_calibrate(int argc, char **argv);
 int command_top(int argc, char **argv);
 int command_summary(int argc, char **argv);
 int command_export(int argc, char **argv);
+int command_attribute(int argc, char **argv);
 
 struct command_syntax {
     const char *help; /* the usage line, what it does, and its own flags */
@@ -19,7 +20,8 @@ struct command_syntax {
     size_t flag_count;
     bool takes_operands;
     bool takes_command;
-    bool estimates; /* it takes the flags of attribution */
+    bool estimates;       /* it takes the flags of attribution */
+    bool lists_own_flags; /* `help` has all that it takes, the common ones included */
 };
 
 #define auto_invocation __attribute__((cleanup(invocation_clear)))

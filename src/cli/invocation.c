@@ -28,8 +28,9 @@ bool invocation_begin(struct invocation *invocation, int argc, char **argv, cons
     *status = STATUS_OK;
     bool parsed = arguments_parse(argc, argv, syntax->flags, syntax->flag_count, arguments, &err);
     if (parsed && arguments->help) {
-        printf("%s\nCommon flags:\n", syntax->help);
-        arguments_print_flags(syntax->estimates, stdout);
+        printf("%s%s", syntax->help, syntax->lists_own_flags ? "" : "\nCommon flags:\n");
+        if (!syntax->lists_own_flags)
+            arguments_print_flags(syntax->estimates, stdout);
         return false;
     }
     if (parsed && arguments->version) {

@@ -20,9 +20,15 @@ static const struct {
     int (*run)(int argc, char **argv);
     bool samples;
 } commands[] = {
-    {"check", command_check, false},        {"targets", command_targets, false}, {"explain", command_explain, false},
-    {"events", command_events, false},      {"top", command_top, true},          {"summary", command_summary, false},
-    {"calibrate", command_calibrate, true}, {"export", command_export, false},
+    {"check", command_check, false},
+    {"targets", command_targets, false},
+    {"explain", command_explain, false},
+    {"events", command_events, false},
+    {"top", command_top, true},
+    {"summary", command_summary, false},
+    {"calibrate", command_calibrate, true},
+    {"export", command_export, false},
+    {"attribute", command_attribute, false},
 };
 
 static int refuse(const char *word)

@@ -7,7 +7,7 @@
 #include <sensor/experiment/measure.h>
 
 static const char help[] = "Usage: sensor [-c FILE] [--duration 30s] [-- COMMAND...]\n"
-                           "       sensor check|targets|explain|events|calibrate|top|summary|export ...\n"
+                           "       sensor check|targets|explain|events|calibrate|top|summary|attribute|export ...\n"
                            "\n"
                            "Samples hardware counters and energy per container until it is stopped. Without a config\n"
                            "it writes CSV files of automatically chosen events to ./sensor-data. With a COMMAND it\n"
@@ -20,9 +20,10 @@ static const char help[] = "Usage: sensor [-c FILE] [--duration 30s] [-- COMMAND
                            "  targets    what would be monitored, by which rule\n"
                            "  explain    what the rules make of a cgroup path\n"
                            "  events     events that open on this machine\n"
-                           "  calibrate  measure this node's idle power\n"
+                           "  calibrate  measure this node's idle power, or its power model\n"
                            "  top        a live table of workloads\n"
                            "  summary    totals of a recording\n"
+                           "  attribute  divide a recording's energy among its targets\n"
                            "  export     from MongoDB to files\n";
 
 static int sample(const struct invocation *invocation)

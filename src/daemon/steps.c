@@ -36,11 +36,8 @@ bool steps_open(struct steps *steps, const struct sampler_setup *sampling, const
 
 void steps_close(struct steps *steps)
 {
-    for (size_t i = 0; i < COUNT_OF(table); i++) {
-        if (steps->each[i].state)
-            table[i]->close(steps->each[i].state);
-        schema_unref(steps->each[i].schema);
-    }
+    for (size_t i = 0; i < COUNT_OF(table); i++)
+        step_close(table[i], &steps->each[i]);
 }
 
 struct tick *steps_apply(const struct steps *steps, struct tick *tick)

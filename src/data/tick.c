@@ -87,6 +87,26 @@ struct tick *tick_repack(struct tick *tick, struct schema *schema, size_t rows)
     return copy;
 }
 
+struct tick *tick_copy(const struct tick *tick, struct schema *schema, const uint16_t *places, size_t place_count)
+{
+    struct tick *copy = tick_new(schema, tick->report_count, tick->word_count + gap_words(tick->gap_count));
+    if (!copy)
+        return NULL;
+    copy->timestamp_ms = tick->timestamp_ms;
+    copy->interval_ns = tick->interval_ns;
+    copy->irregular = tick->irregular;
+    for (const struct report *report = tick->reports; report < tick->reports + tick->report_count; report++) {
+        tick_add_report(copy, report->target);
+        report_for_each_row (tick->schema, report, row)
+            if (!places || (row->group < place_count && places[row->group]))
+                memcpy(tick_add_row(copy, places ? places[row->group] - 1U : row->group, row->socket, row->cpu),
+                       row->values, tick->schema->groups[row->group].column_count * sizeof(uint64_t));
+        tick_drop_empty_report(copy);
+    }
+    tick_set_gaps(copy, tick->gaps, tick->gap_count);
+    return copy;
+}
+
 struct tick *tick_extend(struct tick *tick, struct schema *schema, size_t rows)
 {
     const uint64_t *end = tick->words + tick->word_count;

@@ -109,3 +109,39 @@ void explanation_clear(struct explanation *explanation)
     target_unref(explanation->target);
     *explanation = (struct explanation){0};
 }
+
+static bool admit(UNUSED void *context, UNUSED struct directory *directory)
+{
+    return true;
+}
+
+static void ignore_decision(UNUSED void *context, UNUSED struct directory *directory, UNUSED enum outcome before)
+{
+}
+
+static void ignore_leaving(UNUSED void *context, UNUSED struct directory *directory)
+{
+}
+
+static bool describe_alone(struct tree *tree, const char *path, struct metadata *metadata)
+{
+    struct error err = {0};
+    struct directory *supposed = NULL;
+    const struct directory *directory = suppose(tree, path, &supposed, &err);
+    if (!directory && err.status != STATUS_INVALID)
+        return false;
+    tree_decide(tree);
+    while (directory && directory->role == ROLE_COVERED)
+        directory = directory->parent;
+    return directory && directory_rule(directory) ? describe_metadata(tree, directory, metadata)
+                                                  : metadata_set(metadata, "kind", target_kind_name(TARGET_CGROUP));
+}
+
+bool path_describe(const struct rule_set *rules, const char *path, struct metadata *metadata)
+{
+    struct tree tree = {rule_matcher_new(""), UINT_MAX, .hooks = {admit, ignore_decision, ignore_leaving}};
+    bool described = tree.matcher && tree_init(&tree, rules, false) && describe_alone(&tree, path, metadata);
+    tree_clear(&tree);
+    rule_matcher_free(tree.matcher);
+    return described;
+}

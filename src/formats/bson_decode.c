@@ -101,7 +101,10 @@ static bool read_report(const bson_t *document, bson_iter_t *groups, struct cata
         if (BSON_ITER_HOLDS_UTF8(&pair) &&
             !metadata_set(&item->metadata, bson_iter_key(&pair), bson_iter_utf8(&pair, NULL)))
             return error_no_memory(err);
-    item->target = target_new(&(struct target_spec){.path = item->name}, &item->metadata);
+    if (bson_iter_init_find(&at, document, "interval_ns") && bson_iter_as_int64(&at) > 0)
+        item->interval_ns = (uint64_t)bson_iter_as_int64(&at);
+    enum target_kind kind = strcmp(item->name, TARGET_ALL) == 0 ? TARGET_MACHINE : TARGET_CGROUP;
+    item->target = target_new(&(struct target_spec){.path = item->name, .kind = kind}, &item->metadata);
     return item->target || error_no_memory(err);
 }
 

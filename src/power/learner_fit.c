@@ -171,3 +171,17 @@ bool learner_fit(struct learner *learner, struct meter_model *model)
                         model->baseline_doubt_w <= MOST_DOUBT * high_w;
     return true;
 }
+
+void power_model_fit(struct power_model *model)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < model->count; i++) {
+        struct modelled_meter meter = model->meters[i];
+        bool fitted = meter.learner && learner_fit(meter.learner, &meter.model);
+        learner_free(meter.learner);
+        meter.learner = NULL;
+        if (fitted)
+            model->meters[kept++] = meter;
+    }
+    model->count = kept;
+}

@@ -1,6 +1,8 @@
 /* Reads one cursor, sorted by node and time, and replays it into the csv output. */
 #include <sensor/recording/export.h>
 
+#include "node_folder.h"
+
 #include <sensor/base/cleanup.h>
 #include <sensor/base/files.h>
 #include <sensor/base/log.h>
@@ -8,7 +10,6 @@
 #include <sensor/output/mongodb_client.h>
 #include <sensor/output/sinks.h>
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -17,7 +18,6 @@ enum {
     BATCH_DOCUMENTS = 1000,
     /* Without an index the server says nothing until it has sorted the whole window. */
     SOCKET_TIMEOUT_MS = 3600 * 1000,
-    MAX_FOLDER_BYTES = 200,
     SKIPPED_LINES = 3,
 };
 
@@ -184,9 +184,11 @@ static bool write_tick(struct exporter *exporter, struct error *err)
     if (!count)
         return true;
     struct tick *tick = stored_assemble(node->catalog, node->schema, items, count, 0);
+    uint64_t interval_ns = items[0]->interval_ns;
     drop_items(node);
     if (!tick)
         return error_no_memory(err);
+    tick->interval_ns = interval_ns;
     exporter->repeats += count - tick->report_count;
     size_t reports = tick->report_count;
     bool written =
@@ -202,24 +204,6 @@ static bool write_tick(struct exporter *exporter, struct error *err)
     return true;
 }
 
-/* Whoever can write to the database chooses the name. No two names get one folder, and none leaves the directory. */
-static char *folder_of(const struct exporter *exporter, const char *name)
-{
-    struct buffer path = {0};
-    buffer_printf(&path, "%s/%s", exporter->request->directory, *name ? "" : "%");
-    size_t end = path.length + MAX_FOLDER_BYTES;
-    const char *c = name;
-    for (; *c && path.length < end; c++) {
-        if (isalnum((unsigned char)*c) || *c == '_' || (c != name && strchr(".-", *c)))
-            buffer_add_char(&path, *c);
-        else
-            buffer_printf(&path, "%%%02X", (unsigned char)*c);
-    }
-    if (*c)
-        buffer_printf(&path, "~%" PRIu64, exporter->progress->nodes);
-    return buffer_take_text(&path);
-}
-
 static bool begin_node(struct exporter *exporter, const char *name, struct error *err)
 {
     struct node *node = &exporter->node;
@@ -227,7 +211,10 @@ static bool begin_node(struct exporter *exporter, const char *name, struct error
     for (size_t i = 0; i < exporter->request->node_count; i++)
         exporter->found[i] |= strcmp(exporter->request->nodes[i], name) == 0;
     node->name = strdup(name);
-    node->output = (struct output_config){.type = OUTPUT_CSV, .label = node->name, .path = folder_of(exporter, name)};
+    node->output =
+        (struct output_config){.type = OUTPUT_CSV,
+                               .label = node->name,
+                               .path = node_folder(exporter->request->directory, name, exporter->progress->nodes)};
     node->catalog = catalog_new();
     if (!node->name || !node->output.path || !node->catalog)
         return error_no_memory(err);

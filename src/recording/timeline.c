@@ -67,6 +67,9 @@ bool timeline_note(struct timeline *timeline, const struct stored_item *record)
     } else if (strcmp(type, "overrun") == 0 || strcmp(type, "stop") == 0) {
         timeline->announced_ms = record->timestamp_ms;
         timeline->announced_ns = record->interval_ns;
+    } else if (strcmp(type, "interval") == 0) {
+        timeline->stated_ms = record->timestamp_ms;
+        timeline->stated_ns = record->interval_ns;
     }
     return strcmp(type, "meter_fault") != 0 || note_fault(timeline, record);
 }
@@ -78,6 +81,8 @@ uint64_t timeline_period_ms(const struct timeline *timeline)
 
 static uint64_t infer_interval_ns(const struct timeline *timeline, int64_t tick_ms)
 {
+    if (timeline->stated_ns && timeline->stated_ms == tick_ms)
+        return timeline->stated_ns;
     if (timeline->announced_ns && timeline->announced_ms == tick_ms)
         return timeline->announced_ns;
     uint64_t step_ms = (uint64_t)(tick_ms - timeline->tick_ms);

@@ -14,6 +14,8 @@ struct timeline {
     uint64_t usual_step_ms;
     int64_t announced_ms; /* a record gave this tick's interval */
     uint64_t announced_ns;
+    int64_t stated_ms; /* likewise, but the tick need not be irregular */
+    uint64_t stated_ns;
     struct buffer meters; /* the owner frees it */
 };
 

@@ -44,10 +44,14 @@ def test_help_manual_page_and_completion_agree(cli):
     assert commands == complete("") == {name for name in sections if name.islower()}
     reference = flags(re.findall(r"^\| (`-.*?) \|", (ROOT / "docs/configuration.md").read_text(), re.M))
     assert reference == sections["OPTIONS"]
+    estimating = {"--attribution", "--model", "--idle-watts"}
+    common = {**dict.fromkeys(["", "check", "top"], reference),
+              "attribute": estimating | {"-c", "-x", "--config-file", "-v", "--verbose", "-h", "--help", "--version"}}
     for command in ["", *commands]:
         words = command.split()
         in_help = flags(re.findall(r"^ +(-.*?)(?:  |$)", cli(*words, "--help").stdout, re.M))
-        assert in_help == sections["OPTIONS"] | sections[command] == complete(*words, "-"), command
+        in_page = common.get(command, reference - estimating) | sections[command]
+        assert in_help == in_page == complete(*words, "-"), command
 
 
 def check_main_job(binary, cgroup, home):

@@ -2,34 +2,22 @@
 
 import itertools
 import json
-import os
 import time
 from pathlib import Path
 
 import pytest
 
 from support import read_records, totals
-from support.power import check_conservation, drawing
+from support.power import check_conservation, drawing, drawing_by_load
 
 MODEL = {"format": 1, "machine": "", "meters": [
     {"socket": 0, "domain": "pkg", "inputs": ["cpu_time"], "idle_watts": 20, "joules_per_cpu_second": 15}]}
 
 
-def busy_seconds():
-    fields = Path("/proc/stat").read_text().split()
-    return time.monotonic() * os.cpu_count() - (int(fields[4]) + int(fields[5])) / os.sysconf("SC_CLK_TCK")
-
-
 @pytest.fixture
 def meter(sysfs):
     """The keys that read it."""
-    zone, start, most = sysfs.add_zone("package-0"), busy_seconds(), [0.0]
-
-    def work_uj():
-        most[0] = max(most[0], busy_seconds() - start)
-        return int(15e6 * most[0])
-
-    with drawing({zone: 20}, extra_uj={zone: work_uj}):
+    with drawing_by_load(sysfs.add_zone("package-0")):
         yield {"sysfs_root": sysfs, "energy": True}
 
 

@@ -1,9 +1,11 @@
 """A steady draw on simulated powercap zones, and the check that energy adds up."""
 
 import contextlib
+import os
 import threading
 import time
-from typing import Callable, Iterator, Optional
+from pathlib import Path
+from typing import Callable, ContextManager, Iterator, Optional
 
 from .reports import Report, ticks
 from .sysfs import Zone
@@ -28,6 +30,21 @@ def drawing(watts: dict[Zone, float], extra_uj: Optional[dict[Zone, Callable[[],
     finally:
         done.set()
         thread.join()
+
+
+def drawing_by_load(zone: Zone) -> ContextManager[None]:
+    """20 W, and 15 W for each busy CPU of the machine."""
+    def busy_seconds() -> float:
+        fields = Path("/proc/stat").read_text().split()
+        return time.monotonic() * (os.cpu_count() or 1) - (int(fields[4]) + int(fields[5])) / os.sysconf("SC_CLK_TCK")
+
+    start, most = busy_seconds(), [0.0]
+
+    def work_uj() -> int:
+        most[0] = max(most[0], busy_seconds() - start)
+        return int(15e6 * most[0])
+
+    return drawing({zone: 20}, extra_uj={zone: work_uj})
 
 
 def check_conservation(reports: list[Report], domain: str) -> None:

@@ -11,6 +11,10 @@ struct rule_set;
 
 /* From the values of `rules`, `rules_directory` and `builtin_rules`, each NULL when absent. The caller frees it. */
 struct rule_set *rule_set_load(json_object *rules, const char *directory, json_object *builtin, struct error *err);
+/* The same for what other programs call their targets: with every built-in rule come some for names that are no paths.
+ */
+struct rule_set *rule_set_load_recorded(json_object *rules, const char *directory, json_object *builtin,
+                                        struct error *err);
 /* Accepts NULL. */
 void rule_set_free(struct rule_set *rules);
 

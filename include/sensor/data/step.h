@@ -42,5 +42,14 @@ struct step_ops {
     void (*close)(void *state);
 };
 
+/* Frees both of its members, and zeroes it. */
+static inline void step_close(const struct step_ops *ops, struct step *step)
+{
+    if (step->state)
+        ops->close(step->state);
+    schema_unref(step->schema);
+    *step = (struct step){0};
+}
+
 /* Gives rows the shape that outputs get, and drops those of internal groups. It is the last step. */
 extern const struct step_ops reshape_step;

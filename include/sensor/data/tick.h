@@ -70,6 +70,11 @@ size_t report_room(const struct schema *from, const struct schema *to, bool syst
 struct tick *tick_extend(struct tick *tick, struct schema *schema, size_t rows);
 /* The same, but it always makes a new tick, of the least size. */
 struct tick *tick_repack(struct tick *tick, struct schema *schema, size_t rows);
+/*
+ * A tick of the caller's own, with `schema`; NULL when memory ran out. `places`, unless it is NULL, gives each of the
+ * first `place_count` groups its index there plus one, in rising order. The rows of other groups are left out.
+ */
+struct tick *tick_copy(const struct tick *tick, struct schema *schema, const uint16_t *places, size_t place_count);
 /* Adds a row in the report's room, and returns its values for the caller to fill. */
 uint64_t *report_add_row(const struct schema *schema, struct report *report, size_t group, unsigned socket,
                          unsigned cpu);

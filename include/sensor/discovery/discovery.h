@@ -54,3 +54,9 @@ struct explanation {
 /* `path` is below the base path, with a leading slash and no other empty, "." or ".." part. It need not exist. */
 bool snapshot_explain(struct snapshot *snapshot, const char *path, struct explanation *explanation, struct error *err);
 void explanation_clear(struct explanation *explanation);
+
+/*
+ * Adds what the rules say of a path, or of the container, VM, job or unit that it is part of, with no look at any
+ * machine. That is always at least a `kind`. False when memory ran out.
+ */
+bool path_describe(const struct rule_set *rules, const char *path, struct metadata *metadata);

@@ -80,6 +80,8 @@ void power_model_clear(struct power_model *model);
 struct modelled_meter *power_model_find(const struct power_model *model, unsigned socket, enum domain domain);
 /* The same, added with no model if it is new, which moves the others. NULL when memory ran out. */
 struct modelled_meter *power_model_add(struct power_model *model, unsigned socket, enum domain domain);
+/* Fits each meter to its learner, which it frees. A meter that gets no model is taken out. */
+void power_model_fit(struct power_model *model);
 /* The meters that have a model, as a file and a `model` record list them. The caller owns the array. */
 json_object *power_model_describe(const struct power_model *model);
 /* Cleared by the caller, also after a failure. The cause is ENOENT if there is no such file. */

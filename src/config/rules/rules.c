@@ -84,10 +84,10 @@ static bool add_directory(struct rule_set *set, const char *directory, struct er
     return added;
 }
 
-static bool add_every_builtin(struct rule_set *set, struct error *err)
+static bool add_embedded(struct rule_set *set, const char *const *files, struct error *err)
 {
     size_t first = set->count;
-    for (const char *const *text = builtin_rule_files; *text; text++) {
+    for (const char *const *text = files; *text; text++) {
         auto_json json_object *file = json_tokener_parse(*text);
         if (!add_rules(set, unwrap(file), err))
             return false;
@@ -122,7 +122,7 @@ static bool is_listed(const struct strings *names, const char *name)
 static bool add_named_builtins(struct rule_set *set, const struct strings *names, struct error *err)
 {
     size_t first = set->count;
-    if (!add_every_builtin(set, err))
+    if (!add_embedded(set, builtin_rule_files, err))
         return false;
     for (size_t i = 0; i < names->count; i++)
         if (!check_builtin_name(set, first, names->items[i], err))
@@ -138,11 +138,12 @@ static bool add_named_builtins(struct rule_set *set, const struct strings *names
     return true;
 }
 
-static bool add_builtins(struct rule_set *set, json_object *choice, struct error *err)
+static bool add_builtins(struct rule_set *set, json_object *choice, bool recorded, struct error *err)
 {
     bool all = true;
     if (!choice || field_bool(choice, &all, err))
-        return !all || add_every_builtin(set, err);
+        return !all || ((!recorded || add_embedded(set, recorded_rule_files, err)) &&
+                        add_embedded(set, builtin_rule_files, err));
     struct strings names = {0};
     bool added = field_strings(choice, &names, err)
                      ? add_named_builtins(set, &names, err)
@@ -151,7 +152,8 @@ static bool add_builtins(struct rule_set *set, json_object *choice, struct error
     return added;
 }
 
-struct rule_set *rule_set_load(json_object *rules, const char *directory, json_object *builtin, struct error *err)
+static struct rule_set *load(json_object *rules, const char *directory, json_object *builtin, bool recorded,
+                             struct error *err)
 {
     struct rule_set *set = allocate(sizeof *set, err);
     if (!set)
@@ -160,12 +162,23 @@ struct rule_set *rule_set_load(json_object *rules, const char *directory, json_o
         error_wrap(err, "rules");
     else if (directory && !add_directory(set, directory, err))
         error_wrap(err, "rules_directory");
-    else if (!add_builtins(set, builtin, err))
+    else if (!add_builtins(set, builtin, recorded, err))
         error_wrap(err, "builtin_rules");
     else
         return set;
     rule_set_free(set);
     return NULL;
+}
+
+struct rule_set *rule_set_load(json_object *rules, const char *directory, json_object *builtin, struct error *err)
+{
+    return load(rules, directory, builtin, false, err);
+}
+
+struct rule_set *rule_set_load_recorded(json_object *rules, const char *directory, json_object *builtin,
+                                        struct error *err)
+{
+    return load(rules, directory, builtin, true, err);
 }
 
 void rule_set_free(struct rule_set *rules)

@@ -47,3 +47,5 @@ const char *rule_group_name(const pcre2_code *code, uint32_t index, uint32_t *gr
 
 /* The texts of config/rules, in the order of their file names and ending in NULL. The build generates it. */
 extern const char *const builtin_rule_files[];
+/* Likewise of config/rules/recorded. */
+extern const char *const recorded_rule_files[];

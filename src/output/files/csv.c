@@ -3,6 +3,7 @@
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/text.h>
+#include <sensor/data/sum.h>
 #include <sensor/formats/csv.h>
 #include <sensor/output/sinks.h>
 
@@ -16,6 +17,7 @@ enum {
 struct csv_output {
     struct file_set *files;
     struct line_file *targets;
+    struct line_file *intervals;
     struct tick *previous; /* the last that was stored: its targets are in targets.jsonl */
     /* Of the last schema seen. */
     const struct schema *schema;
@@ -88,7 +90,8 @@ static bool start(struct csv_output *csv, const struct sink_setup *setup, struct
     if (!csv->files)
         return false;
     csv->targets = file_set_declare(csv->files, "targets.jsonl", JSON_TIMESTAMP_KEY, NULL);
-    if (!csv->targets)
+    csv->intervals = file_set_declare(csv->files, "intervals.jsonl", JSON_TIMESTAMP_KEY, NULL);
+    if (!csv->targets || !csv->intervals)
         return error_no_memory(err);
     return (!setup->schema || use_schema(csv, setup->schema, err)) && file_set_check(csv->files, err);
 }
@@ -125,6 +128,14 @@ static void describe(struct buffer *out, const struct tick *tick, const struct t
                   TARGETS_FORMAT);
 }
 
+/* CSV has no column for it, and a model gives the same joules again only with the very same interval. */
+static void note_interval(struct buffer *out, const struct tick *tick)
+{
+    buffer_printf(out, JSON_TIMESTAMP_KEY "%" PRId64 ",\"type\":\"interval\",\"sensor\":", tick->timestamp_ms);
+    text_add_json(out, tick->schema->sensor);
+    buffer_printf(out, ",\"interval_ns\":%" PRIu64 "}\n", tick->interval_ns);
+}
+
 static bool add_tick(void *sink, const struct tick *tick, struct error *err)
 {
     struct csv_output *csv = sink;
@@ -137,6 +148,9 @@ static bool add_tick(void *sink, const struct tick *tick, struct error *err)
         const struct report *report = &tick->reports[i];
         if (!is_described(previous, &cursor, report->target))
             describe(&csv->targets->pending, tick, report->target);
+        if (tick->interval_ns && report->target->spec.kind == TARGET_MACHINE &&
+            report_has_role(tick->schema, report, ROLE_PREDICTED_ENERGY))
+            note_interval(&csv->intervals->pending, tick);
         csv_encoder_add(csv->encoder, tick, report, csv->rows);
         if (!file_set_drain(csv->files, err))
             return false;
