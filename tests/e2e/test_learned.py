@@ -36,7 +36,7 @@ def saved(tmp_path, **changes):
 
 
 @pytest.mark.alone
-def test_a_model_is_learnt_from_varied_load_charges_the_marginal_cost_and_survives_a_restart(sensors, cgroup, meter, tmp_path):
+def test_a_model_is_learnt_charges_the_marginal_cost_and_survives_a_restart(sensors, cgroup, meter, tmp_path):
     load, job = cgroup.make("load.service"), cgroup.make("job.service")
     keys = {**meter, "frequency": 250, "model_state": tmp_path / "state.json"}
     sensor = sensors.start(**keys)
@@ -81,13 +81,15 @@ def test_a_saved_model_divides_from_the_first_tick(sensors, cgroup, meter, tmp_p
         busy_ns = max(report.total("busy_time"), sum(r.total("cpu-clock", "core") for r in reports
                                                      if r.timestamp == report.timestamp and r.target != "all"))
         assert report.total("pkg_predicted_uj") == pytest.approx((5 * report.interval_ns + 15 * busy_ns) / 1000, abs=2)
-        assert report.total("pkg_idle_uj") == pytest.approx(min(5 * report.interval_ns / 1000, report.total("pkg_uj")), abs=2)
+        idle_uj = min(5 * report.interval_ns / 1000, report.total("pkg_uj"))
+        assert report.total("pkg_idle_uj") == pytest.approx(idle_uj, abs=2)
 
 
 def test_a_steady_meter_and_the_proportional_method_give_no_model(sensors, cgroup, sysfs):
     cgroup.make("job.service").start_burn()
     with drawing({sysfs.add_zone("package-0"): 30}):
-        running = [sensors.start(*flags, sysfs_root=sysfs, energy=True) for flags in ([], ["--attribution", "Proportional"])]
+        running = [sensors.start(*flags, sysfs_root=sysfs, energy=True)
+                   for flags in ([], ["--attribution", "Proportional"])]
         running[0].wait_ticks(30)
         assert [modelled(sensor.stop()) for sensor in running] == [[], []]
     assert [records(sensor, "start")[0]["energy"]["attribution"] for sensor in running] == ["learned", "proportional"]
@@ -105,7 +107,8 @@ def test_what_attribution_reads_is_recorded_but_is_in_no_summary(sensors, cgroup
 
 
 @pytest.mark.sanitize
-@pytest.mark.parametrize("text, warning", [("{", "anew"), (json.dumps({**MODEL, "machine": "1 x Z80"}), "another machine")])
+@pytest.mark.parametrize("text, warning", [("{", "anew"),
+                                           (json.dumps({**MODEL, "machine": "1 x Z80"}), "another machine")])
 def test_a_state_that_cannot_be_used_is_replaced(sensors, meter, tmp_path, text, warning):
     state = tmp_path / "state.json"
     state.write_text(text)

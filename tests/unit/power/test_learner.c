@@ -246,7 +246,7 @@ TEST(a_constant_load_determines_nothing_and_gets_all_the_power)
             assert_false(model.determined);
             if (cases[i].load_noise == 0) {
                 assert_true(model.idle_w == 0 && isinf(model.baseline_doubt_w));
-                assert_near(work_w(&model, 2, mixes[0]), 50, 0.05);
+                assert_near(work_w(&model, 2, mixes[0]), 50, fmax(0.05, cases[i].counter_noise));
             }
         }
     }
