@@ -148,7 +148,7 @@ static bool read_output(json_object *json, struct output_config *output, struct 
     json_object *type = field_get(json, "type", NULL);
     if (!type)
         return error_set(err, STATUS_INVALID,
-                         "expected \"type\": \"csv\", \"jsonl\", \"socket\", \"mongodb\" or \"null\"");
+                         "expected \"type\": \"csv\", \"jsonl\", \"socket\", \"mongodb\", \"vm_energy\" or \"null\"");
     if (!read_type(type, &output->type, err))
         return error_wrap(err, "type");
 

@@ -163,6 +163,12 @@ static bool add_defaults(struct config *config, struct error *err)
                          "the proportional method reads no model; leave out \"model\" or \"attribution\"");
     if (config->default_groups && !field_get(config->json, "energy", NULL))
         config->energy = ENERGY_WHERE_POSSIBLE;
+    for (size_t i = 0; i < config->output_count; i++) {
+        if (config->outputs[i].type == OUTPUT_VM_ENERGY && !field_get(config->json, "energy", NULL))
+            config->energy = ENERGY_ON;
+        if (config->outputs[i].type == OUTPUT_VM_ENERGY && config->energy == ENERGY_OFF)
+            return error_set(err, STATUS_INVALID, "the vm_energy output has nothing to write; set \"energy\" to true");
+    }
     return default_to(&config->name, host, err) && default_to(&config->sysfs_root, "/sys", err) &&
            default_to(&config->names.root, "", err) && default_to(&config->http.address, "127.0.0.1", err) &&
            default_to(&config->kubernetes.node_name, config->name, err) &&

@@ -46,6 +46,7 @@ class Guest:
     icount_shift: int = 0  # arm64: an instruction takes 2^shift ns and as many cycles
     timeout: float = 500
     env: dict[str, str] = dataclasses.field(default_factory=dict)
+    host_cgroup: Optional[Path] = None  # the directory of the cgroup in which QEMU runs
 
     def shell(self, script: str, expect: Optional[int] = 0) -> GuestResult:
         """Runs a script under `sh -e`: the host's on amd64, busybox's on arm64."""
@@ -135,6 +136,8 @@ class Guest:
             qemu = subprocess.Popen(["setpriv", "--pdeathsig", "KILL", *command], stdin=subprocess.DEVNULL, stdout=log,
                                     stderr=log)
             try:
+                if self.host_cgroup:
+                    (self.host_cgroup / "cgroup.procs").write_text(str(qemu.pid))
                 while True:
                     finished = qemu.poll() is not None
                     if echo:

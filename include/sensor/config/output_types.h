@@ -20,7 +20,8 @@ enum output_keys {
     ROW(OUTPUT_CSV, csv, KEYS_DIRECTORY | KEYS_ROTATE | KEYS_SPOOL, "sensor-data")                                     \
     ROW(OUTPUT_JSONL, jsonl, KEYS_PATH | KEYS_ROTATE | KEYS_SPOOL, "-")                                                \
     ROW(OUTPUT_SOCKET, socket, KEYS_PATH | KEYS_HOST | KEYS_SPOOL, NULL)                                               \
-    ROW(OUTPUT_MONGODB, mongodb, KEYS_MONGODB | KEYS_SPOOL, NULL)
+    ROW(OUTPUT_MONGODB, mongodb, KEYS_MONGODB | KEYS_SPOOL, NULL)                                                      \
+    ROW(OUTPUT_VM_ENERGY, vm_energy, KEYS_DIRECTORY, NULL)
 
 #define OUTPUT_ENUMERATOR(id, ...) id,
 enum output_type {
