@@ -7,10 +7,14 @@ _sensor_offer() {
 
 # Offering nothing leaves it to the names of files.
 _sensor() {
-    local commands="check targets explain events calibrate top summary attribute export"
-    local flags="-c -x --config-file -n --name -f --perf-sampling-interval --cgroup-discovery-interval -p
-        --cgroup-basepath --duration --label -s -e -o -r -U -P -D -C -v --verbose -h --help --version"
+    local commands="check targets explain events calibrate top summary attribute export help"
+    local flags="-v --verbose -h --help --version"
+    local config="-c -x --config-file"
+    local base="-p --cgroup-basepath"
+    local counting="$config $base -n --name -f --perf-sampling-interval --duration -s -e -o"
     local estimating="--attribution --model --idle-watts"
+    local output="-r -U -D -C"
+    local all="$counting $estimating $output -P --label --cgroup-discovery-interval"
     local i
     COMPREPLY=()
 
@@ -21,15 +25,17 @@ _sensor() {
     done
 
     case ${COMP_WORDS[1]} in
-    check) flags+=" --json --config-only $estimating" ;;
-    targets | events) flags+=" --json" ;;
-    explain) ;;
-    calibrate) flags+=" --force --model" ;;
-    top) flags+=" --sort $estimating" ;;
+    check) flags+=" $all --json --config-only" ;;
+    targets) flags+=" $config $base --label --json" ;;
+    explain) flags+=" $config $base --label" ;;
+    events) flags+=" $config --json" ;;
+    calibrate) flags+=" $counting --force --model" ;;
+    top) flags+=" $counting $estimating --cgroup-discovery-interval --sort" ;;
     summary) flags+=" --by --from --to --every --share-idle --carbon --pue --format --csv --json" ;;
-    attribute) flags="-c -x --config-file -v --verbose -h --help --version --save-model $estimating" ;;
-    export) flags+=" --from --to --nodes" ;;
-    *) flags+=" --totals $estimating" ;;
+    attribute) flags+=" $config $estimating --save-model" ;;
+    export) flags+=" $config $output --from --to --nodes" ;;
+    help) ;;
+    *) flags+=" $all --totals" ;;
     esac
 
     case ${COMP_WORDS[COMP_CWORD - 1]} in
@@ -41,7 +47,7 @@ _sensor() {
     *)
         if [[ ${COMP_WORDS[COMP_CWORD]} == -* ]]; then
             _sensor_offer -W "$flags"
-        elif ((COMP_CWORD == 1)); then
+        elif ((COMP_CWORD == 1)) || [[ ${COMP_WORDS[1]} == help ]]; then
             _sensor_offer -W "$commands"
         fi
         ;;

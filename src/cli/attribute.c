@@ -9,7 +9,6 @@
 #include <sensor/recording/attribute.h>
 
 #include <inttypes.h>
-#include <json-c/linkhash.h>
 #include <signal.h>
 #include <string.h>
 
@@ -22,14 +21,7 @@ static const char help[] =
     "this sensor or of hwpc-sensor. Without --model, it fits a power model to each node. The\n"
     "config's rules give metadata to the targets that have none.\n"
     "\n"
-    "  -c, -x, --config-file FILE  the config\n"
-    "      --attribution METHOD    learned (default) or proportional\n"
-    "      --idle-watts W          the idle power of a node's packages\n"
-    "      --model FILE            divide by this saved model, and fit none\n"
-    "      --save-model FILE       save the fitted model; of several nodes, as FILE/NODE.json\n"
-    "  -v, --verbose               log more\n"
-    "  -h, --help                  print this help\n"
-    "      --version               print the version\n";
+    "      --save-model FILE  save the fitted model; of several nodes, as FILE/NODE.json\n";
 
 #define PROGRESS_PERIOD_NS (100 * NS_PER_MS)
 
@@ -73,14 +65,6 @@ static void show_model(const struct power_model *model)
 
 static bool check_usage(const struct arguments *arguments, struct error *err)
 {
-    static const char *const used[] = {"attribution", "idle_watts", "model", "verbose"};
-    json_object_object_foreach (arguments->overrides, key, value) {
-        size_t i = 0;
-        while (i < COUNT_OF(used) && strcmp(used[i], key) != 0)
-            i++;
-        if (value && i == COUNT_OF(used))
-            return error_set(err, STATUS_INVALID, "the flag for \"%s\" has no use on a recording; see --help", key);
-    }
     return (arguments->operand_count == 2 && *arguments->operands[1]) ||
            error_set(err, STATUS_INVALID, "expected a recording, and a directory for the result; see --help");
 }
@@ -115,7 +99,7 @@ int command_attribute(int argc, char **argv)
     struct attribute_request request = {.on_tick = follow, .on_model = show_model};
     const struct command_flag flags[] = {{"save-model", NULL, &request.model_file}};
     const struct command_syntax syntax = {
-        help, flags, COUNT_OF(flags), .takes_operands = true, .estimates = true, .lists_own_flags = true};
+        help, flags, COUNT_OF(flags), .takes_operands = true, .estimates = true, .common = FLAGS_CONFIG};
     auto_invocation struct invocation invocation = {0};
     int status = STATUS_OK;
     if (!invocation_begin(&invocation, argc, argv, &syntax, &status))

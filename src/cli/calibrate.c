@@ -28,7 +28,7 @@ static const char help[] =
     "       sensor calibrate --model FILE [-c FILE] [--duration 1m] [--force]\n"
     "\n"
     "Measures this node's idle power, and prints it as \"idle_watts\" for the config. Stop the\n"
-    "node's workloads first.\n"
+    "node's workloads first. -n, -p and groups go only with --model.\n"
     "\n"
     "      --model FILE  run a ladder of loads instead, and save the power model that they give\n"
     "      --force       print the idle power even if the CPUs were more than 5 % busy; save the\n"
@@ -218,12 +218,25 @@ static int calibrate_model(struct invocation *invocation, const char *file, bool
     return status;
 }
 
+static bool check_idle_flags(const struct arguments *arguments, struct error *err)
+{
+    static const char *const of_models[] = {"name", "cgroup_basepath", "system", "container"};
+    for (size_t i = 0; i < COUNT_OF(of_models); i++)
+        if (json_object_object_get(arguments->overrides, of_models[i]))
+            return error_set(
+                err, STATUS_INVALID,
+                "-n, -p and groups have no use without --model, as idle power is read from the meters alone");
+    return true;
+}
+
 int command_calibrate(int argc, char **argv)
 {
     bool force = false;
     const char *model_file = NULL;
     const struct command_flag flags[] = {{"force", &force, NULL}, {"model", NULL, &model_file}};
-    struct command_syntax syntax = {.help = help, .flags = flags, .flag_count = COUNT_OF(flags)};
+    struct command_syntax syntax = {help, flags, COUNT_OF(flags),
+                                    .common = FLAGS_CONFIG | FLAGS_PERIOD | FLAGS_DURATION | FLAGS_NAME |
+                                              FLAGS_BASEPATH | FLAGS_GROUPS};
     auto_invocation struct invocation invocation = {0};
     int status = STATUS_OK;
     if (!invocation_begin(&invocation, argc, argv, &syntax, &status))
@@ -231,6 +244,8 @@ int command_calibrate(int argc, char **argv)
     if (model_file)
         return calibrate_model(&invocation, model_file, force);
     struct error err;
+    if (!check_idle_flags(&invocation.arguments, &err))
+        return log_failure(&err);
     auto_invocation struct invocation run = {.config = load_rapl_config(invocation.config, &err)};
     auto_close int fault_fd = eventfd(0, EFD_CLOEXEC);
     if (!run.config || (fault_fd < 0 && !error_set_errno(&err, STATUS_FAILED, "cannot calibrate")))

@@ -35,19 +35,12 @@ int command_check(int argc, char **argv)
     bool config_only = false;
     const struct command_flag flags[] = {{.name = "json", .given = &json},
                                          {.name = "config-only", .given = &config_only}};
+    const struct command_syntax syntax = {help, flags, COUNT_OF(flags), .estimates = true, .common = FLAGS_ALL};
     auto_invocation struct invocation invocation = {0};
-    struct arguments *arguments = &invocation.arguments;
-    struct error err;
-    /* A bad config is a finding here, so the common start serves only help and mistakes of usage. */
-    if (!arguments_parse(argc, argv, flags, COUNT_OF(flags), arguments, &err) || arguments->help ||
-        arguments->version || arguments->operand_count || arguments->command) {
-        auto_invocation struct invocation usage = {0};
-        const struct command_syntax syntax = {
-            .help = help, .flags = flags, .flag_count = COUNT_OF(flags), .estimates = true};
-        int status = STATUS_OK;
-        invocation_begin(&usage, argc, argv, &syntax, &status);
+    int status = STATUS_OK;
+    /* A bad config is a finding here. */
+    if (!invocation_parse(&invocation, argc, argv, &syntax, &status))
         return status;
-    }
     struct check_report report = {0};
     if (check_config(&report, &invocation) && !config_only) {
         log_set_level(invocation.config->verbose ? LOG_LEVEL_DEBUG : LOG_LEVEL_ERROR);

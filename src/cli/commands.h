@@ -1,7 +1,7 @@
 /* The commands, and what they share. Each gets its own name as argv[0] and returns the exit status. */
 #pragma once
 
-#include <sensor/config/config.h>
+#include <sensor/config/syntax.h>
 
 int command_run(int argc, char **argv);
 int command_check(int argc, char **argv);
@@ -14,15 +14,19 @@ int command_summary(int argc, char **argv);
 int command_export(int argc, char **argv);
 int command_attribute(int argc, char **argv);
 
-struct command_syntax {
-    const char *help; /* the usage line, what it does, and its own flags */
-    const struct command_flag *flags;
-    size_t flag_count;
-    bool takes_operands;
-    bool takes_command;
-    bool estimates;       /* it takes the flags of attribution */
-    bool lists_own_flags; /* `help` has all that it takes, the common ones included */
+struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    bool samples;
+    const char *purpose; /* for the main help */
 };
+
+/* `commands` ends in a zeroed one. `chosen` is NULL for the plain `sensor`, which takes every common flag. */
+void invocation_choose(const struct command *commands, const struct command *chosen);
+/* NULL if there is none of that name. */
+const struct command *command_named(const struct command *commands, const char *name);
+/* Says what may have been meant by a word that stands in the place of a command. Returns false. */
+bool command_refuse(const struct command *commands, const char *word, bool after_flags, struct error *err);
 
 #define auto_invocation __attribute__((cleanup(invocation_clear)))
 
@@ -31,5 +35,8 @@ struct command_syntax {
  * command is over, with its exit status in `status` and any error logged.
  */
 bool invocation_begin(struct invocation *invocation, int argc, char **argv, const struct command_syntax *syntax,
+                      int *status);
+/* The same, but it stops short of the config. */
+bool invocation_parse(struct invocation *invocation, int argc, char **argv, const struct command_syntax *syntax,
                       int *status);
 void invocation_clear(struct invocation *invocation);

@@ -59,8 +59,14 @@ int command_events(int argc, char **argv)
 {
     bool json = false;
     const struct command_flag flags[] = {{.name = "json", .given = &json}};
-    const struct command_syntax syntax = {
-        .help = help, .flags = flags, .flag_count = COUNT_OF(flags), .takes_operands = true};
+    static const struct flag_advice advice[] = {{FLAGS_GROUPS, "to look for an event, write `sensor events NAME`"},
+                                                {0}};
+    const struct command_syntax syntax = {.help = help,
+                                          .flags = flags,
+                                          .flag_count = COUNT_OF(flags),
+                                          .takes_operands = true,
+                                          .common = FLAGS_CONFIG,
+                                          .advice = advice};
     auto_invocation struct invocation invocation = {0};
     int status = STATUS_OK;
     if (!invocation_begin(&invocation, argc, argv, &syntax, &status))

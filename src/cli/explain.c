@@ -91,7 +91,8 @@ static bool explain(struct snapshot *snapshot, const struct hierarchy *hierarchy
 
 int command_explain(int argc, char **argv)
 {
-    const struct command_syntax syntax = {.help = help, .takes_operands = true};
+    const struct command_syntax syntax = {
+        .help = help, .takes_operands = true, .common = FLAGS_CONFIG | FLAGS_BASEPATH | FLAGS_LABEL};
     auto_invocation struct invocation invocation = {0};
     int status = STATUS_OK;
     if (!invocation_begin(&invocation, argc, argv, &syntax, &status))

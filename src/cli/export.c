@@ -105,8 +105,14 @@ int command_export(int argc, char **argv)
     const char *to = NULL;
     const char *nodes = NULL;
     const struct command_flag flags[] = {{"from", NULL, &from}, {"to", NULL, &to}, {"nodes", NULL, &nodes}};
-    struct command_syntax syntax = {
-        .help = help, .flags = flags, .flag_count = COUNT_OF(flags), .takes_operands = true};
+    static const struct flag_advice advice[] = {
+        {FLAGS_NAME, "to choose nodes, use --nodes"},
+        {FLAGS_DURATION, "to choose a window, use --from and --to"},
+        {FLAGS_PORT, "MongoDB's port is part of its URI"},
+        {0},
+    };
+    const struct command_syntax syntax = {
+        help, flags, COUNT_OF(flags), .takes_operands = true, .common = FLAGS_CONFIG | FLAGS_OUTPUT, .advice = advice};
     auto_invocation struct invocation invocation = {0};
     int status = STATUS_OK;
     if (!invocation_begin(&invocation, argc, argv, &syntax, &status))

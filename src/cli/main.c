@@ -1,47 +1,27 @@
 /* Chooses the command. */
 #include "commands.h"
 
-#include <sensor/base/cleanup.h>
 #include <sensor/base/log.h>
-#include <sensor/base/text.h>
-
-#include <string.h>
 
 #ifdef SENSOR_WITH_MONGODB
 #include <sensor/output/mongodb_client.h>
 #endif
 
-enum {
-    MAX_TYPOS = 2
-};
+static int command_help(int argc, char **argv);
 
-static const struct {
-    const char *name;
-    int (*run)(int argc, char **argv);
-    bool samples;
-} commands[] = {
-    {"check", command_check, false},
-    {"targets", command_targets, false},
-    {"explain", command_explain, false},
-    {"events", command_events, false},
-    {"top", command_top, true},
-    {"summary", command_summary, false},
-    {"calibrate", command_calibrate, true},
-    {"export", command_export, false},
-    {"attribute", command_attribute, false},
+static const struct command commands[] = {
+    {"check", command_check, false, "will this config work here, and if not, why"},
+    {"targets", command_targets, false, "what would be monitored, by which rule"},
+    {"explain", command_explain, false, "what the rules make of a cgroup path"},
+    {"events", command_events, false, "events that open on this machine"},
+    {"calibrate", command_calibrate, true, "measure this node's idle power, or its power model"},
+    {"top", command_top, true, "a live table of workloads"},
+    {"summary", command_summary, false, "totals of a recording, or a table to analyse"},
+    {"attribute", command_attribute, false, "divide a recording's energy among its targets"},
+    {"export", command_export, false, "from MongoDB to files"},
+    {"help", command_help, false, "this help, or that of a command"},
+    {0},
 };
-
-static int refuse(const char *word)
-{
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (text_distance(word, commands[i].name) <= MAX_TYPOS) {
-            log_error("unknown command \"%s\"; did you mean \"%s\"?", word, commands[i].name);
-            return STATUS_INVALID;
-        }
-    }
-    log_error("unknown command \"%s\"; a config file follows -c, and a program to measure follows --", word);
-    return STATUS_INVALID;
-}
 
 static void prepare_to_sample(void)
 {
@@ -51,21 +31,48 @@ static void prepare_to_sample(void)
 #endif
 }
 
+/* `command` is NULL for the plain `sensor`. */
+static int run(const struct command *command, int argc, char **argv)
+{
+    invocation_choose(commands, command);
+    return (command ? command->run : command_run)(argc, argv);
+}
+
+static int refuse(const char *word)
+{
+    struct error err;
+    command_refuse(commands, word, false, &err);
+    return log_failure(&err);
+}
+
+static int command_help(int argc, char **argv)
+{
+    const struct command_syntax syntax = {.help = "Usage: sensor help [COMMAND]\n"
+                                                  "\n"
+                                                  "Prints the help of the sensor, or of one of its commands.\n",
+                                          .takes_operands = true};
+    auto_invocation struct invocation invocation = {0};
+    int status = STATUS_OK;
+    if (!invocation_parse(&invocation, argc, argv, &syntax, &status))
+        return status;
+    if (invocation.arguments.operand_count > 1) {
+        log_error("expected one command; see `sensor help`");
+        return STATUS_INVALID;
+    }
+    const char *name = invocation.arguments.operands[0];
+    const struct command *command = name ? command_named(commands, name) : NULL;
+    return name && !command ? refuse(name) : run(command, 2, (char *[]){argv[0], "--help", NULL});
+}
+
 static int dispatch(int argc, char **argv)
 {
-    if (argc < 2 || argv[1][0] == '-') {
+    bool plain = argc < 2 || argv[1][0] == '-';
+    const struct command *command = plain ? NULL : command_named(commands, argv[1]);
+    if (!plain && !command)
+        return refuse(argv[1]);
+    if (plain || command->samples)
         prepare_to_sample();
-        return command_run(argc, argv);
-    }
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (strcmp(argv[1], commands[i].name) != 0)
-            continue;
-        if (commands[i].samples)
-            prepare_to_sample();
-        return commands[i].run(argc - 1, argv + 1);
-    }
-    auto_free char *word = secrets_hide(argv[1]);
-    return refuse(word ? word : "");
+    return plain ? run(NULL, argc, argv) : run(command, argc - 1, argv + 1);
 }
 
 int main(int argc, char **argv)

@@ -32,6 +32,18 @@ static const char help[] =
     "TIME is 2026-03-01T14:30:00Z, with an offset in place of Z or neither for local time; a Unix time in\n"
     "seconds or milliseconds; how long ago, such as 15m; or how long after the start, such as +30s.\n";
 
+static const struct flag_advice advice[] = {
+    {FLAGS_LABEL, "to keep only the rows with a label, use --where label:KEY=VALUE"},
+    {FLAGS_NAME, "to keep only the rows of a node, use --where node=NAME"},
+    {FLAGS_BASEPATH, "to keep only the rows below a cgroup, use --where 'target=/PATH/*'"},
+    {FLAGS_DURATION, "to choose a window, use --from and --to"},
+    {FLAGS_PERIOD, "for a time series, use --every"},
+    {FLAGS_CONFIG, "summary reads no config; name the directory or the file of the recording"},
+    {FLAGS_OUTPUT | FLAGS_PORT, "summary reads files and prints to standard output; see --format and `sensor export`"},
+    {FLAGS_ATTRIBUTION, "to divide a recording's energy anew, use `sensor attribute`"},
+    {0},
+};
+
 struct flags {
     const char *by;
     const char *from;
@@ -148,7 +160,7 @@ int command_summary(int argc, char **argv)
         {"format", NULL, &given.format}, {"carbon", NULL, &given.carbon},
         {"pue", NULL, &given.pue},       {"share-idle", &given.share_idle, NULL},
     };
-    const struct command_syntax syntax = {help, flags, COUNT_OF(flags), .takes_operands = true};
+    const struct command_syntax syntax = {help, flags, COUNT_OF(flags), .takes_operands = true, .advice = advice};
     auto_invocation struct invocation invocation = {0};
     int status = STATUS_OK;
     if (!invocation_begin(&invocation, argc, argv, &syntax, &status))

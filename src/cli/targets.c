@@ -98,7 +98,8 @@ int command_targets(int argc, char **argv)
 {
     bool json = false;
     const struct command_flag flags[] = {{.name = "json", .given = &json}};
-    const struct command_syntax syntax = {.help = help, .flags = flags, .flag_count = COUNT_OF(flags)};
+    const struct command_syntax syntax = {help, flags, COUNT_OF(flags),
+                                          .common = FLAGS_CONFIG | FLAGS_BASEPATH | FLAGS_LABEL};
     auto_invocation struct invocation invocation = {0};
     int status = STATUS_OK;
     if (!invocation_begin(&invocation, argc, argv, &syntax, &status))

@@ -204,7 +204,16 @@ int command_top(int argc, char **argv)
 {
     const char *sort = top_column_names[TOP_CPU];
     const struct command_flag flags[] = {{"sort", NULL, &sort}};
-    struct command_syntax syntax = {.help = help, .flags = flags, .flag_count = COUNT_OF(flags), .estimates = true};
+    static const struct flag_advice advice[] = {
+        {FLAGS_OUTPUT | FLAGS_PORT | FLAGS_LABEL, "top records nothing; to record, run `sensor` without a command"},
+        {0},
+    };
+    const struct command_syntax syntax = {help,
+                                          flags,
+                                          COUNT_OF(flags),
+                                          .estimates = true,
+                                          .common = FLAGS_ALL & ~(FLAGS_OUTPUT | FLAGS_PORT | FLAGS_LABEL),
+                                          .advice = advice};
     auto_invocation struct invocation invocation = {0};
     int status = STATUS_OK;
     if (!invocation_begin(&invocation, argc, argv, &syntax, &status))

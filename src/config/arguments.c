@@ -1,4 +1,5 @@
-/* Splits a command line, and turns the common flags into the keys that they stand for. */
+/* Splits a command line, and refuses the flags that its command does not take. */
+#include "flags.h"
 #include "parts.h"
 
 #include <sensor/base/text.h>
@@ -6,219 +7,112 @@
 #include <getopt.h>
 #include <json-c/json.h>
 #include <string.h>
-#include <sys/stat.h>
 
 enum {
     MAX_COMMAND_FLAGS = 32,
+    MAX_LIST_FLAGS = 8,
     MAX_FLAGS = 8192,
     OPERAND = 1,             /* getopt's code for one */
-    FIRST_COMMON_CODE = 256, /* and ours for the long flags, by their place in the table */
+    FIRST_COMMON_CODE = 256, /* and ours for the long flags, by their place in their table */
     FIRST_COMMAND_CODE = 512,
+    FIRST_LIST_CODE = 768,
 };
 
-struct flag;
-
-/* A common flag as it was typed. */
-struct use {
-    const struct flag *flag;
-    const char *value;
+/* For getopt_long(). */
+struct tables {
+    char letters[sizeof "-:" + 2 * (size_t)(MAX_COMMAND_FLAGS + COMMON_FLAG_COUNT)];
+    struct option options[MAX_COMMAND_FLAGS + MAX_LIST_FLAGS + COMMON_FLAG_COUNT + 1];
 };
 
-struct parser {
-    struct arguments *arguments;
-    const struct use *end;
-    json_object *group; /* the one that -e and -o belong to */
-};
-
-struct flag {
-    char letter;       /* or 0 */
-    const char *name;  /* or NULL */
-    const char *value; /* its name in the help; NULL if it takes none */
-    bool (*apply)(struct parser *parser, const struct use *use, struct error *err);
-    const char *key;
-    const char *help;
-};
-
-/* The member `key` of `parent`, made by `make` if it is missing. NULL when memory ran out, also for `parent`. */
-static json_object *member(json_object *parent, const char *key, json_object *(*make)(void), struct error *err)
+/* 0 if it has none. */
+static char letter_of(const struct command_flag *flag)
 {
-    if (!parent || (!json_object_object_get(parent, key) && !member_set(parent, key, make(), err)))
-        return NULL;
-    return json_object_object_get(parent, key);
+    return flag->name[1] == '|' ? flag->name[0] : '\0';
 }
 
-static bool set_key(struct parser *parser, const struct use *use, struct error *err)
+static const char *long_name_of(const struct command_flag *flag)
 {
-    return member_set(parser->arguments->overrides, use->flag->key, json_object_new_string(use->value), err);
+    return letter_of(flag) ? flag->name + 2 : flag->name;
 }
 
-static bool set_output_key(struct parser *parser, const struct use *use, struct error *err)
+static bool is_taken(const struct command_syntax *syntax, const struct flag *flag)
 {
-    json_object *output = member(parser->arguments->overrides, "output", json_object_new_object, err);
-    return output && member_set(output, use->flag->key, json_object_new_string(use->value), err);
+    return !flag->kind || (flag->kind & (syntax->common | (syntax->estimates ? FLAGS_ATTRIBUTION : 0)));
 }
 
-static bool set_file(struct parser *parser, const struct use *use, struct error *err)
+static bool is_hidden(const struct command_syntax *syntax, const struct flag *flag)
 {
-    if (parser->arguments->config_file)
-        return error_set(err, STATUS_INVALID,
-                         "expected one config file, not two; -c NAME starts a group only when an -e EVENT follows");
-    parser->arguments->config_file = use->value;
-    return true;
+    for (size_t i = 0; i < syntax->flag_count; i++)
+        if ((flag->letter && flag->letter == letter_of(&syntax->flags[i])) ||
+            (flag->name && strcmp(flag->name, long_name_of(&syntax->flags[i])) == 0))
+            return true;
+    return false;
 }
 
-static bool start_group(struct parser *parser, const struct use *use, struct error *err)
+static void add_letter(struct tables *tables, char letter, bool has_value)
 {
-    json_object *groups = member(parser->arguments->overrides, use->flag->key, json_object_new_object, err);
-    parser->group = member(groups, use->value, json_object_new_object, err);
-    return parser->group != NULL;
+    char *end = strchr(tables->letters, '\0');
+    end[0] = letter;
+    end[1] = letter && has_value ? ':' : '\0';
 }
-
-/* That a file has the name is not enough: the usual group is "core", and so is the usual crash dump. */
-static bool names_a_config(const char *word)
-{
-    const char *extension = strrchr(word, '.');
-    if (strchr(word, '/') || (extension && strcasecmp(extension, ".json") == 0))
-        return true;
-    struct stat file;
-    if (stat(word, &file) < 0 || !S_ISREG(file.st_mode))
-        return false;
-    struct error ignored;
-    auto_json json_object *json = extension ? NULL : json_file_load(word, &ignored);
-    return extension || json;
-}
-
-static bool set_file_or_start_group(struct parser *parser, const struct use *use, struct error *err)
-{
-    for (const struct use *next = use + 1; next < parser->end; next++) {
-        if (next->flag->letter == 'e')
-            return names_a_config(use->value) ? set_file(parser, use, err) : start_group(parser, use, err);
-        if (next->flag->letter == 'c' || next->flag->letter == 's')
-            break;
-    }
-    return set_file(parser, use, err);
-}
-
-static bool check_in_group(const struct parser *parser, const struct use *use, struct error *err)
-{
-    return parser->group ||
-           error_set(err, STATUS_INVALID, "-%c belongs to a group%s; put -s GROUP or -c GROUP before it",
-                     use->flag->letter, parser->arguments->config_file ? ", not to the config file" : "");
-}
-
-static bool add_event(struct parser *parser, const struct use *use, struct error *err)
-{
-    json_object *events =
-        check_in_group(parser, use, err) ? member(parser->group, "events", json_object_new_array, err) : NULL;
-    if (!events)
-        return false;
-    json_object *event = json_object_new_string(use->value);
-    if (event && json_object_array_add(events, event) == 0)
-        return true;
-    json_object_put(event);
-    return error_no_memory(err);
-}
-
-static bool set_one_cpu(struct parser *parser, const struct use *use, struct error *err)
-{
-    return check_in_group(parser, use, err) &&
-           member_set(parser->group, use->flag->key, json_object_new_string("MONITOR_ONE_CPU_PER_SOCKET"), err);
-}
-
-static bool add_label(struct parser *parser, const struct use *use, struct error *err)
-{
-    const char *equals = strchr(use->value, '=');
-    if (!equals || equals == use->value)
-        return error_set(err, STATUS_INVALID, "--label: expected KEY=VALUE, such as run=3");
-    auto_free char *key = strndup(use->value, (size_t)(equals - use->value));
-    if (!key)
-        return error_no_memory(err);
-    json_object *labels = member(parser->arguments->overrides, use->flag->key, json_object_new_object, err);
-    return labels && member_set(labels, key, json_object_new_string(equals + 1), err);
-}
-
-static bool set_energy_key(struct parser *parser, const struct use *use, struct error *err)
-{
-    parser->arguments->estimating_flag = use->flag->name;
-    if (strcmp(use->flag->key, "idle_watts") != 0)
-        return set_key(parser, use, err);
-    json_object *idle = member(parser->arguments->overrides, use->flag->key, json_object_new_object, err);
-    return idle && member_set(idle, energy_domains[DOMAIN_PKG].name, json_object_new_string(use->value), err);
-}
-
-static bool raise_verbosity(struct parser *parser, const struct use *use, struct error *err)
-{
-    json_object *overrides = parser->arguments->overrides;
-    int level = json_object_get_int(json_object_object_get(overrides, use->flag->key));
-    return member_set(overrides, use->flag->key, json_object_new_int(level + 1), err);
-}
-
-static bool ask_for_text(struct parser *parser, const struct use *use, UNUSED struct error *err)
-{
-    *(use->flag->letter == 'h' ? &parser->arguments->help : &parser->arguments->version) = true;
-    return true;
-}
-
-static const struct flag common_flags[] = {
-    {'c', NULL, "FILE|GROUP", set_file_or_start_group, "container", "the config; a container group if -e follows"},
-    {'x', "config-file", "FILE", set_file, NULL, "the config"},
-    {'n', "name", "NAME", set_key, "name", "the sensor's name (the host name)"},
-    {'f', "perf-sampling-interval", "MS", set_key, "frequency", "the period in milliseconds (1000)"},
-    {0, "cgroup-discovery-interval", "MS", set_key, "cgroup-discovery-interval", "between safety rescans (5000)"},
-    {'p', "cgroup-basepath", "DIR", set_key, "cgroup_basepath", "the cgroup to look below (the root)"},
-    {0, "duration", "TIME", set_key, "duration", "stop after 30s, 5m, 2h..."},
-    {0, "label", "KEY=VALUE", add_label, "labels", "tag the run and its reports"},
-    {0, "attribution", "METHOD", set_energy_key, "attribution", "divide energy: learned (default), proportional"},
-    {0, "model", "FILE", set_energy_key, "model", "divide energy by this saved power model"},
-    {0, "idle-watts", "W", set_energy_key, "idle_watts", "the idle power of the node's packages"},
-    {'s', NULL, "GROUP", start_group, "system", "start a system group"},
-    {'e', NULL, "EVENT", add_event, "events", "add an event, or auto, to the group"},
-    {'o', NULL, NULL, set_one_cpu, "monitoring_type", "count the group on one CPU per socket"},
-    {'r', NULL, "TYPE", set_output_key, "type", "output: csv, jsonl, socket, mongodb, null"},
-    {'U', NULL, "WHERE", set_output_key, "uri", "its directory, file, host or URI"},
-    {'P', NULL, "PORT", set_output_key, "port", "a socket's port"},
-    {'D', NULL, "NAME", set_output_key, "database", "MongoDB's database"},
-    {'C', NULL, "NAME", set_output_key, "collection", "MongoDB's collection"},
-    {'v', "verbose", NULL, raise_verbosity, "verbose", "log more"},
-    {'h', "help", NULL, ask_for_text, NULL, "print this help"},
-    {0, "version", NULL, ask_for_text, NULL, "print the version"},
-};
-
-/* The tables for getopt_long(). */
-struct syntax {
-    char letters[sizeof "-:" + 2 * COUNT_OF(common_flags)];
-    struct option options[MAX_COMMAND_FLAGS + COUNT_OF(common_flags) + 1];
-};
 
 /* A command's flags come first, so that one of them hides a common flag of its name. */
-static void describe_syntax(struct syntax *syntax, const struct command_flag *flags, size_t flag_count)
+static void fill_tables(struct tables *tables, const struct command_syntax *syntax)
 {
-    *syntax = (struct syntax){.letters = "-:"}; /* operands in their order, and ':' for a missing value */
-    struct option *option = syntax->options;
-    for (size_t i = 0; i < flag_count && i < MAX_COMMAND_FLAGS; i++)
-        *option++ = (struct option){flags[i].name, flags[i].value != NULL, NULL, FIRST_COMMAND_CODE + (int)i};
-    char *letter = strchr(syntax->letters, '\0');
-    for (size_t i = 0; i < COUNT_OF(common_flags); i++) {
-        const struct flag *flag = &common_flags[i];
-        if (flag->name)
-            *option++ = (struct option){flag->name, flag->value != NULL, NULL, FIRST_COMMON_CODE + (int)i};
-        if (flag->letter)
-            *letter++ = flag->letter;
-        if (flag->letter && flag->value)
-            *letter++ = ':';
+    *tables = (struct tables){.letters = "-:"}; /* operands in their order, and ':' for a missing value */
+    struct option *option = tables->options;
+    for (size_t i = 0; i < syntax->flag_count && i < MAX_COMMAND_FLAGS; i++) {
+        const struct command_flag *flag = &syntax->flags[i];
+        *option++ = (struct option){long_name_of(flag), flag->value != NULL, NULL, FIRST_COMMAND_CODE + (int)i};
+        add_letter(tables, letter_of(flag), flag->value);
     }
+    for (int i = 0; syntax->lists && i < MAX_LIST_FLAGS && syntax->lists[i].name; i++)
+        *option++ = (struct option){syntax->lists[i].name, required_argument, NULL, FIRST_LIST_CODE + i};
+    for (int i = 0; i < COMMON_FLAG_COUNT; i++) {
+        const struct flag *flag = &common_flags[i];
+        if (!is_taken(syntax, flag))
+            continue;
+        if (flag->name)
+            *option++ = (struct option){flag->name, flag->value != NULL, NULL, FIRST_COMMON_CODE + i};
+        add_letter(tables, flag->letter, flag->value);
+    }
+}
+
+static const struct command_flag *own_flag(const struct command_syntax *syntax, int code)
+{
+    for (size_t i = 0; i < syntax->flag_count; i++)
+        if (code == letter_of(&syntax->flags[i]) || code == FIRST_COMMAND_CODE + (int)i)
+            return &syntax->flags[i];
+    return NULL;
 }
 
 static const struct flag *common_flag(int code)
 {
-    for (size_t i = 0; i < COUNT_OF(common_flags); i++)
-        if (code == common_flags[i].letter || code == FIRST_COMMON_CODE + (int)i)
+    for (int i = 0; i < COMMON_FLAG_COUNT; i++)
+        if (code == common_flags[i].letter || code == FIRST_COMMON_CODE + i)
             return &common_flags[i];
     return NULL;
 }
 
+static const struct flag *common_flag_typed(const char *typed)
+{
+    for (const struct flag *flag = common_flags; flag < common_flags + COMMON_FLAG_COUNT; flag++)
+        if (typed[1] == '-' ? flag->name && strcmp(typed + 2, flag->name) == 0 : typed[1] == flag->letter)
+            return flag;
+    return NULL;
+}
+
+static const char *advice_on(const struct command_syntax *syntax, const struct flag *flag)
+{
+    for (const struct flag_advice *advice = syntax->advice; advice && advice->text; advice++)
+        if (advice->flags & flag->kind)
+            return advice->text;
+    return "--help lists the flags that this command takes";
+}
+
 /* Shows no more than the flag's name: its value may be a secret. */
-static bool refuse_flag(const struct syntax *syntax, int code, const char *word, struct error *err)
+static bool refuse_flag(const struct command_syntax *syntax, const struct tables *tables, int code, const char *word,
+                        struct error *err)
 {
     char typed[48] = {'-', (char)optopt};
     if (strncmp(word, "--", 2) == 0)
@@ -227,63 +121,71 @@ static bool refuse_flag(const struct syntax *syntax, int code, const char *word,
         return error_set(err, STATUS_INVALID, "%s needs a value; see --help", typed);
     if (optopt >= FIRST_COMMON_CODE)
         return error_set(err, STATUS_INVALID, "%s takes no value; see --help", typed);
-    for (const struct option *option = syntax->options; !optopt && option->name; option++)
+    const struct flag *unused = common_flag_typed(typed);
+    if (unused)
+        return error_set(err, STATUS_INVALID, "%s has no use here; %s", typed, advice_on(syntax, unused));
+    for (const struct option *option = tables->options; !optopt && option->name; option++)
         if (text_distance(typed + 2, option->name) <= 2 || strstr(option->name, typed + 2) == option->name)
             return error_set(err, STATUS_INVALID, "unknown flag %s; did you mean --%s?", typed, option->name);
     return error_set(err, STATUS_INVALID, "unknown flag %s; see --help", typed);
 }
 
-/* Serves operands and the command's own flags, and lists the common ones: what -c means depends on what follows. */
-static bool split(int argc, char **argv, const struct command_flag *flags, size_t flag_count, struct use *uses,
-                  struct parser *parser, struct error *err)
+/* Serves operands and the command's own flags, and lists the common ones. */
+static bool split(const struct command_syntax *syntax, int argc, char **argv, struct arguments *arguments,
+                  struct flag_use *uses, size_t *use_count, struct error *err)
 {
-    struct arguments *arguments = parser->arguments;
-    struct syntax syntax;
-    describe_syntax(&syntax, flags, flag_count);
+    struct tables tables;
+    fill_tables(&tables, syntax);
     optind = 0;
-    for (struct use *use = uses;;) {
+    while (syntax->takes_operands || !arguments->operand_count) {
         int word = optind ? optind : 1;
-        int code = getopt_long(argc, argv, syntax.letters, syntax.options, NULL);
+        int code = getopt_long(argc, argv, tables.letters, tables.options, NULL);
         if (code == -1) {
             arguments->command = word < argc ? argv + word + 1 : NULL;
-            parser->end = use;
-            return true;
+            break;
         }
+        const struct command_flag *own = own_flag(syntax, code);
         if (code == OPERAND) {
             arguments->operands[arguments->operand_count++] = optarg;
-        } else if (code >= FIRST_COMMAND_CODE) {
-            const struct command_flag *flag = &flags[code - FIRST_COMMAND_CODE];
-            if (flag->given)
-                *flag->given = true;
-            if (flag->value)
-                *flag->value = optarg;
-        } else if (use == uses + MAX_FLAGS) {
+        } else if (own) {
+            if (own->given)
+                *own->given = true;
+            if (own->value)
+                *own->value = optarg;
+        } else if (syntax->lists && code >= FIRST_LIST_CODE) {
+            if (!strings_add(syntax->lists[code - FIRST_LIST_CODE].values, optarg))
+                return error_no_memory(err);
+        } else if (!common_flag(code)) {
+            return refuse_flag(syntax, &tables, code, argv[word], err);
+        } else if (*use_count == MAX_FLAGS) {
             return error_set(err, STATUS_INVALID, "expected at most %d flags", MAX_FLAGS);
         } else {
-            *use = (struct use){common_flag(code), optarg};
-            if (!use++->flag)
-                return refuse_flag(&syntax, code, argv[word], err);
+            uses[(*use_count)++] = (struct flag_use){common_flag(code), optarg};
         }
     }
+    return true;
 }
 
-bool arguments_parse(int argc, char **argv, const struct command_flag *flags, size_t flag_count,
-                     struct arguments *arguments, struct error *err)
+bool syntax_parse(const struct command_syntax *syntax, int argc, char **argv, struct arguments *arguments,
+                  struct error *err)
 {
     *arguments = (struct arguments){
         .overrides = json_object_new_object(),
         .operands = (char **)calloc((size_t)argc + 1, sizeof *arguments->operands),
     };
-    auto_free struct use *uses = malloc(MAX_FLAGS * sizeof *uses);
+    auto_free struct flag_use *uses = malloc(MAX_FLAGS * sizeof *uses);
     if (!arguments->overrides || !arguments->operands || !uses)
         return error_no_memory(err);
-    struct parser parser = {.arguments = arguments};
-    if (!split(argc, argv, flags, flag_count, uses, &parser, err))
-        return false;
-    for (const struct use *use = uses; use < parser.end; use++)
-        if (!use->flag->apply(&parser, use, err))
-            return false;
-    return true;
+    size_t use_count = 0;
+    return split(syntax, argc, argv, arguments, uses, &use_count, err) && flags_apply(uses, use_count, arguments, err);
+}
+
+bool arguments_parse(int argc, char **argv, const struct command_flag *flags, size_t flag_count,
+                     struct arguments *arguments, struct error *err)
+{
+    const struct command_syntax syntax = {
+        .flags = flags, .flag_count = flag_count, .takes_operands = true, .estimates = true, .common = FLAGS_ALL};
+    return syntax_parse(&syntax, argc, argv, arguments, err);
 }
 
 void arguments_clear(struct arguments *arguments)
@@ -293,14 +195,17 @@ void arguments_clear(struct arguments *arguments)
     *arguments = (struct arguments){0};
 }
 
-void arguments_print_flags(bool estimates, FILE *out)
+void syntax_print_flags(const struct command_syntax *syntax, FILE *out)
 {
-    for (const struct flag *flag = common_flags; flag < common_flags + COUNT_OF(common_flags); flag++) {
+    for (const struct flag *flag = common_flags; flag < common_flags + COMMON_FLAG_COUNT; flag++) {
+        if (!is_taken(syntax, flag) || is_hidden(syntax, flag))
+            continue;
+        bool file_only = flag->letter == 'c' && !(syntax->common & FLAGS_GROUPS);
+        const struct flag *meaning = file_only ? common_flag('x') : flag;
         char letter[] = {'-', flag->letter, flag->name ? ',' : '\0', ' ', '\0'};
         char usage[64];
         snprintf(usage, sizeof usage, "%s%s%s %s", flag->letter ? letter : "", flag->name ? "--" : "",
-                 flag->name ? flag->name : "", flag->value ? flag->value : "");
-        if (estimates || flag->apply != set_energy_key)
-            fprintf(out, "  %-33s %s\n", usage, flag->help);
+                 flag->name ? flag->name : "", meaning->value ? meaning->value : "");
+        fprintf(out, "  %-33s %s\n", usage, meaning->help);
     }
 }

@@ -38,19 +38,18 @@ def flags(lines):
 
 def test_help_manual_page_and_completion_agree(cli):
     page = re.sub(r"\\f.|\\", "", (PACKAGING / "sensor.1.in").read_text())
-    sections = {re.match(r"(?:sensor ?)?(\w*)", text)[1]: flags(re.findall(r"^\.TP\n(.*)", text, re.M))
-                for text in re.split(r"^\.S[HS] ", page, flags=re.M)}
-    commands = set(re.findall(r"^  ([a-z]+)  ", cli("--help").stdout, re.M))
-    assert commands == complete("") == {name for name in sections if name.islower()}
+    texts = {re.match(r"(?:sensor ?)?(\w*)", text)[1]: text for text in re.split(r"^\.S[HS] ", page, flags=re.M)}
+    entries = {name: re.findall(r"^\.TP\n(.*)", text, re.M) for name, text in texts.items()}
+    commands = re.findall(r"^  ([a-z]+)  ", cli("--help").stdout, re.M)
+    assert sorted(commands) == sorted(complete("")) == sorted(name for name in texts if name.islower())
     reference = flags(re.findall(r"^\| (`-.*?) \|", (ROOT / "docs/configuration.md").read_text(), re.M))
-    assert reference == sections["OPTIONS"]
-    estimating = {"--attribution", "--model", "--idle-watts"}
-    common = {**dict.fromkeys(["", "check", "top"], reference),
-              "attribute": estimating | {"-c", "-x", "--config-file", "-v", "--verbose", "-h", "--help", "--version"}}
+    assert reference == flags(entries["OPTIONS"])
     for command in ["", *commands]:
         words = command.split()
         in_help = flags(re.findall(r"^ +(-.*?)(?:  |$)", cli(*words, "--help").stdout, re.M))
-        in_page = common.get(command, reference - estimating) | sections[command]
+        takes = re.findall(r"^It takes (.*)", texts[command], re.M)
+        named = reference if not command or takes == ["all the options."] else flags([*takes, "-v -h --version"])
+        in_page = flags([entry for entry in entries["OPTIONS"] if flags([entry]) & named] + entries[command])
         assert in_help == in_page == complete(*words, "-"), command
 
 
