@@ -231,6 +231,15 @@ static bool load_fixed(struct rewrite *rewrite, const char *machine, const char 
     return attribution_load_model(&rewrite->fixed, path, machine, err);
 }
 
+/* Where the hardware was not recorded, as by hwpc-sensor, only the names tell. */
+static void warn_of_other_node(const struct power_model *model, const struct node *node, const struct run *run)
+{
+    if (*model->node && strcmp(model->node, node->name) != 0 && !(*model->machine && *run->machine))
+        log_warning("the model is of the node %s, and nothing tells whether %s is the same kind of machine; if it is "
+                    "not, the joules may be far off",
+                    model->node, node->name);
+}
+
 static void warn_of_unmodelled(const struct node *node)
 {
     const struct schema *schema = node->attribution.schema;
@@ -253,6 +262,8 @@ static bool review_runs(struct rewrite *rewrite, struct error *err)
         for (const struct run *run = node->runs.first; run; run = run->next) {
             if (!load_fixed(rewrite, run->machine, &loaded_for, err) || !enter_run(rewrite, node, run, err))
                 return false;
+            if (run == node->runs.first)
+                warn_of_other_node(&rewrite->fixed, node, run);
             bool divided = node_has_meter(node) && run_terms(run);
             any_meter |= node_has_meter(node);
             any_divided |= divided;
