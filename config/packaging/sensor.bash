@@ -31,7 +31,7 @@ _sensor() {
     events) flags+=" $config --json" ;;
     calibrate) flags+=" $counting --force --model" ;;
     top) flags+=" $counting $estimating --cgroup-discovery-interval --sort" ;;
-    summary) flags+=" --by --from --to --every --share-idle --carbon --pue --format --csv --json" ;;
+    summary) flags+=" --by --where --scope --from --to --every --share-idle --carbon --pue --format --csv --json" ;;
     attribute) flags+=" $config $estimating --save-model" ;;
     export) flags+=" $config $output --from --to --nodes" ;;
     help) ;;
@@ -42,6 +42,8 @@ _sensor() {
     -r) _sensor_offer -W "csv jsonl socket mongodb null" ;;
     --attribution) _sensor_offer -W "learned proportional" ;;
     --by) _sensor_offer -W "target pod namespace node" ;;
+    --scope) _sensor_offer -W "workload unattributed idle machine" ;;
+    --every) _sensor_offer -W "tick 1s 1m 1h" ;;
     --format) _sensor_offer -W "table csv json" ;;
     --sort) _sensor_offer -W "name cpu ipc misses watts" ;;
     *)

@@ -1,6 +1,7 @@
 /* Adds each report of a recording to the rows that its target belongs to, step by step. */
 #include "share_idle.h"
 #include "summary_rows.h"
+#include "summary_vocabulary.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
@@ -9,10 +10,13 @@
 
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
-/* Where one target's reports go while its metadata stays the same. */
+/* Where one target's reports go while its metadata and its run's exit status stay the same. */
 struct placement {
     struct target *target;
+    int exit_status;
+    bool kept;                          /* by --where */
     struct node_sum *sums[SCOPE_COUNT]; /* NULL until needed */
 };
 
@@ -21,9 +25,11 @@ struct summary {
     summary_visitor *visit;
     void *context;
     struct row_table rows;
+    struct vocabulary vocabulary;
     struct buffer placements; /* by the target's id */
     int64_t step_end_ms;
     bool warned_of_steps;
+    const char *late_key; /* of --where, that some target had only in its later ticks */
     bool had_baseline;
     int64_t no_carbon_from_ms; /* from the first tick whose intensity is not known, to the last */
     int64_t no_carbon_to_ms;
@@ -36,19 +42,40 @@ struct present {
     struct basis basis;
     double intensity; /* 0 without --carbon, and NAN if it is not known */
     unsigned scopes;  /* a bit for each that has had a report */
+    int exit_status;
 };
 
+static struct key_subject subject_of(const struct present *present, const struct target *target)
+{
+    return (struct key_subject){present->node->sensor, target->spec.name, &target->metadata, present->exit_status};
+}
+
+static void forget_placements(struct summary *summary)
+{
+    for (size_t i = 0; i < summary->placements.length / sizeof(struct placement); i++)
+        target_unref(((struct placement *)summary->placements.data)[i].target);
+    buffer_free(&summary->placements);
+}
+
 /* NULL when memory ran out. */
-static struct placement *placement_of(struct summary *summary, struct target *target)
+static struct placement *placement_of(struct summary *summary, const struct present *present, struct target *target)
 {
     struct buffer *placements = &summary->placements;
     while (placements->length / sizeof(struct placement) <= target->spec.id && !placements->failed)
         buffer_add(placements, &(struct placement){0}, sizeof(struct placement));
     struct placement *placement = placements->failed ? NULL : (struct placement *)placements->data + target->spec.id;
-    if (placement && placement->target != target) {
-        target_unref(placement->target);
-        *placement = (struct placement){.target = target_ref(target)};
-    }
+    if (!placement || (placement->target == target && placement->exit_status == present->exit_status))
+        return placement;
+    struct summary_filter *filter = &summary->rows.filter;
+    const struct key_subject subject = subject_of(present, target);
+    bool kept = false;
+    if (!summary_filter_judge(filter, &subject, &kept))
+        return NULL;
+    if (placement->target && placement->kept != kept && !summary->late_key)
+        summary->late_key = summary_filter_late_key(filter, &placement->target->metadata, &target->metadata);
+    struct target *earlier = placement->target;
+    *placement = (struct placement){target_ref(target), present->exit_status, .kept = kept};
+    target_unref(earlier);
     return placement;
 }
 
@@ -79,16 +106,19 @@ static bool add_energy(struct node_sum *sum, const struct present *present, cons
 static bool add_report(struct summary *summary, struct present *present, const struct report *report)
 {
     const struct tick *tick = present->tick;
-    struct placement *placement = placement_of(summary, report->target);
+    struct placement *placement = placement_of(summary, present, report->target);
+    const struct key_subject subject = subject_of(present, report->target);
     for (enum summary_scope scope = 0; placement && scope < SCOPE_COUNT; scope++) {
         enum role part = summary_scopes[scope].part;
         if ((scope == SCOPE_WORKLOAD) == (report->target->spec.kind == TARGET_MACHINE) ||
             (part != ROLE_ENERGY && !report_has_role(tick->schema, report, part)))
             continue;
-        struct node_sum **sum = &placement->sums[scope];
-        if (!*sum && !(*sum = row_table_find(&summary->rows, scope, present->node, report->target)))
-            return false;
         present->scopes |= 1U << scope;
+        if (!placement->kept)
+            continue;
+        struct node_sum **sum = &placement->sums[scope];
+        if (!*sum && !(*sum = row_table_find(&summary->rows, scope, present->node, &subject)))
+            return false;
         row_table_cover(&summary->rows, *sum, tick);
         if (scope != SCOPE_MACHINE)
             node_sum_add_basis(*sum, tick, &present->basis);
@@ -123,7 +153,16 @@ static bool enter_step(struct summary *summary, const struct tick *tick, struct 
         summary->warned_of_steps = true;
         log_warning("--every is shorter than the recording's period; each tick is in the step in which it ends");
     }
-    if (every_ms && end_ms != summary->step_end_ms && !flush(summary, err))
+    int64_t own_ms = (int64_t)(tick->interval_ns / NS_PER_MS);
+    int64_t others_ms = summary->rows.nodes.tick_ms;
+    if (summary->request->every_tick && end_ms == summary->step_end_ms &&
+        MAX(own_ms, others_ms) > MIN(own_ms, others_ms) * 5 / 4 + 1 && !summary->warned_of_steps &&
+        !summary_keys_have(&summary->rows.keys, "node")) {
+        summary->warned_of_steps = true;
+        log_warning("some ticks of different nodes differ in length, so a row that adds them has no true seconds or "
+                    "watts; add node to --by");
+    }
+    if (summary_is_series(summary->request) && end_ms != summary->step_end_ms && !flush(summary, err))
         return false;
     summary->step_end_ms = end_ms;
     return true;
@@ -169,11 +208,17 @@ static bool add_reports(struct summary *summary, struct present *present)
 static bool add_tick(void *context, struct tick *tick, struct error *err)
 {
     struct summary *summary = context;
-    if (!enter_step(summary, tick, err) || (!summary->request->every_ms && !meet_columns(summary, tick, err)))
+    if (!enter_step(summary, tick, err) || (!summary_is_series(summary->request) && !meet_columns(summary, tick, err)))
         return false;
     struct tick *added = summary->request->share_idle ? share_idle(tick) : tick_ref(tick);
-    struct present present = {added, nodes_find(&summary->rows.nodes, tick->schema->sensor), basis_of_tick(tick),
-                              intensity_of(summary, tick), 0};
+    struct present present = {added,
+                              nodes_find(&summary->rows.nodes, tick->schema->sensor),
+                              basis_of_tick(tick),
+                              intensity_of(summary, tick),
+                              0,
+                              NO_EXIT_STATUS};
+    if (present.node && summary->rows.nodes.rewound)
+        present.exit_status = node_runs_exit_status(&present.node->runs, tick->timestamp_ms);
     bool sound = added && present.node && add_reports(summary, &present);
     tick_unref(added);
     return sound || error_no_memory(err);
@@ -186,22 +231,68 @@ static bool note_record(void *context, json_object *record, struct error *err)
 
 static bool note_place(void *context, const struct recording_place *place, struct error *err)
 {
-    return nodes_note_place(&((struct summary *)context)->rows.nodes, place) || error_no_memory(err);
+    struct summary *summary = context;
+    vocabulary_meet(&summary->vocabulary, place->tick);
+    return nodes_note_place(&summary->rows.nodes, place) || error_no_memory(err);
+}
+
+/* Returns whether one of them is the exit status. */
+static bool expect_keys(struct summary *summary)
+{
+    const struct row_table *rows = &summary->rows;
+    bool has_status = summary_keys_have(&rows->keys, KEY_EXIT_STATUS);
+    for (size_t k = 0; k < rows->keys.count; k++)
+        vocabulary_expect(&summary->vocabulary, "--by", rows->keys.items[k].title);
+    for (size_t i = 0; i < rows->filter.count; i++) {
+        vocabulary_expect(&summary->vocabulary, "--where", rows->filter.conditions[i].title);
+        has_status |= strcmp(rows->filter.conditions[i].title, KEY_EXIT_STATUS) == 0;
+    }
+    return has_status;
+}
+
+/*
+ * A series is printed as it is made, so a first playback must find its columns and nodes. An exit status comes after
+ * its run's ticks, so that takes two as well: a total is begun in the hope that no run failed.
+ */
+static bool play(struct summary *summary, struct recording *recording, struct error *err)
+{
+    bool surveys = expect_keys(summary) || summary_is_series(summary->request);
+    struct recording_listener listener = {surveys ? meet_columns : add_tick, note_record, summary, note_place};
+    if (!recording_play(recording, &listener, err) || !vocabulary_check(&summary->vocabulary, err))
+        return false;
+    bool any_failed = nodes_any_failed(&summary->rows.nodes);
+    if (!surveys && !any_failed)
+        return true;
+    if (any_failed && !summary_keys_add(&summary->rows.keys, KEY_EXIT_STATUS, err))
+        return error_wrap(err, "--by, with the exit status of a run that failed");
+    forget_placements(summary);
+    row_table_rewind(&summary->rows);
+    summary->no_carbon_to_ms = 0;
+    listener.on_tick = add_tick;
+    return recording_play(recording, &listener, err);
+}
+
+static bool check_any_row(struct row_table *rows, struct error *err)
+{
+    if (!rows->scopes_met)
+        return !rows->filter.count || summary_filter_refuse(&rows->filter, err);
+    return !rows->request->scopes || (rows->scopes_met & rows->request->scopes) ||
+           error_set(err, STATUS_FAILED, "--scope: no row %s has that scope",
+                     rows->filter.count ? "that --where keeps" : "of the recording");
 }
 
 static bool summarise(struct summary *summary, struct recording *recording, struct error *err)
 {
-    struct recording_listener listener = {meet_columns, note_record, summary, note_place};
-    /* A series is printed as it is made, so its columns and nodes must be known first. */
-    if (summary->request->every_ms && !recording_play(recording, &listener, err))
-        return false;
-    nodes_rewind(&summary->rows.nodes);
-    listener.on_tick = add_tick;
-    if (!recording_play(recording, &listener, err))
+    if (!play(summary, recording, err) || !flush(summary, err) || !check_any_row(&summary->rows, err))
         return false;
     summary_keys_warn(&summary->rows.keys);
-    if (!flush(summary, err))
-        return false;
+    if (summary->rows.showed_failure)
+        log_warning(
+            "the command of some runs failed, so they have rows of their own; --where exit_status=0 leaves them out");
+    if (summary->late_key)
+        log_warning("some targets had no %s in their first ticks, and --where judged those ticks without it; select by "
+                    "target or pod_uid instead",
+                    summary->late_key);
     nodes_warn(&summary->rows.nodes);
     if (summary->no_carbon_to_ms)
         log_warning("--carbon lacks the intensity of ticks between %s and %s, so rows with energy in them have no CO2e",
@@ -224,9 +315,8 @@ bool summary_run(const struct summary_request *request, summary_visitor *visit, 
     bool done = row_table_init(&summary.rows, request, err) && (recording = recording_open(&request->recording, err)) &&
                 summarise(&summary, recording, err);
     row_table_clear(&summary.rows);
-    for (size_t i = 0; i < summary.placements.length / sizeof(struct placement); i++)
-        target_unref(((struct placement *)summary.placements.data)[i].target);
-    buffer_free(&summary.placements);
+    forget_placements(&summary);
+    vocabulary_clear(&summary.vocabulary);
     recording_close(recording);
     return done;
 }

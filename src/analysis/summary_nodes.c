@@ -33,6 +33,7 @@ void nodes_clear(struct summary_nodes *nodes)
     while (nodes->first) {
         struct summary_node *node = nodes->first;
         nodes->first = node->next;
+        buffer_free(&node->runs.spans);
         free(node);
     }
 }
@@ -57,10 +58,19 @@ void nodes_rewind(struct summary_nodes *nodes)
 {
     for (struct summary_node *node = nodes->first; node; node = node->next) {
         struct summary_node *next = node->next;
-        memset(node, 0, offsetof(struct summary_node, sensor));
+        memset(node, 0, offsetof(struct summary_node, runs));
         node->next = next;
     }
-    nodes->began_ms = nodes->ended_ms = 0;
+    nodes->began_ms = nodes->ended_ms = nodes->last_read_ms = nodes->tick_ms = 0;
+    nodes->rewound = true;
+}
+
+bool nodes_any_failed(const struct summary_nodes *nodes)
+{
+    const struct summary_node *node = nodes->first;
+    while (node && !node->runs.any_failed)
+        node = node->next;
+    return node != NULL;
 }
 
 static size_t length_of(json_object *list)
@@ -136,7 +146,7 @@ bool nodes_note_record(struct summary_nodes *nodes, json_object *record)
         node->stopped_ms = timestamp_ms;
         nodes->ended_ms = nodes->ended_ms ? MAX(nodes->ended_ms, timestamp_ms) : 0;
     }
-    return !nodes->freezes.failed;
+    return !nodes->freezes.failed && (nodes->rewound || node_runs_note_record(&node->runs, record, timestamp_ms));
 }
 
 bool nodes_note_place(struct summary_nodes *nodes, const struct recording_place *place)
@@ -169,6 +179,8 @@ static int64_t whole_end_ms(const struct summary_nodes *nodes)
 
 static int64_t step_start_ms(const struct summary_nodes *nodes, int64_t end_ms)
 {
+    if (nodes->every_tick)
+        return end_ms - nodes->tick_ms;
     return nodes->every_ms ? MAX(end_ms - nodes->every_ms, nodes->from_ms) : whole_start_ms(nodes);
 }
 
@@ -182,6 +194,7 @@ static int64_t gap_after_ms(const struct summary_node *node, int64_t start_ms)
 
 void nodes_note_tick(struct summary_nodes *nodes, struct summary_node *node, const struct tick *tick, int64_t end_ms)
 {
+    nodes->tick_ms = MAX(nodes->tick_ms, (int64_t)((tick->interval_ns + NS_PER_MS / 2) / NS_PER_MS));
     node->lacking_ms += gap_after_ms(node, step_start_ms(nodes, end_ms));
     if (!nodes->last_read_ms)
         nodes->first_read_ms = gap_after_ms(node, whole_start_ms(nodes)) ? node->gap_end_ms : INT64_MIN;
@@ -198,12 +211,15 @@ static int64_t lacking_end_ms(const struct summary_node *node, int64_t end_ms)
 void nodes_close_step(struct summary_nodes *nodes, int64_t end_ms)
 {
     int64_t start_ms = step_start_ms(nodes, end_ms);
-    end_ms = nodes->every_ms ? MIN(end_ms, nodes->to_ms) : whole_end_ms(nodes);
+    end_ms = nodes->every_ms || nodes->every_tick ? MIN(end_ms, nodes->to_ms) : whole_end_ms(nodes);
     nodes->window_ms = MAX(end_ms - start_ms, 0);
     for (struct summary_node *node = nodes->first; node; node = node->next) {
         bool read = node->until_ms && (node->until_ms > start_ms || !nodes->every_ms);
-        node->lacking_ms =
-            read ? MIN(node->lacking_ms + lacking_end_ms(node, end_ms), nodes->window_ms) : nodes->window_ms;
+        if (nodes->every_tick)
+            node->lacking_ms = node->until_ms == end_ms ? 0 : nodes->window_ms;
+        else
+            node->lacking_ms =
+                read ? MIN(node->lacking_ms + lacking_end_ms(node, end_ms), nodes->window_ms) : nodes->window_ms;
     }
     const struct freeze *freezes = (const struct freeze *)nodes->freezes.data;
     for (size_t i = 0; i < nodes->freezes.length / sizeof *freezes; i++) {
@@ -216,6 +232,7 @@ void nodes_close_step(struct summary_nodes *nodes, int64_t end_ms)
 
 void nodes_begin_step(struct summary_nodes *nodes)
 {
+    nodes->tick_ms = 0;
     for (struct summary_node *node = nodes->first; node; node = node->next) {
         node->lacking_ms = 0;
         memset(node->frozen_ms, 0, sizeof node->frozen_ms);
@@ -227,9 +244,9 @@ void nodes_warn(const struct summary_nodes *nodes)
 {
     bool ends_early = true;
     for (const struct summary_node *node = nodes->first; node; node = node->next) {
-        if (!node->until_ms)
+        if (!node->until_ms && !node->excluded)
             log_warning("%s has no readings in the window", node->sensor);
-        else
+        else if (node->until_ms)
             ends_early &= lacking_end_ms(node, whole_end_ms(nodes)) > 0;
     }
     if (nodes->first_read_ms > whole_start_ms(nodes))

@@ -1,6 +1,8 @@
 /* A summary's window, what each node lacks of it, and what the node's run records say of its attribution. */
 #pragma once
 
+#include "summary_runs.h"
+
 #include <sensor/analysis/summary.h>
 
 #include <czmq.h>
@@ -27,12 +29,19 @@ struct summary_node {
     int64_t frozen_ms[DOMAIN_COUNT]; /* in which a meter stood still, as is found only after the step */
     uint64_t bare_ns[SCOPE_COUNT];   /* the time of its ticks that had nothing for a scope */
     const struct node_sum *member;   /* its part of the row that is being closed; or NULL */
+    bool excluded;                   /* by --where */
+
+    /* What outlasts a playback. */
+    struct node_runs runs;
     char sensor[];
 };
 
-/* Starts zeroed but for `every_ms`. */
+/* Starts zeroed but for the first two. */
 struct summary_nodes {
     int64_t every_ms;
+    bool every_tick;
+    bool rewound;    /* so the runs are known */
+    int64_t tick_ms; /* the length of the longest tick in the present step */
     zhashx_t *by_sensor;
     struct summary_node *first; /* in the order of their names */
     struct buffer freezes;
@@ -52,8 +61,10 @@ struct summary_node *nodes_find(struct summary_nodes *nodes, const char *sensor)
 /* These two follow a playback, and return false when memory ran out. */
 bool nodes_note_record(struct summary_nodes *nodes, json_object *record);
 bool nodes_note_place(struct summary_nodes *nodes, const struct recording_place *place);
-/* Before another playback: keeps only which nodes there are, and when their meters stood still. */
+/* Before another playback: keeps only which nodes there are, their runs, and when their meters stood still. */
 void nodes_rewind(struct summary_nodes *nodes);
+/* Whether the command of any run failed. */
+bool nodes_any_failed(const struct summary_nodes *nodes);
 
 /* Notes a tick of the node in the step that ends at `end_ms`. */
 void nodes_note_tick(struct summary_nodes *nodes, struct summary_node *node, const struct tick *tick, int64_t end_ms);

@@ -122,7 +122,7 @@ static void explain_coverage(struct summary_row *row, const struct row_subject *
     struct lack unmeasured[DOMAIN_COUNT] = {0};
     double whole_ns = 0;
     for (struct summary_node *node = subject->nodes->first; node; node->member = NULL, node = node->next) {
-        if (subject->of_own_nodes && !node->member)
+        if ((subject->of_own_nodes || node->excluded) && !node->member)
             continue;
         whole_ns += (double)subject->nodes->window_ms * NS_PER_MS;
         add_lack(&unread, node, (double)node->lacking_ms * NS_PER_MS);
@@ -215,10 +215,15 @@ bool summary_row_explain(struct summary_row *row, const struct row_subject *subj
     for (enum domain d = 0; d < DOMAIN_COUNT; d++)
         row->domains[d] = (struct summary_domain){NULL, NAN, NAN, NAN, NAN};
     explain_coverage(row, subject, &notes);
+    if (subject->exit_status > 0)
+        buffer_printf(next_note(&notes), "the command failed, with exit status %d", subject->exit_status);
     add_carbon(row, subject, &notes);
-    for (enum domain d = 0; d < DOMAIN_COUNT; d++)
+    bool has_baseline = false;
+    for (enum domain d = 0; d < DOMAIN_COUNT; d++) {
         explain_basis(row, subject, d, &notes);
-    if (subject->request->share_idle && row->scope == SCOPE_WORKLOAD && !isnan(row->kwh))
+        has_baseline |= row->domains[d].baseline_watts != 0 && row->domains[d].attribution;
+    }
+    if (subject->request->share_idle && has_baseline && row->scope == SCOPE_WORKLOAD && !isnan(row->kwh))
         buffer_add_text(next_note(&notes), "its energy includes a share of the baseline");
     free(row->notes);
     return (row->notes = buffer_take_text(&notes)) != NULL;

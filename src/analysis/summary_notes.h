@@ -43,6 +43,7 @@ struct row_subject {
     struct summary_nodes *nodes; /* with their step closed */
     const struct node_sum *sums;
     bool of_own_nodes; /* no other node could have added to it */
+    int exit_status;   /* of the runs in it */
 };
 
 /* Fills in the row's coverage, basis, carbon and notes, once it has its sums. False when memory ran out. */

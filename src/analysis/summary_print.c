@@ -124,8 +124,12 @@ static void add_cells(struct line *line, bool series, const struct summary_step 
             add_decimal(line->out, (uint64_t)step->end_ms, 0);
     }
     add_text(line, "scope", summary_scopes[row->scope].name);
-    for (size_t k = 0; k < step->key_count; k++)
-        add_text(line, step->key_titles[k], row->keys[k]);
+    for (size_t k = 0; k < step->key_count; k++) {
+        if (!(step->numeric_keys >> k & 1))
+            add_text(line, step->key_titles[k], row->keys[k]);
+        else if (begin_value(line, step->key_titles[k], "", *row->keys[k]))
+            buffer_add_text(line->out, row->keys[k]);
+    }
     if (begin_value(line, "seconds", "", row->covered_ns))
         add_decimal(line->out, row->covered_ns, SECOND_DECIMALS);
     for (size_t m = 0; m < step->measure_count; m++) {

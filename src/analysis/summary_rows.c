@@ -23,6 +23,7 @@ struct open_row {
     struct node_sum *nodes;
     int64_t covered_until_ms;
     const struct node_sum *covered_by;
+    int exit_status;
     bool time_unknown;
     bool active;
     struct open_row *next_active;
@@ -44,9 +45,17 @@ static void free_row(void **pointer)
 
 bool row_table_init(struct row_table *table, const struct summary_request *request, struct error *err)
 {
-    *table = (struct row_table){request, .nodes.every_ms = (int64_t)request->every_ms, .by_identity = zhashx_new()};
+    *table = (struct row_table){request, .nodes.every_ms = (int64_t)request->every_ms,
+                                .nodes.every_tick = request->every_tick, .by_identity = zhashx_new()};
     zhashx_set_destructor(table->by_identity, free_row);
-    return summary_keys_parse(&table->keys, request->by, err);
+    return summary_keys_parse(&table->keys, request->by, err) && summary_filter_parse(&table->filter, request, err);
+}
+
+void row_table_rewind(struct row_table *table)
+{
+    zhashx_purge(table->by_identity);
+    table->active = NULL;
+    nodes_rewind(&table->nodes);
 }
 
 void row_table_clear(struct row_table *table)
@@ -54,6 +63,7 @@ void row_table_clear(struct row_table *table)
     zhashx_destroy(&table->by_identity);
     nodes_clear(&table->nodes);
     summary_keys_clear(&table->keys);
+    summary_filter_clear(&table->filter);
     measures_clear(&table->measures);
 }
 
@@ -66,12 +76,11 @@ static struct node_sum **place_of_node(struct open_row *row, const struct summar
 }
 
 struct node_sum *row_table_find(struct row_table *table, enum summary_scope scope, struct summary_node *node,
-                                const struct target *target)
+                                const struct key_subject *subject)
 {
-    const struct key_subject subject = {node->sensor, target->spec.name, &target->metadata};
     auto_buffer struct buffer identity = {0};
     buffer_add_char(&identity, (char)('0' + scope));
-    summary_keys_identify(&table->keys, &subject, &identity);
+    summary_keys_identify(&table->keys, subject, &identity);
     if (!buffer_text(&identity))
         return NULL;
     struct open_row *row = zhashx_lookup(table->by_identity, identity.data);
@@ -79,12 +88,13 @@ struct node_sum *row_table_find(struct row_table *table, enum summary_scope scop
         if (!(row = calloc(1, sizeof *row)))
             return NULL;
         row->row.scope = scope;
+        row->exit_status = subject->exit_status;
         zhashx_insert(table->by_identity, identity.data, row);
     }
     struct node_sum **sum = place_of_node(row, node);
     if (!*sum && (*sum = malloc(sizeof **sum)))
         **sum = (struct node_sum){.node = node, .row = row};
-    return summary_keys_describe(&table->keys, &subject, &row->row) ? *sum : NULL;
+    return summary_keys_describe(&table->keys, subject, &row->row) ? *sum : NULL;
 }
 
 /* A row's time is the union of its targets' ticks, so that two containers of a pod do not halve its power. */
@@ -156,8 +166,11 @@ static bool close_row(struct row_table *table, struct open_row *row, struct summ
     if (row->time_unknown)
         row->row.covered_ns = 0;
     row->active = row->time_unknown = false;
-    struct row_subject subject = {table->request, measures, &table->nodes, row->nodes,
-                                  summary_keys_fix_node(&table->keys, &row->row)};
+    if (table->request->every_tick)
+        row->covered_until_ms = 0;
+    struct row_subject subject = {
+        table->request,  measures, &table->nodes, row->nodes, summary_keys_fix_node(&table->keys, &row->row),
+        row->exit_status};
     bool explained = summary_row_explain(&row->row, &subject);
     for (struct node_sum *node = row->nodes; node; node = node->next)
         node_sum_reset(node);
@@ -167,8 +180,12 @@ static bool close_row(struct row_table *table, struct open_row *row, struct summ
 bool row_table_flush(struct row_table *table, int64_t end_ms, summary_visitor *visit, void *context, struct error *err)
 {
     struct measures *measures = &table->measures;
-    if (!table->active)
+    for (struct summary_node *node = table->nodes.first; table->filter.count && node; node = node->next)
+        node->excluded = !summary_filter_admits_node(&table->filter, node->sensor);
+    if (!table->active) {
+        nodes_begin_step(&table->nodes);
         return true;
+    }
     if (!measures->items && !measures_lay_out(measures))
         return error_no_memory(err);
     nodes_close_step(&table->nodes, end_ms);
@@ -177,14 +194,16 @@ bool row_table_flush(struct row_table *table, int64_t end_ms, summary_visitor *v
         .end_ms = end_ms,
         .window_ms = table->nodes.window_ms,
         /* A series cannot know what its later steps will lack. */
-        .explained = table->request->every_ms || measures->has_machine_energy,
+        .explained = summary_is_series(table->request) || measures->has_machine_energy,
         .fitted = table->nodes.any_fitted,
         .key_count = table->keys.count,
         .measure_count = measures->count,
         .measures = measures->items,
     };
-    for (size_t k = 0; k < step.key_count; k++)
+    for (size_t k = 0; k < step.key_count; k++) {
         step.key_titles[k] = table->keys.items[k].title;
+        step.numeric_keys |= (unsigned)(strcmp(step.key_titles[k], KEY_EXIT_STATUS) == 0) << k;
+    }
     size_t count = 0;
     for (const struct open_row *row = table->active; row; row = row->next_active)
         count++;
@@ -194,8 +213,14 @@ bool row_table_flush(struct row_table *table, int64_t end_ms, summary_visitor *v
         return error_no_memory(err);
     uint64_t uncovered_ns[DOMAIN_COUNT] = {0};
     for (struct open_row *row = steal(table->active); row; row = row->next_active) {
-        if (!close_row(table, row, values + step.row_count * measures->count, uncovered_ns))
+        if (!close_row(table, row, values + --count * measures->count, uncovered_ns))
             return error_no_memory(err);
+        table->scopes_met |= 1U << row->row.scope;
+        if (table->request->scopes && !(table->request->scopes >> row->row.scope & 1)) {
+            row->row.covered_ns = 0;
+            continue;
+        }
+        table->showed_failure |= row->exit_status > 0;
         step.explained |= *row->row.notes != '\0';
         rows[step.row_count++] = &row->row;
     }
@@ -203,9 +228,9 @@ bool row_table_flush(struct row_table *table, int64_t end_ms, summary_visitor *v
         table->uncovered_ns[d] += uncovered_ns[d];
     nodes_begin_step(&table->nodes);
     step.rows = rows;
-    qsort_r(rows, count, sizeof(struct summary_row *), compare_rows, &step);
-    bool visited = visit(context, &step, err);
-    while (count)
-        rows[--count]->covered_ns = 0;
+    qsort_r(rows, step.row_count, sizeof(struct summary_row *), compare_rows, &step);
+    bool visited = !step.row_count || visit(context, &step, err);
+    for (size_t r = 0; r < step.row_count; r++)
+        rows[r]->covered_ns = 0;
     return visited;
 }

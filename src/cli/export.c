@@ -94,8 +94,8 @@ static int run(struct export_request *request)
     if (request->on_tick)
         fputs("\033[K", stderr);
     if (progress.reports)
-        log_info("wrote %" PRIu64 " reports, in %" PRIu64 " ticks of %" PRIu64 " nodes, to %s", progress.reports,
-                 progress.ticks, progress.nodes, request->directory);
+        log_info("wrote %" PRIu64 " reports, in %" PRIu64 " ticks of %" PRIu64 " node%s, to %s", progress.reports,
+                 progress.ticks, progress.nodes, progress.nodes == 1 ? "" : "s", request->directory);
     return done ? STATUS_OK : log_failure(&err);
 }
 

@@ -19,15 +19,17 @@ static const char help[] =
     "Usage: sensor summary [FLAGS] [DIRECTORY|FILE]...\n"
     "Totals and mean power of recordings, by default of ./sensor-data.\n"
     "\n"
-    "      --by KEYS        target (default), pod, namespace, node, label:KEY or a metadata key; several with commas\n"
-    "      --from TIME      count ticks that end after TIME\n"
-    "      --to TIME        count ticks that end no later than TIME\n"
-    "      --every DURATION a time series with this step, such as 1s\n"
-    "      --share-idle     give each tick's idle energy to the workloads, in proportion to their own\n"
-    "      --carbon GRAMS   add kWh and CO2e, at these grams per kWh or by a CSV file of time and intensity\n"
-    "      --pue FACTOR     multiply kWh and CO2e by the site's power usage effectiveness, such as 1.4\n"
-    "      --format FORMAT  table, csv or json; the default is table, and csv with --every\n"
-    "      --csv, --json    the same as --format csv and --format json\n"
+    "      --by KEYS          target (default), pod, namespace, node, label:KEY or a metadata key, with commas\n"
+    "      --where KEY=VALUE  count only what matches, such as label:run=3 or 'pod!=web-*'; can be repeated\n"
+    "      --scope SCOPES     print only the rows of workload, unattributed, idle or machine, with commas\n"
+    "      --from TIME        count ticks that end after TIME\n"
+    "      --to TIME          count ticks that end no later than TIME\n"
+    "      --every DURATION   a time series with this step, such as 1s; or tick, for a row for each tick and target\n"
+    "      --share-idle       give each tick's idle energy to the workloads, in proportion to their own\n"
+    "      --carbon GRAMS     add kWh and CO2e, at these grams per kWh or by a CSV file of time and intensity\n"
+    "      --pue FACTOR       multiply kWh and CO2e by the site's power usage effectiveness, such as 1.4\n"
+    "      --format FORMAT    table, csv or json; the default is table, and csv with --every\n"
+    "      --csv, --json      the same as --format csv and --format json\n"
     "\n"
     "TIME is 2026-03-01T14:30:00Z, with an offset in place of Z or neither for local time; a Unix time in\n"
     "seconds or milliseconds; how long ago, such as 15m; or how long after the start, such as +30s.\n";
@@ -45,7 +47,9 @@ static const struct flag_advice advice[] = {
 };
 
 struct flags {
-    const char *by;
+    struct strings by;
+    struct strings where;
+    struct strings scope;
     const char *from;
     const char *to;
     const char *every;
@@ -56,6 +60,13 @@ struct flags {
     bool csv;
     bool json;
 };
+
+static void flags_clear(struct flags *flags)
+{
+    strings_clear(&flags->by);
+    strings_clear(&flags->where);
+    strings_clear(&flags->scope);
+}
 
 static bool parse_span(const char *text, uint64_t *span_ms, struct error *err)
 {
@@ -85,16 +96,44 @@ static bool parse_pue(const char *text, double *pue, struct error *err)
                      text);
 }
 
+/* Cuts `list` up in place. */
+static bool parse_scopes(char *list, unsigned *scopes, struct error *err)
+{
+    const char *names[SCOPE_COUNT + 1] = {0};
+    for (enum summary_scope scope = 0; scope < SCOPE_COUNT; scope++)
+        names[scope] = summary_scopes[scope].name;
+    for (char *word = NULL; (word = strsep(&list, ","));) {
+        auto_json json_object *value = json_object_new_string(word + strspn(word, " "));
+        unsigned scope = 0;
+        if (!field_choice(value, names, &scope, err))
+            return error_wrap(err, "--scope");
+        *scopes |= 1U << scope;
+    }
+    return true;
+}
+
+static bool parse_step(const char *text, struct summary_request *request, struct error *err)
+{
+    request->every_tick = strcasecmp(text, "tick") == 0;
+    if (request->every_tick)
+        return true;
+    if (!parse_span(text, &request->every_ms, err))
+        return error_advise(err, "\"tick\" gives each tick its rows");
+    return request->every_ms || error_set(err, STATUS_INVALID, "expected at least 1ms");
+}
+
 static bool parse_request(const struct flags *flags, struct summary_request *request, struct error *err)
 {
-    request->by = flags->by ? flags->by : "target";
+    request->where = flags->where.items;
+    request->where_count = flags->where.count;
+    for (size_t i = 0; i < flags->scope.count; i++)
+        if (!parse_scopes(flags->scope.items[i], &request->scopes, err))
+            return false;
     request->share_idle = flags->share_idle;
     if (flags->pue && !parse_pue(flags->pue, &request->pue, err))
         return false;
-    if (flags->every && !parse_span(flags->every, &request->every_ms, err))
+    if (flags->every && !parse_step(flags->every, request, err))
         return error_wrap(err, "--every");
-    if (flags->every && !request->every_ms)
-        return error_set(err, STATUS_INVALID, "--every: expected at least 1ms");
     if (!parse_moment("--from", flags->from, &request->recording.from, err) ||
         !parse_moment("--to", flags->to, &request->recording.to, err))
         return false;
@@ -128,6 +167,11 @@ static bool summarise(const struct flags *flags, const struct arguments *argumen
         .recording = {.paths = arguments->operands, .path_count = arguments->operand_count}};
     if (!arguments->operand_count)
         request.recording = (struct recording_request){.paths = default_path, .path_count = 1};
+    auto_buffer struct buffer by = {0};
+    for (size_t i = 0; i < flags->by.count; i++)
+        buffer_printf(&by, "%s,", flags->by.items[i]);
+    if (!(request.by = flags->by.count ? buffer_text(&by) : "target"))
+        return error_no_memory(err);
     summary_visitor *print = NULL;
     if (!parse_request(flags, &request, err) || !choose_format(flags, &print, err))
         return false;
@@ -142,7 +186,7 @@ static bool summarise(const struct flags *flags, const struct arguments *argumen
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 
-    struct summary_printer printer = {.series = request.every_ms != 0};
+    struct summary_printer printer = {.series = summary_is_series(&request)};
     if (!summary_run(&request, print, &printer, err))
         return false;
     if (print == summary_print_json)
@@ -152,15 +196,15 @@ static bool summarise(const struct flags *flags, const struct arguments *argumen
 
 int command_summary(int argc, char **argv)
 {
-    struct flags given = {0};
+    __attribute__((cleanup(flags_clear))) struct flags given = {0};
+    const struct list_flag lists[] = {{"by", &given.by}, {"where", &given.where}, {"scope", &given.scope}, {0}};
     const struct command_flag flags[] = {
-        {"by", NULL, &given.by},         {"from", NULL, &given.from},
-        {"to", NULL, &given.to},         {"every", NULL, &given.every},
-        {"csv", &given.csv, NULL},       {"json", &given.json, NULL},
-        {"format", NULL, &given.format}, {"carbon", NULL, &given.carbon},
-        {"pue", NULL, &given.pue},       {"share-idle", &given.share_idle, NULL},
+        {"from", NULL, &given.from},     {"to", NULL, &given.to},     {"every", NULL, &given.every},
+        {"csv", &given.csv, NULL},       {"json", &given.json, NULL}, {"format", NULL, &given.format},
+        {"carbon", NULL, &given.carbon}, {"pue", NULL, &given.pue},   {"share-idle", &given.share_idle, NULL},
     };
-    const struct command_syntax syntax = {help, flags, COUNT_OF(flags), .takes_operands = true, .advice = advice};
+    const struct command_syntax syntax = {help,           flags,           COUNT_OF(flags), .takes_operands = true,
+                                          .lists = lists, .advice = advice};
     auto_invocation struct invocation invocation = {0};
     int status = STATUS_OK;
     if (!invocation_begin(&invocation, argc, argv, &syntax, &status))

@@ -215,6 +215,7 @@ static bool play_tick(struct playback *playback, struct node *node, struct error
         sound = !items[i]->copy_of || check_copy(playback, items[i], err);
     playback->played |= wanted;
     const struct recording_listener *listener = playback->listener;
+    place.tick = tick;
     place.sensor = tick ? tick->schema->sensor : NULL;
     sound = sound && (!listener->on_place || listener->on_place(listener->context, &place, err)) &&
             (!wanted || listener->on_tick(listener->context, tick, err));

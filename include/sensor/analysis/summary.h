@@ -12,7 +12,16 @@ struct summary_request {
     bool share_idle;
     double pue;                     /* 0 if none is given */
     const struct intensity *carbon; /* or NULL */
+    bool every_tick;                /* a step for each timestamp, in place of `every_ms` */
+    unsigned scopes;                /* a bit for each enum summary_scope whose rows are wanted; 0 for all */
+    char *const *where; /* each KEY=VALUE or KEY!=VALUE, with a key as in `by` and a value that may be a glob */
+    size_t where_count;
 };
+
+static inline bool summary_is_series(const struct summary_request *request)
+{
+    return request->every_ms || request->every_tick;
+}
 
 /* Rows of different scopes are never added together: the first three sum to the last, where energy is attributed. */
 enum summary_scope {
@@ -80,6 +89,7 @@ struct summary_step {
     bool fitted;       /* some model was fitted to the recording */
     size_t key_count;
     const char *key_titles[SUMMARY_MAX_KEYS];
+    unsigned numeric_keys; /* a bit for each whose cells are whole numbers */
     size_t measure_count;
     const struct summary_measure *measures; /* energy first */
     size_t row_count;
@@ -88,5 +98,8 @@ struct summary_step {
 
 typedef bool summary_visitor(void *context, const struct summary_step *step, struct error *err);
 
-/* Hands on each step that has rows, and logs warnings about gaps. Fails if no reading lies in the window. */
+/*
+ * Hands on each step that has rows, and logs warnings about gaps. If a run's command failed, rows gain the key
+ * exit_status. Fails before the first step if a key is unknown, and also if no reading is left to count.
+ */
 bool summary_run(const struct summary_request *request, summary_visitor *visit, void *context, struct error *err);

@@ -32,6 +32,7 @@ struct recording_place {
     int64_t gap_end_ms;
     int64_t from_ms; /* INT64_MIN if the request has none */
     int64_t to_ms;   /* INT64_MAX likewise */
+    const struct tick *tick;
 };
 
 /* Each function borrows what it is given, and ends the playback by failing. */
