@@ -7,6 +7,7 @@
 struct span {
     int64_t start_ms;
     int64_t end_ms; /* INT64_MAX while it is open */
+    int64_t exit_ms;
     int exit_status;
 };
 
@@ -20,7 +21,7 @@ static bool begin_span(struct node_runs *runs, int64_t start_ms)
     struct span *last = last_span(runs);
     if (last && last->end_ms == INT64_MAX)
         last->end_ms = start_ms;
-    buffer_add(&runs->spans, &(struct span){start_ms, INT64_MAX, NO_EXIT_STATUS}, sizeof(struct span));
+    buffer_add(&runs->spans, &(struct span){start_ms, INT64_MAX, INT64_MIN, NO_EXIT_STATUS}, sizeof(struct span));
     return !runs->spans.failed;
 }
 
@@ -36,8 +37,12 @@ bool node_runs_note_record(struct node_runs *runs, json_object *record, int64_t 
     json_object *status = strcmp(type, "exit") == 0 ? json_object_object_get(record, "exit_status") : NULL;
     if (!status)
         return true;
-    if ((!last || last->end_ms < timestamp_ms) && !begin_span(runs, last ? last->end_ms : INT64_MIN))
+    if (last && last->exit_ms == timestamp_ms) /* a copy, from a second output */
+        return true;
+    if ((!last || last->exit_status != NO_EXIT_STATUS) &&
+        !begin_span(runs, last ? MIN(last->end_ms, last->exit_ms) : INT64_MIN))
         return false;
+    last_span(runs)->exit_ms = timestamp_ms;
     last_span(runs)->exit_status = MAX(json_object_get_int(status), NO_EXIT_STATUS);
     runs->any_failed |= json_object_get_int(status) > 0;
     return true;

@@ -27,7 +27,7 @@ struct tables {
 /* 0 if it has none. */
 static char letter_of(const struct command_flag *flag)
 {
-    return flag->name[1] == '|' ? flag->name[0] : '\0';
+    return (char)(flag->name[1] == '|' ? flag->name[0] : '\0');
 }
 
 static const char *long_name_of(const struct command_flag *flag)

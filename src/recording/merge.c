@@ -46,11 +46,15 @@ static void rewind_file(struct stored_file *file)
     line_reader_rewind(&file->lines);
 }
 
-/* These two are stamped with the wall clock, and so may lie ahead of a tick's record that follows them. */
+/* These are stamped with the wall clock, and so may lie ahead of a tick's record that follows them. */
 static bool keeps_time(const struct stored_item *item)
 {
     const char *type = item->record ? json_text(item->record, "type") : "";
-    return strcmp(type, "drop") != 0 && strcmp(type, "reload") != 0;
+    static const char *const by_wall_clock[] = {"drop", "reload", "exit", "mark"};
+    for (size_t i = 0; i < COUNT_OF(by_wall_clock); i++)
+        if (strcmp(type, by_wall_clock[i]) == 0)
+            return false;
+    return true;
 }
 
 static bool note_step(struct stored_file *file, struct stored_item *item, struct error *err)

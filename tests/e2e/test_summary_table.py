@@ -136,6 +136,13 @@ def test_a_failed_run_is_marked_and_has_rows_of_its_own(cli, campaign):
     assert pick(json.loads(good.stdout), "pkg_joules", target="/a") == [(24,)] and "failed" not in good.stderr
 
 
+def test_an_exit_may_be_stamped_after_the_last_tick_and_be_stored_twice(cli, tmp_path):
+    for output in "ab":
+        recording = Recording(tmp_path / output).record("start", 0, period_ms=1000).ticks([1, 2, 3])
+        recording.record("exit", 3.002, exit_status=1).record("stop", 3, interval_ns=10 ** 9 // 2)
+    assert pick(summary_rows(cli, "a", "b", "--scope", "machine"), "exit_status", "seconds") == [(1, 2.5)]
+
+
 def test_good_runs_add_no_column_unless_asked(cli, tmp_path):
     Recording(tmp_path / "out").record("start", 0, period_ms=1000).ticks([1, 2]).record("exit", 2, exit_status=0)
     assert "exit_status" not in cli("summary", "out", "--csv").stdout
