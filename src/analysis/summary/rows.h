@@ -1,8 +1,8 @@
 /* The sums under way, one row for each scope and set of keys. */
 #pragma once
 
-#include "summary_filter.h"
-#include "summary_notes.h"
+#include "filter.h"
+#include "notes.h"
 
 struct row_table {
     const struct summary_request *request;

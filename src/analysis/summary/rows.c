@@ -1,5 +1,5 @@
 /* Keeps, sorts and hands on the rows of a summary. */
-#include "summary_rows.h"
+#include "rows.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>

@@ -1,5 +1,5 @@
 /* Turns --where into conditions, and judges targets by them. */
-#include "summary_filter.h"
+#include "filter.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/text.h>

@@ -1,5 +1,5 @@
 /* Turns --by into columns, and targets into their values. */
-#include "summary_keys.h"
+#include "keys.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/log.h>

@@ -1,7 +1,7 @@
 /* Tells a key from a slip, and finds the key that was meant. */
-#include "summary_vocabulary.h"
+#include "vocabulary.h"
 
-#include "summary_keys.h"
+#include "keys.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/text.h>

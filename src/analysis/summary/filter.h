@@ -1,7 +1,7 @@
 /* Which readings --where keeps. */
 #pragma once
 
-#include "summary_keys.h"
+#include "keys.h"
 
 /* Starts zeroed. */
 struct summary_filter {

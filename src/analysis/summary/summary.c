@@ -1,7 +1,7 @@
 /* Adds each report of a recording to the rows that its target belongs to, step by step. */
+#include "rows.h"
 #include "share_idle.h"
-#include "summary_rows.h"
-#include "summary_vocabulary.h"
+#include "vocabulary.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>

@@ -1,5 +1,5 @@
 /* Finds each run's span and exit status in its start, exit and stop records. */
-#include "summary_runs.h"
+#include "runs.h"
 
 #include <string.h>
 #include <sys/param.h>

@@ -1,5 +1,5 @@
 /* Follows each node through a playback. */
-#include "summary_nodes.h"
+#include "nodes.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>

@@ -1,8 +1,8 @@
 /* What a row of a summary covers and rests on. */
 #pragma once
 
-#include "summary_measures.h"
-#include "summary_nodes.h"
+#include "measures.h"
+#include "nodes.h"
 
 #include <sensor/base/clock.h>
 #include <sensor/data/basis.h>

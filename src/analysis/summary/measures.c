@@ -1,5 +1,5 @@
 /* Gives each domain one measure, and each event one unless two groups count it. */
-#include "summary_measures.h"
+#include "measures.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/log.h>

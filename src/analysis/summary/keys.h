@@ -1,7 +1,7 @@
 /* What rows are told apart by. */
 #pragma once
 
-#include "summary_runs.h"
+#include "runs.h"
 
 #include <sensor/analysis/summary.h>
 #include <sensor/base/buffer.h>

@@ -1,7 +1,7 @@
 /* A summary's window, what each node lacks of it, and what the node's run records say of its attribution. */
 #pragma once
 
-#include "summary_runs.h"
+#include "runs.h"
 
 #include <sensor/analysis/summary.h>
 

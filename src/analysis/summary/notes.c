@@ -1,5 +1,5 @@
 /* Works out what a row lacks and how its energy was divided, as figures and in words. */
-#include "summary_notes.h"
+#include "notes.h"
 
 #include <sensor/analysis/table.h>
 #include <sensor/base/clock.h>
