@@ -348,6 +348,10 @@ static bool read_meter(json_object *json, struct power_model *model, struct erro
     };
     if (!fields_read(json, fields, COUNT_OF(fields), &saved, err) || !finish_model(&saved, err))
         return false;
+    /* Taken as 0, it would charge the whole baseline to the targets. */
+    json_object *idle = NULL;
+    if (json_object_object_get_ex(json, "idle_watts", &idle) && !idle)
+        return missing("idle_watts", err);
     if (saved.socket == UINT64_MAX || saved.domain == DOMAIN_NONE)
         return missing(saved.domain == DOMAIN_NONE ? "domain" : "socket", err);
     if (power_model_find(model, (unsigned)saved.socket, saved.domain))

@@ -124,6 +124,18 @@ def test_a_saved_model_gives_the_same_result_also_from_a_result(cli, tmp_path):
     assert "fitted_to_recording" not in start["energy"]
 
 
+def test_a_model_of_another_node_gets_a_warning_where_the_hardware_is_not_known(cli, tmp_path):
+    record(tmp_path / "in", made_ticks())
+    cli("attribute", "in", "fitted", "--save-model", "model.json")
+    assert "warning" not in cli("attribute", "in", "same", "--model", "model.json").stderr
+    model = json.loads((tmp_path / "model.json").read_text())
+    (tmp_path / "model.json").write_text(json.dumps({**model, "node": "elsewhere"}))
+    assert "model is of the node elsewhere" in cli("attribute", "in", "other", "--model", "model.json").stderr
+    model["meters"][0]["idle_watts"] = None
+    (tmp_path / "model.json").write_text(json.dumps(model))
+    assert "idle_watts" in cli("attribute", "in", "null", "--model", "model.json", expect=2).stderr
+
+
 @pytest.mark.sanitize
 def test_each_node_and_each_set_of_events_has_its_own_model(cli, tmp_path):
     clock = {"cpu-clock": 4e-9}

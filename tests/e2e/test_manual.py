@@ -1,13 +1,15 @@
 """The manual's commands run and print what it shows, its configs load, and its links lead somewhere."""
 
 import ast
+import importlib.util
 import json
 import re
 import subprocess
+import sys
 
 import pytest
 
-from support import ROOT, conda_program
+from support import ROOT, conda_program, require
 from support.manual import FENCE, ExampleMachine, blocks
 from support.users import counting_capability
 
@@ -48,6 +50,11 @@ def test_the_commands_run_and_print_what_is_shown(page, request, cli, cgroup, sy
     commands = "\n".join(command for block in blocks(page) if not block.not_run for command, _ in block.steps())
     if "kubectl" in commands:
         (machine.bin / "kubectl").symlink_to(conda_program("kubernetes-client", "kubectl"))
+    if "duckdb" in commands:
+        (machine.bin / "duckdb").symlink_to(conda_program("duckdb-cli", "duckdb"))
+    if "python3" in commands:
+        require(importlib.util.find_spec("pandas"), "the manual's scripts need python3-pandas")
+        (machine.bin / "python3").symlink_to(sys.executable)
     if any(block.file and "MONGODB_URI" in block.text for block in blocks(page)):
         machine.env["MONGODB_URI"] = request.getfixturevalue("mongod").uri
     if page.name not in WITHOUT_WORKLOADS:
@@ -77,7 +84,7 @@ def test_each_guide_opens_with_a_command_and_its_output():
 def test_every_block_parses_and_every_config_loads(page, cli, tmp_path):
     assert page.read_text().count("\n```") == 2 * len(blocks(page)), "a block is not closed, or is malformed"
     for block in blocks(page):
-        assert block.language in {"console", "sh", "json", "jsonl", "python", "yaml", "js", "promql", "text"}
+        assert block.language in {"console", "sh", "json", "jsonl", "python", "yaml", "js", "promql", "sql", "text"}
         for command, _ in block.steps():
             subprocess.run(["bash", "-n", "-c", command], check=True)
         for path in re.findall(r"(?<![\w/])(?:scripts|tests|bench|docker)/[\w./-]*\w", f"{block.not_run} {block.text}"):

@@ -174,19 +174,17 @@ struct arguments {
     bool help;    /* -h, --help */
     bool version; /* --version */
     const char *config_file;
-    json_object *overrides;      /* what the other common flags say */
-    const char *estimating_flag; /* the name of one given that only a command that estimates has a use for; or NULL */
+    json_object *overrides; /* what the other common flags say */
     size_t operand_count;
     char **operands;
     char **command; /* what follows "--", ending in NULL; or NULL */
 };
 
-/* `argv[0]` is skipped. The result is cleared by the caller, also after a failure. Not for two threads. */
+/* Takes every common flag, and skips `argv[0]`. The result is cleared by the caller, also on failure. Not for two
+ * threads. */
 bool arguments_parse(int argc, char **argv, const struct command_flag *flags, size_t flag_count,
                      struct arguments *arguments, struct error *err);
 void arguments_clear(struct arguments *arguments);
-/* The help text of the common flags, a line for each. */
-void arguments_print_flags(bool estimates, FILE *out);
 
 /* Reads the file anew, applies the flags and validates. It does not look at the machine. One reference, or NULL. */
 struct config *config_load(const struct arguments *arguments, struct error *err);
