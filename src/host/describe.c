@@ -9,6 +9,8 @@
 #include <string.h>
 #include <sys/utsname.h>
 
+#define POWERCAP "class/powercap/"
+
 static void add_file(json_object *object, const char *key, const struct host *host, const char *path)
 {
     auto_free char *text = host_read(host, "devices/system/cpu/%s", path);
@@ -79,6 +81,56 @@ static void add_governor(json_object *object, const struct host *host)
         json_set_text(object, "governor", buffer_text(&all));
 }
 
+/* intel_pstate has a switch of its own. The other drivers have one for the machine, or one for each policy. */
+static void add_turbo(json_object *object, const struct host *host)
+{
+    uint64_t value = 0;
+    if (host_read_u64(host, &value, "devices/system/cpu/intel_pstate/no_turbo"))
+        json_set(object, "turbo", json_object_new_boolean(!value));
+    else if (host_read_u64(host, &value, "devices/system/cpu/cpufreq/boost") ||
+             host_read_u64(host, &value, "devices/system/cpu/cpufreq/policy0/boost"))
+        json_set(object, "turbo", json_object_new_boolean(value != 0));
+}
+
+struct limit_search {
+    const struct host *host;
+    json_object *limits;
+};
+
+static bool add_zone_limits(void *context, const char *zone)
+{
+    const struct limit_search *search = context;
+    const struct host *host = search->host;
+    auto_free char *zone_name = host_read(host, POWERCAP "%s/name", zone);
+    for (unsigned i = 0; zone_name; i++) {
+        auto_free char *name = host_read(host, POWERCAP "%s/constraint_%u_name", zone, i);
+        uint64_t value = 0;
+        if (!name)
+            break;
+        if (!host_read_u64(host, &value, POWERCAP "%s/constraint_%u_power_limit_uw", zone, i) || !value)
+            continue;
+        json_object *limit = json_object_new_object();
+        json_set_text(limit, "directory", zone);
+        json_set_text(limit, "zone", zone_name);
+        json_set_text(limit, "constraint", name);
+        json_set_u64(limit, "limit_uw", value);
+        if (host_read_u64(host, &value, POWERCAP "%s/constraint_%u_time_window_us", zone, i))
+            json_set_u64(limit, "window_us", value);
+        if (host_read_u64(host, &value, POWERCAP "%s/enabled", zone))
+            json_set(limit, "enabled", json_object_new_boolean(value != 0));
+        json_append(search->limits, limit);
+    }
+    return true;
+}
+
+static void add_power_limits(json_object *object, const struct host *host)
+{
+    auto_json json_object *limits = json_object_new_array();
+    host_list(host, POWERCAP, add_zone_limits, &(struct limit_search){host, limits});
+    if (limits && json_object_array_length(limits))
+        json_set(object, "power_limits", steal(limits));
+}
+
 json_object *host_describe(const struct host *host)
 {
     auto_json json_object *object = json_object_new_object();
@@ -101,6 +153,8 @@ json_object *host_describe(const struct host *host)
     json_set_text(object, "kernel", system.release);
     json_set(object, "topology", steal(topology));
     add_governor(object, host);
+    add_turbo(object, host);
+    add_power_limits(object, host);
     json_set_text(object, "sysfs_root", host->root);
     return steal(object);
 }
