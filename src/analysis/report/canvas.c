@@ -8,6 +8,8 @@
 #include <math.h>
 #include <string.h>
 
+#define LEGEND_COLUMN 30.0
+
 /* The hues are Okabe and Ito's, which readers with any common colour blindness can tell apart. */
 static const struct {
     const char *light;
@@ -94,9 +96,12 @@ void canvas_note(struct canvas *canvas, const char *text)
         return;
     canvas->y += 5;
     markup(canvas->out, "<g font-size='11'>");
-    size_t letters = (size_t)(canvas->width / (LETTER_WIDTH * 0.82));
+    size_t letters = (size_t)(canvas->width / (LETTER_WIDTH * 0.8));
     for (text += strspn(text, " "); *text; text += strspn(text, " ")) {
         size_t length = words_that_fit(text, letters);
+        /* A figure stays with its unit. */
+        if (length && text[length] && isdigit((unsigned char)text[length - 1]))
+            length = words_that_fit(text, length - 1);
         length = length ? length : strcspn(text, " ");
         auto_free char *line = strndup(text, length);
         canvas->out->failed |= !line;
@@ -119,7 +124,7 @@ void canvas_legend(struct canvas *canvas, const char *label, double *x, double *
     *x = canvas->legend_x + 0.5;
     *y = canvas->y - 10;
     canvas_text(canvas, *x + 16, canvas->y, ANCHOR_START, PAINT_INK, text.text);
-    canvas->legend_x += width + 16;
+    canvas->legend_x += ceil((width + 10) / LEGEND_COLUMN) * LEGEND_COLUMN;
 }
 
 struct scale {

@@ -11,6 +11,7 @@
 #include <json-c/linkhash.h>
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
     MAX_PHASE_BARS = 40
@@ -233,16 +234,18 @@ static void add_phases(struct comparison_page *view, const struct metric *metric
 {
     auto_buffer struct buffer rows = {0};
     auto_table struct table table = {0};
-    table_add_column(&table, "command", false);
     table_add_column(&table, "phase", false);
+    table_add_column(&table, "command", false);
     table_add_column(&table, "mean", true);
     add_ratio_titles(view, &table);
     size_t count = 0;
-    for (size_t c = 0; c < view->count; c++) {
-        const char *command = json_text(item(view->commands, c), "command");
-        json_object *phases = json_member(item(view->commands, c), "phases");
-        for (size_t p = 0; p < json_length(phases); p++) {
-            json_object *phase = item(phases, p);
+    size_t most = 0;
+    for (size_t c = 0; c < view->count; c++)
+        most = MAX(most, json_length(json_member(item(view->commands, c), "phases")));
+    for (size_t p = 0; p < most; p++) {
+        for (size_t c = 0; c < view->count; c++) {
+            const char *command = json_text(item(view->commands, c), "command");
+            json_object *phase = item(json_member(item(view->commands, c), "phases"), p);
             struct chart_row row = mean_row(phase, metric, c);
             if (isnan(row.value))
                 continue;
@@ -250,8 +253,8 @@ static void add_phases(struct comparison_page *view, const struct metric *metric
                      shorten(command, 90).text);
             if (count++ < MAX_PHASE_BARS)
                 buffer_add(&rows, &row, sizeof row);
-            table_add(&table, command);
             table_add(&table, json_text(phase, "name"));
+            table_add(&table, command);
             table_add(&table, row.figure);
             add_ratios(view, &table, phase, metric);
         }

@@ -110,7 +110,7 @@ static double position_of(const struct history *history, int64_t time_ms)
     return (double)MAX(time_ms - history->start_ms, 0);
 }
 
-void bin_merge(struct bin *bin, const struct bin *later)
+static void bin_merge(struct bin *bin, const struct bin *later)
 {
     for (size_t layer = 0; layer < LAYER_COUNT; layer++)
         bin->amounts[layer] += later->amounts[layer];

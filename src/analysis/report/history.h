@@ -52,5 +52,3 @@ struct history {
 bool history_read(struct history *history, struct overview *view, struct recording *recording, struct error *err);
 /* Accepts NULL. */
 void history_free(struct history *history);
-/* Adds a later bin to an earlier one. */
-void bin_merge(struct bin *bin, const struct bin *later);

@@ -83,7 +83,11 @@ const char *measure_unit(const struct summary_measure *measure)
 
 const char *measure_title(const struct summary_measure *measure)
 {
-    return measure->role == ROLE_CPU_TIME ? "CPU time" : measure->title;
+    static const char *const titles[ROLE_COUNT] = {[ROLE_CPU_TIME] = "CPU time",
+                                                   [ROLE_CYCLES] = "cycles",
+                                                   [ROLE_INSTRUCTIONS] = "instructions",
+                                                   [ROLE_CACHE_MISSES] = "cache misses"};
+    return titles[measure->role] ? titles[measure->role] : measure->title;
 }
 
 void domains_add_names(struct buffer *out, unsigned domains)
@@ -195,21 +199,25 @@ struct summary_domain overview_basis(const struct overview *view, enum domain do
 
 void overview_add_basis(const struct overview *view, unsigned domains, struct buffer *out)
 {
+    double coverage = NAN;
+    bool modelled = false;
     for (enum domain d = 0; d < DOMAIN_COUNT; d++) {
         if (!(domains >> d & 1))
             continue;
         struct summary_domain basis = overview_basis(view, d);
         buffer_printf(out, "%sEstimated shares of %s: ", out->length ? " " : "", energy_domains[d].name);
         methods_describe_basis(out, basis.attribution, basis.baseline_watts, basis.error_percent);
-        if (view->step->fitted && !isnan(basis.error_percent))
-            buffer_add_text(out, " on the ticks it was fitted to");
-        if (basis.coverage_percent < 100)
-            buffer_printf(out, "; they cover %s of the time%s", human_percent(basis.coverage_percent).text,
-                          view->node_count > 1 ? " and nodes" : "");
         buffer_add_text(out, ".");
+        coverage = fmin(coverage, basis.coverage_percent);
+        modelled |= !isnan(basis.error_percent);
     }
+    if (modelled && view->step->fitted)
+        buffer_add_text(out, " The model was fitted to these same data.");
     if (domains && view->step->request->share_idle)
         buffer_add_text(out, " The baseline is shared among the workloads.");
+    if (coverage < 100)
+        buffer_printf(out, " The estimates cover %s of the time%s.", human_percent(coverage).text,
+                      view->node_count > 1 ? " and nodes" : "");
 }
 
 struct short_text overview_label(const struct overview *view, const struct summary_row *row)

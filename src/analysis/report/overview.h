@@ -34,7 +34,7 @@ void overview_close(struct overview *view);
 
 /* For human_in(): "J", "s" or "". Figures of a measure are in this unit. */
 const char *measure_unit(const struct summary_measure *measure);
-/* "CPU time" for any clock, and otherwise its title. */
+/* Its role in words, as "CPU time" for any clock, or else its title. */
 const char *measure_title(const struct summary_measure *measure);
 /* Adds "pkg + dram". */
 void domains_add_names(struct buffer *out, unsigned domains);

@@ -24,7 +24,8 @@ static const char style[] =
     "\n"
     "body{margin:0 auto;max-width:54rem;padding:2rem 1rem 4rem;background:var(--paper);color:var(--ink);"
     "font:16px/1.5 Helvetica,Arial,sans-serif;overflow-wrap:anywhere}\n"
-    "h1{font-size:1.75rem;line-height:1.2;margin:0 0 .3rem}h2{font-size:1.2rem;margin:2.4rem 0 .6rem}\n"
+    "h1{font-size:1.75rem;line-height:1.2;margin:0 0 .3rem}h2{font-size:1.2rem;margin:2.4rem 0 "
+    ".6rem}h2::first-letter{text-transform:uppercase}\n"
     ".sub{color:var(--muted);margin:0}.verdict{font-size:1.2rem;margin:1.4rem 0}\n"
     ".tiles{display:flex;flex-wrap:wrap;gap:1rem 2.5rem;margin:1.5rem 0}"
     ".tiles dt{color:var(--muted);font-size:.85rem}.tiles dd{margin:0;font-size:1.5rem;font-weight:600}\n"
@@ -41,7 +42,7 @@ static const char style[] =
     "@media screen and (max-width:600px){svg{display:none}svg+svg{display:block}}\n"
     "@page{margin:18mm}@media print{body{font-size:10pt;max-width:none;padding:0}h2{break-after:avoid}"
     "figure,tr{break-inside:avoid}.scroll{overflow:visible}table{font-size:7.5pt}th,td{padding:1pt 3pt}"
-    ".long{min-width:5rem}figcaption,.note{font-size:8.5pt}}\n"
+    ".tiles{gap:.5rem 1.5rem}.tiles dd{font-size:14pt}.long{min-width:5rem}figcaption,.note{font-size:8.5pt}}\n"
     "@media screen and (prefers-color-scheme:dark){"
     ":root{color-scheme:dark;--paper:#15181c;--ink:#e6e9ed;--muted:#a4acb6;--rule:#333941;--tint:#20242a;--alert:#"
     "ff8a80}";

@@ -16,8 +16,6 @@ struct page {
     size_t table_count;
 };
 
-#define auto_page __attribute__((cleanup(page_clear)))
-
 void page_clear(struct page *page);
 void page_begin(struct page *page, const char *title);
 void page_add_heading(struct page *page, const char *text);

@@ -34,11 +34,15 @@ static void add_energy_tiles(struct page *page, const struct overview *view)
     const struct summary_step *step = view->step;
     struct rows machine = view->scopes[SCOPE_MACHINE];
     unsigned domains = 0;
-    double watts = NAN;
-    for (size_t m = 0; m < step->measure_count; m++) {
-        if (energy_domains[step->measures[m].domain].in_total && !isnan(rows_sum(view, machine, m))) {
-            watts = (domains ? watts : 0) + rows_watts(view, machine, m);
-            domains |= 1U << step->measures[m].domain;
+    double watts = 0;
+    /* Those that add up; failing that, the first that was measured. */
+    for (size_t pass = 0; pass < 2; pass++) {
+        for (size_t m = 0; m < step->measure_count && step->measures[m].role == ROLE_ENERGY; m++) {
+            enum domain domain = step->measures[m].domain;
+            if ((pass ? !domains : energy_domains[domain].in_total) && !isnan(rows_sum(view, machine, m))) {
+                watts += rows_watts(view, machine, m);
+                domains |= 1U << domain;
+            }
         }
     }
     if (!domains)
@@ -135,7 +139,7 @@ static void add_time_chart(struct recording_page *report, const struct track *tr
         page_say(page, "The CPU time of the workloads, in seconds for each second.");
     } else {
         snprintf(quantity, sizeof quantity, "%s per second",
-                 measure->role == ROLE_NONE ? "events" : role_name(measure->role));
+                 measure->role == ROLE_NONE ? "events" : measure_title(measure));
         chart.unit = "";
         buffer_printf(&note, "The event is %s.", shorten(measure->title, 100).text);
         page_say(page, "The rate of %s over time.", shorten(measure->title, 100).text);
@@ -187,11 +191,14 @@ static void add_top_chart(struct recording_page *report)
     buffer_printf(&note, "Percentages are of the %s of all %zu workload%s.", human_in(whole, unit).text,
                   workloads.count, plural(workloads.count));
     overview_add_basis(view, view->ranking_domains, &note);
+    double coverage = rows_coverage(view, workloads, DOMAIN_NONE);
+    if (!view->ranking_domains && coverage < 100)
+        buffer_printf(&note, " Some cover only %s of the time.", human_percent(coverage).text);
     struct chart_row bars[MAX_BARS];
     struct row_chart chart = {buffer_text(&quantity), unit, true, bars, 0, buffer_text(&note)};
     for (size_t r = 0; r < MIN(workloads.count, MAX_BARS); r++) {
         double value = overview_weight(view, (struct rows){&workloads.items[r], 1});
-        if (isnan(value))
+        if (!(value > 0))
             break;
         struct chart_row *bar = &bars[chart.row_count++];
         *bar = (struct chart_row){overview_label(view, workloads.items[r]),
@@ -223,9 +230,9 @@ static void add_setups(struct page *page, const struct run_log *log)
     size_t unknown = 0;
     for (const struct logged_node *node = log->nodes; node; node = node->next)
         unknown += !node->started_ms;
-    if (unknown && unknown < log->node_count)
-        page_say(page, "On %zu node%s: ", unknown, plural(unknown));
-    if (unknown)
+    if (unknown && log->setup_count)
+        page_say(page, "%zu of the nodes %s no run records.", unknown, unknown == 1 ? "has" : "have");
+    else if (unknown)
         methods_describe_run(&page->words, NULL);
     page_add_words(page, "p", "");
 }

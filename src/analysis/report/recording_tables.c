@@ -4,6 +4,7 @@
 #include <sensor/base/cleanup.h>
 #include <sensor/data/basis.h>
 
+#include <ctype.h>
 #include <math.h>
 #include <sys/param.h>
 
@@ -70,7 +71,7 @@ void add_domain_table(struct page *page, const struct overview *view)
     page_say(page, "The energy of each domain%s.", divided ? ", as measured, and its estimated parts" : "");
     for (size_t m = 0; is_energy(step, m); m++) {
         const struct domain_info *domain = &energy_domains[step->measures[m].domain];
-        page_say(page, " %s: %s%s.", domain->name, domain->description,
+        page_say(page, " %s is the %c%s%s.", domain->name, tolower(*domain->description), domain->description + 1,
                  domain->in_total ? "" : ", which overlaps other domains");
     }
     page_add_table(page, &table);
@@ -223,6 +224,10 @@ void add_workload_tables(struct page *page, const struct overview *view)
              view->scopes[SCOPE_MACHINE].count ? ", and of the whole machine, which includes the other rows" : "");
     if (sheet.lead != NO_MEASURE)
         page_say(page, " Power is the mean over the row's own time.");
+    const struct summary_measure *activity =
+        view->activity == NO_MEASURE ? NULL : &view->step->measures[view->activity];
+    if (activity && strcmp(measure_title(activity), activity->title) != 0)
+        page_say(page, " The event for %s is %s.", measure_title(activity), shorten(activity->title, 100).text);
     overview_add_basis(view, view->divided_domains, &page->words);
     page_add_table(page, &workloads);
 

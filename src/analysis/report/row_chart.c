@@ -26,7 +26,6 @@ static double x_of(const struct canvas *canvas, const struct axis *axis, double 
     return MARGIN + fmax(axis_part(axis, value), 0) * (canvas->width - 2 * MARGIN);
 }
 
-/* Of too many, evenly spaced quantiles stand for all. */
 static void draw_samples(struct canvas *canvas, const struct axis *axis, const struct chart_row *row)
 {
     size_t count = MIN(row->sample_count, MAX_DOTS);
@@ -62,7 +61,7 @@ static void draw_row(struct canvas *canvas, const struct row_chart *chart, const
     canvas->y += 5;
     double height = chart->bars ? 10 : 34;
     double x = x_of(canvas, axis, row->value);
-    for (int i = 0; axis_part(axis, axis->min + i * axis->step) <= 1 + 1e-6; i++) {
+    for (int i = 0; !chart->bars && axis_part(axis, axis->min + i * axis->step) <= 1 + 1e-6; i++) {
         double grid_x = x_of(canvas, axis, axis->min + i * axis->step);
         canvas_line(canvas, grid_x, canvas->y, grid_x, canvas->y + height, PAINT_GRID, 1);
     }
@@ -87,4 +86,9 @@ void row_chart_paint(struct canvas *canvas, const void *data)
     canvas->y += 8;
     canvas_x_axis(canvas, &axis, MARGIN, canvas->width - MARGIN);
     canvas_note(canvas, chart->note);
+    size_t most = 0;
+    for (size_t r = 0; r < chart->row_count; r++)
+        most = MAX(most, chart->rows[r].sample_count);
+    if (most > MAX_DOTS)
+        canvas_note(canvas, "Where there are too many runs to draw, the dots are evenly spaced quantiles.");
 }

@@ -45,21 +45,19 @@ double time_chart_step_ms(const struct history *history)
     return stride_of(history) > 1 ? (double)stride_of(history) * history->bin_ms : 0;
 }
 
-/* The top of a layer in a bin's step; NAN if the bin has no reading. */
-static double level_at(const struct plot *plot, size_t bin, size_t layer)
+/* The sum of that many layers from the bottom, in the step that holds a bin; 0 if the step has no reading. */
+static double level_at(const struct plot *plot, size_t bin, size_t layer_count)
 {
     const struct bin *bins = plot->chart->track->bins;
-    if (bins[bin].covered_ms <= 0)
-        return NAN;
     double amount = 0;
     double covered_ms = 0;
     size_t first = bin - bin % plot->stride;
     for (size_t b = first; b < MIN(first + plot->stride, plot->bin_count); b++) {
-        for (size_t below = 0; below <= layer; below++)
-            amount += bins[b].amounts[layers[below]];
+        for (size_t layer = 0; bins[b].covered_ms > 0 && layer < layer_count; layer++)
+            amount += bins[b].amounts[layers[layer]];
         covered_ms += bins[b].covered_ms;
     }
-    return amount / covered_ms;
+    return covered_ms > 0 ? amount / covered_ms : 0;
 }
 
 static double x_of(const struct plot *plot, size_t bin)
@@ -73,26 +71,49 @@ static int whole(double pixels)
     return (int)lround(pixels * PRECISION);
 }
 
-/* Each layer reaches down to the axis, and is covered by those below it; so no seam shows between two. */
+static int y_at(const struct plot *plot, size_t bin, size_t layer_count)
+{
+    return whole(plot->bottom - axis_part(&plot->axis, level_at(plot, bin, layer_count)) * (plot->bottom - plot->top));
+}
+
+struct pen {
+    struct buffer *out;
+    int x;
+    int y;
+};
+
+/* Along and then up or down; nothing while the height stays the same. */
+static void step_to(struct pen *pen, int x, int y)
+{
+    if (y == pen->y)
+        return;
+    markup(pen->out, "h%dv%d", x - pen->x, y - pen->y);
+    pen->x = x;
+    pen->y = y;
+}
+
+/* A shape for each stretch in which the layer has any height: out along its top, and back along its bottom. */
 static void draw_layer(const struct plot *plot, size_t layer)
 {
-    struct buffer *out = plot->canvas->out;
-    int floor_y = whole(plot->bottom);
-    int x = whole(LEFT);
-    int y = floor_y;
-    markup(out, "<path d='M%d %d", x, y);
-    for (size_t b = 0; b <= plot->bin_count; b++) {
-        double level = b < plot->bin_count ? fmax(level_at(plot, b, layer), 0) : 0;
-        int next_y = floor_y - whole(axis_part(&plot->axis, level) * (plot->bottom - plot->top));
-        if (next_y == y)
+    struct pen pen = {.out = plot->canvas->out};
+    markup(pen.out, "<path d='");
+    for (size_t first = 0, end = 0; first < plot->bin_count; first = end + plot->stride) {
+        for (end = first; end < plot->bin_count && y_at(plot, end, layer + 1) != y_at(plot, end, layer);)
+            end += plot->stride;
+        if (end == first)
             continue;
-        markup(out, "h%dv%d", whole(x_of(plot, b)) - x, next_y - y);
-        x = whole(x_of(plot, b));
-        y = next_y;
+        pen.x = whole(x_of(plot, first));
+        pen.y = y_at(plot, first, layer + 1);
+        markup(pen.out, "M%d %d", pen.x, pen.y);
+        for (size_t b = first; b < end; b += plot->stride)
+            step_to(&pen, whole(x_of(plot, b)), y_at(plot, b, layer + 1));
+        for (size_t b = end; b > first; b -= plot->stride)
+            step_to(&pen, whole(x_of(plot, b)), y_at(plot, b - plot->stride, layer));
+        markup(pen.out, "h%dz", whole(x_of(plot, first)) - pen.x);
     }
-    markup(out, "z'");
+    markup(pen.out, "'");
     canvas_fill(plot->canvas, layers[layer]);
-    markup(out, "/>\n");
+    markup(pen.out, "/>\n");
 }
 
 enum {
@@ -118,35 +139,34 @@ static bool next_span(const struct plot *plot, unsigned kind, size_t *first, siz
     return *end > *first;
 }
 
-static void draw_hatched(const struct canvas *canvas, enum paint paint, double x, double y, double width, double height)
-{
-    markup(canvas->out, "M%.1f %.1fh%.1fv%.1fh%.1fz' fill='url(#%s-%d)'/>\n", x, y, width, height, -width, canvas->id,
-           (int)paint);
-}
-
-/* Hatches every span of a kind, and adds its key to the legend. */
-static void draw_spans(const struct plot *plot, unsigned kind, enum paint paint, const char *label)
+/* Behind the layers, which so stay legible where only a part is missing. Returns whether there is any such span. */
+static bool draw_hatching(const struct plot *plot, unsigned kind, enum paint paint)
 {
     struct canvas *canvas = plot->canvas;
     size_t first = 0;
     size_t end = 0;
     if (!next_span(plot, kind, &first, &end))
-        return;
+        return false;
     markup(
         canvas->out,
         "<defs><pattern id='%s-%d' width='5' height='5' patternUnits='userSpaceOnUse' patternTransform='rotate(%d)'>",
         canvas->id, (int)paint, kind == SPAN_FAULT ? -45 : 45);
-    canvas_rect(canvas, 0, 0, 1, 5, paint);
-    markup(canvas->out, "</pattern></defs>\n");
+    canvas_rect(canvas, 0, 0, 0.8, 5, paint);
+    markup(canvas->out, "</pattern></defs>\n<path fill='url(#%s-%d)' d='", canvas->id, (int)paint);
+    do {
+        double width = fmax(x_of(plot, end) - x_of(plot, first), 2);
+        markup(canvas->out, "M%.1f %.1fh%.1fV%.1fh%.1fz", x_of(plot, first), plot->top, width, plot->bottom, -width);
+    } while (next_span(plot, kind, &first, &end));
+    markup(canvas->out, "'/>\n");
+    return true;
+}
+
+static void draw_hatching_key(struct canvas *canvas, enum paint paint, const char *label)
+{
     double x = 0;
     double y = 0;
     canvas_legend(canvas, label, &x, &y);
-    markup(canvas->out, "<path d='");
-    do {
-        double width = fmax(x_of(plot, end) - x_of(plot, first), 1.5);
-        markup(canvas->out, "M%.1f %.1fh%.1fV%.1fh%.1fz", x_of(plot, first), plot->top, width, plot->bottom, -width);
-    } while (next_span(plot, kind, &first, &end));
-    draw_hatched(canvas, paint, x, y, 11, 11);
+    markup(canvas->out, "<path fill='url(#%s-%d)' d='M%.1f %.1fh11v11h-11z'/>\n", canvas->id, (int)paint, x, y);
 }
 
 static void draw_dashes(struct canvas *canvas, double x, double top, double bottom, const char *dashes)
@@ -258,14 +278,16 @@ void time_chart_paint(struct canvas *canvas, const void *data)
     plot.bottom = plot.top + 160 + round(canvas->width / 10);
     double peak = 0;
     for (size_t b = 0; b < plot.bin_count; b++) {
-        peak = fmax(peak, level_at(&plot, b, LAYER_COUNT - 1));
+        peak = fmax(peak, level_at(&plot, b, LAYER_COUNT));
         for (size_t layer = 0; layer < LAYER_COUNT; layer++)
             plot.used |= (unsigned)(chart->track->bins[b].amounts[layer] > 0) << layer;
     }
-    plot.axis = axis_fit(0, peak, 6, chart->quantity, chart->unit);
+    plot.axis = axis_fit(0, peak * 1.04, 7, chart->quantity, chart->unit);
     canvas_y_axis(canvas, &plot.axis, LEFT, plot.right, plot.top, plot.bottom);
-    markup(canvas->out, "<g transform='scale(%g)'>\n", 1.0 / PRECISION);
-    for (size_t layer = LAYER_COUNT; layer--;)
+    bool has_gaps = draw_hatching(&plot, BIN_GAP, PAINT_UNATTRIBUTED);
+    bool has_faults = draw_hatching(&plot, SPAN_FAULT, PAINT_ALERT);
+    markup(canvas->out, "<g transform='scale(%g)' shape-rendering='crispEdges'>\n", 1.0 / PRECISION);
+    for (size_t layer = 0; layer < LAYER_COUNT; layer++)
         if (plot.used >> layers[layer] & 1)
             draw_layer(&plot, layer);
     markup(canvas->out, "</g>\n");
@@ -277,8 +299,10 @@ void time_chart_paint(struct canvas *canvas, const void *data)
     canvas->y = plot.bottom;
     canvas_x_axis(canvas, &time, LEFT, plot.right);
     draw_legend(&plot);
-    draw_spans(&plot, BIN_GAP, PAINT_MUTED, chart->view->node_count > 1 ? "gap on some node" : "gap");
-    draw_spans(&plot, SPAN_FAULT, PAINT_ALERT, "meter fault, or not measured");
+    if (has_gaps)
+        draw_hatching_key(canvas, PAINT_UNATTRIBUTED, chart->view->node_count > 1 ? "gap on some node" : "gap");
+    if (has_faults)
+        draw_hatching_key(canvas, PAINT_ALERT, "meter fault, or not measured");
     draw_failures(&plot);
     draw_cuts(&plot);
     canvas_note(canvas, chart->note);
