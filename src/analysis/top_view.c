@@ -51,8 +51,10 @@ static struct usage usage_in(const struct top_view *view, const struct tick *tic
     if (sum_add(&sum, tick, report) && sum_add_energy(&sum, tick, report, part))
         usage = usage_of(&view->columns, &sum);
     sum_clear(&sum);
-    for (size_t i = 0; i < tick->gap_count; i++)
-        if (!tick->gaps[i].covered_ns && energy_domains[tick->gaps[i].domain].in_total)
+    /* A device may sleep, or be gone, for good. The heading says that the watts lack it. */
+    for (const struct energy_gap *gap = tick->gaps; gap < tick->gaps + tick->gap_count; gap++)
+        if (!gap->covered_ns && energy_domains[gap->domain].in_total &&
+            energy_domains[gap->domain].extent == EXTENT_SOCKET)
             usage.watts = NAN;
     return usage;
 }
@@ -121,8 +123,23 @@ static void add_line(struct table *table, const struct top_view *view, const str
     }
 }
 
-static void add_heading(const struct top_view *view, const struct tick *tick, size_t count, double watts,
-                        struct buffer *out)
+/* What lies around all the rest, and is not divided. */
+static void add_node_watts(const struct tick *tick, const struct report *machine, struct buffer *out)
+{
+    struct sum sum = {0};
+    bool summed = machine && sum_add_energy(&sum, tick, machine, ROLE_ENERGY);
+    for (enum domain d = 0; summed && d < DOMAIN_COUNT; d++) {
+        struct energy_sum energy = {0};
+        sum_of_domain(&sum, d, &energy);
+        if (energy_domains[d].extent == EXTENT_NODE && energy.measured)
+            buffer_printf(out, "  %s: %.2f W", energy_domains[d].name,
+                          energy.weighted / (double)ENERGY_SUM_PER_UJ * NS_PER_US / (double)sum.reported_ns);
+    }
+    sum_clear(&sum);
+}
+
+static void add_heading(const struct top_view *view, const struct tick *tick, const struct report *machine,
+                        size_t count, double watts, struct buffer *out)
 {
     time_t seconds = tick->timestamp_ms / MS_PER_S;
     struct tm local;
@@ -131,10 +148,11 @@ static void add_heading(const struct top_view *view, const struct tick *tick, si
     buffer_printf(out, "%s  %s  workloads: %zu", time_of_day, tick->schema->sensor, count);
     if (!isnan(watts))
         buffer_printf(out, "  measured: %.2f W", watts);
+    add_node_watts(tick, machine, out);
     for (size_t i = 0; i < tick->gap_count; i++)
         if (!tick->gaps[i].covered_ns)
-            buffer_printf(out, "  no reading of %s on socket %u", energy_domains[tick->gaps[i].domain].name,
-                          tick->gaps[i].socket);
+            buffer_printf(out, "  no reading of %s on %s", energy_domains[tick->gaps[i].domain].name,
+                          domain_place(tick->gaps[i].domain, tick->gaps[i].socket).text);
     uint64_t uncounted = view->health->refused_targets + view->health->failing_targets;
     if (uncounted)
         buffer_printf(out, "  not counted: %" PRIu64, uncounted);
@@ -203,7 +221,7 @@ void top_view_render(const struct top_view *view, const struct tick *tick, struc
         double watts = machine_watts(view, tick, machine, other_rows[i].part);
         add_line(&table, view, &(struct line){NULL, other_rows[i].name, {0, NAN, NAN, NAN, watts}}, wide);
     }
-    add_heading(view, tick, count, machine_watts(view, tick, machine, ROLE_ENERGY), out);
+    add_heading(view, tick, machine, count, machine_watts(view, tick, machine, ROLE_ENERGY), out);
     table_render(&table, view->width, out);
     if (basis.length)
         buffer_add(out, basis.data, basis.length);

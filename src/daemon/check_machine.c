@@ -127,6 +127,15 @@ static void report_plan(struct check_report *report, const struct config *config
         for (size_t e = 0; e < json_object_array_length(events); e++)
             report_event(report, group, json_object_array_get_idx(events, e));
     }
+    json_object *meters = json_object_object_get(plan, "meters");
+    for (size_t i = 0; meters && i < json_object_array_length(meters); i++) {
+        json_object *meter = json_object_array_get_idx(meters, i);
+        const char *domain = json_text(meter, "domain");
+        unsigned index = (unsigned)json_object_get_int(json_object_object_get(meter, "index"));
+        report_add(report, "meter", VERDICT_OK, "%s of %s through %s: %s", domain,
+                   domain_place(domain_named(domain), index).text, json_text(meter, "source"),
+                   json_text(meter, "name"));
+    }
     json_object *notes = json_object_object_get(plan, "notes");
     for (size_t i = 0; i < json_object_array_length(notes); i++)
         report_add(report, "note", VERDICT_WARNING, "%s", json_object_get_string(json_object_array_get_idx(notes, i)));
@@ -190,8 +199,8 @@ static void check_meters(struct check_report *report, struct counters *counters)
     const struct meter_fault *faults = NULL;
     size_t count = counters_try_meters(counters, &faults);
     for (size_t i = 0; i < count; i++)
-        report_add(report, "meter", VERDICT_WARNING, "%s of socket %u: %s", faults[i].name, faults[i].gap.socket,
-                   faults[i].problem.message);
+        report_add(report, "meter", VERDICT_WARNING, "%s of %s: %s", faults[i].name,
+                   domain_place(faults[i].gap.domain, faults[i].gap.socket).text, faults[i].problem.message);
 }
 
 /* Says what the machine has, whatever the config makes of it. False if no counter of the config could open. */

@@ -61,6 +61,7 @@ json_object *column_describe(const struct column *column)
     json_set(description, "adds_over_time", json_object_new_boolean(column->adds_over_time));
     json_set(description, "adds_over_cgroups", json_object_new_boolean(column->adds_over_cgroups));
     json_set(description, "attribution_input", column->is_input ? json_object_new_boolean(true) : NULL);
+    json_set(description, "relayed", column->relayed ? json_object_new_boolean(true) : NULL);
     for (unsigned bit = 0; bit < COUNT_OF(mode_keys); bit++)
         if (column->excluded_modes >> bit & 1)
             json_set(description, mode_keys[bit], json_object_new_boolean(true));
@@ -85,6 +86,7 @@ struct column column_from_description(const char *name, json_object *description
         column.scale = json_object_get_double(json_object_object_get(description, "scale"));
     }
     column.is_input = flag_of(description, "attribution_input", false);
+    column.relayed = flag_of(description, "relayed", false);
     column.adds_over_time = flag_of(description, "adds_over_time", true);
     column.adds_over_cgroups = flag_of(description, "adds_over_cgroups", true);
     for (unsigned bit = 0; bit < COUNT_OF(mode_keys); bit++)

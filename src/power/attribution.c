@@ -23,28 +23,32 @@ struct attribution {
     size_t announced; /* the number of meters that the log has said a model divides */
 };
 
-static bool add_group(struct schema *schema, const char *name, bool system, unsigned domains, const enum role *parts,
-                      size_t part_count)
+static bool add_group(struct schema *schema, const char *name, bool system, const struct power_inputs *inputs,
+                      const enum role *parts, size_t part_count)
 {
     struct schema_group *group = schema_add_group(schema, name, system);
     for (enum domain d = 0; group && d < DOMAIN_COUNT; d++) {
         char title[64];
-        for (size_t part = 0; (domains >> d & 1) && part < part_count; part++)
-            if (!schema_add_column(group, column_of_energy(title, parts[part], d)))
+        for (size_t part = 0; (inputs->domains >> d & 1) && part < part_count; part++) {
+            struct column column = column_of_energy(title, parts[part], d);
+            column.relayed = inputs->relayed && system && column.role == ROLE_ENERGY;
+            if (!schema_add_column(group, column))
                 return false;
+        }
     }
     return group != NULL;
 }
 
-static struct schema *extend_schema(const struct schema *from, unsigned domains, bool with_model)
+static struct schema *extend_schema(const struct schema *from, const struct power_inputs *inputs, bool with_model)
 {
     static const enum role parts[] = {ROLE_ENERGY, ROLE_IDLE_ENERGY, ROLE_UNATTRIBUTED_ENERGY, ROLE_PREDICTED_ENERGY};
     struct schema *schema = schema_copy(from);
     for (size_t g = 0; schema && g < schema->group_count; g++)
-        schema->groups[g].internal |= schema->groups[g].roles >> ROLE_ENERGY != 0;
-    if (schema && add_group(schema, GROUP_ENERGY, false, domains, parts, 1) &&
-        add_group(schema, GROUP_ENERGY_TOTAL, true, domains, parts, TOTAL_COLUMNS) &&
-        (!with_model || add_group(schema, GROUP_ENERGY_MODEL, true, domains, parts + TOTAL_COLUMNS, 1)))
+        schema->groups[g].internal |=
+            schema->groups[g].roles >> ROLE_ENERGY != 0 && group_is_by_socket(&schema->groups[g]);
+    if (schema && add_group(schema, GROUP_ENERGY, false, inputs, parts, 1) &&
+        add_group(schema, GROUP_ENERGY_TOTAL, true, inputs, parts, TOTAL_COLUMNS) &&
+        (!with_model || add_group(schema, GROUP_ENERGY_MODEL, true, inputs, parts + TOTAL_COLUMNS, 1)))
         return schema;
     schema_unref(schema);
     return NULL;
@@ -89,18 +93,18 @@ bool attribution_open(struct step *step, const struct step_setup *setup, const s
         return error_no_memory(err);
     if (!division->inputs.domains)
         return true;
-    for (enum domain d = 0; d < DOMAIN_COUNT; d++)
-        if ((division->inputs.domains >> d & 1) && division->idle[d].by_socket &&
-            division->idle[d].count != setup->socket_count)
-            return error_set(err, STATUS_UNSUPPORTED,
-                             "idle_watts.%s lists %zu sockets, and this machine has %zu; run `sensor calibrate` on it",
-                             energy_domains[d].name, division->idle[d].count, setup->socket_count);
     for (size_t s = 0; s < setup->socket_count; s++)
         if (!division_socket(division, setup->sockets[s]))
             return error_no_memory(err);
+    for (enum domain d = 0; d < DOMAIN_COUNT; d++)
+        if ((division->inputs.domains >> d & 1) && division->idle[d].by_socket &&
+            division->idle[d].count != division->socket_count)
+            return error_set(err, STATUS_UNSUPPORTED,
+                             "idle_watts.%s lists %zu sockets, and this machine has %zu; run `sensor calibrate` on it",
+                             energy_domains[d].name, division->idle[d].count, division->socket_count);
     if (options->model && !check_model(division, options->model, err))
         return false;
-    step->schema = extend_schema(setup->schema, division->inputs.domains, options->model && division->inputs.terms);
+    step->schema = extend_schema(setup->schema, &division->inputs, options->model && division->inputs.terms);
     return step->schema || error_no_memory(err);
 }
 
@@ -215,8 +219,8 @@ static bool teach(struct attribution *attribution, const struct tick *tick)
 {
     const struct division *division = &attribution->division;
     unsigned terms = inputs_model_terms(&division->inputs);
-    double seconds = (double)tick->interval_ns / NS_PER_S;
-    for (size_t s = 0; terms && tick->interval_ns && s < division->socket_count; s++) {
+    double seconds = (double)division->span_ns / NS_PER_S;
+    for (size_t s = 0; terms && division->span_ns && s < division->socket_count; s++) {
         const struct socket_energy *socket = &division->sockets[s];
         for (enum domain d = 0; d < DOMAIN_COUNT; d++) {
             uint64_t energy_uj = socket->meters[d].total_uj[MEASURED];

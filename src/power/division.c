@@ -13,8 +13,22 @@
 /* A model's joules are weighed in this many parts: fine enough for one cycle, and far from overflow. */
 #define WEIGHT_PER_J 1e10
 
+struct target_arrears {
+    struct target *target;
+    uint64_t activity[TERM_COUNT];
+};
+
+static void arrears_clear(struct arrears *arrears)
+{
+    for (size_t i = 0; i < arrears->targets.length / sizeof(struct target_arrears); i++)
+        target_unref(((struct target_arrears *)arrears->targets.data)[i].target);
+    buffer_free(&arrears->targets);
+    *arrears = (struct arrears){0};
+}
+
 void division_clear(struct division *division)
 {
+    arrears_clear(&division->arrears);
     free(division->inputs.groups);
     free(division->sockets);
     buffer_free(&division->shares);
@@ -22,6 +36,8 @@ void division_clear(struct division *division)
 
 struct socket_energy *division_socket(struct division *division, uint16_t id)
 {
+    if (division->inputs.relayed && division->socket_count)
+        return division->sockets;
     size_t at = 0;
     while (at < division->socket_count && division->sockets[at].id < id)
         at++;
@@ -58,6 +74,8 @@ double division_idle_w(const struct division *division, enum domain domain, size
 static bool read_meters(struct division *division, const struct schema *schema, const struct report *machine)
 {
     report_for_each_row (schema, machine, row) {
+        if (!group_is_by_socket(&schema->groups[row->group]))
+            continue;
         struct socket_energy *socket = division_socket(division, row->socket);
         if (!socket)
             return false;
@@ -102,9 +120,10 @@ static unsigned sum_activity(const struct division *division, const struct tick 
             found |= wanted;
             s = 0;
         }
-        while (wanted && s < division->socket_count && division->sockets[s].id < row->socket)
+        bool by_socket = !division->inputs.relayed;
+        while (wanted && by_socket && s < division->socket_count && division->sockets[s].id < row->socket)
             s++;
-        if (!wanted || s == division->socket_count || division->sockets[s].id != row->socket)
+        if (!wanted || s == division->socket_count || (by_socket && division->sockets[s].id != row->socket))
             continue;
         const struct schema_group *group = &tick->schema->groups[row->group];
         bool raw = !group->scaled && group->column_count > COLUMN_FIRST_EVENT &&
@@ -133,6 +152,53 @@ static void total_activity(struct division *division, const struct tick *tick, s
         if (!(machine_terms >> t & 1) && t != TERM_CYCLES && t != TERM_CPU_TIME && of_targets[TERM_CYCLES])
             whole[t] = (uint64_t)MIN(UINT64_MAX, (__uint128_t)whole[t] * whole[TERM_CYCLES] / of_targets[TERM_CYCLES]);
     }
+}
+
+static void add_activity(uint64_t into[TERM_COUNT], const uint64_t from[TERM_COUNT])
+{
+    for (enum term t = 0; t < TERM_COUNT; t++)
+        into[t] += from[t];
+}
+
+/* A target that has ended meanwhile stays in the socket's activity, so its joules are unattributed. */
+static void add_arrears(struct division *division, const struct tick *tick)
+{
+    const struct arrears *arrears = &division->arrears;
+    division->span_ns += arrears->time_ns;
+    add_activity(division->sockets->activity, arrears->activity);
+    const struct target_arrears *each = (const struct target_arrears *)arrears->targets.data;
+    for (size_t i = 0, r = 0; i < arrears->targets.length / sizeof *each && r < tick->report_count;) {
+        int order = strcmp(each[i].target->spec.name, tick->reports[r].target->spec.name);
+        if (!order)
+            add_activity(division_share(division, r, 0)->activity, each[i].activity);
+        i += order <= 0;
+        r += order >= 0;
+    }
+}
+
+/* A host's ticks are not its guest's, so the guest's activity waits for the energy. False when memory ran out. */
+static bool settle_arrears(struct division *division, const struct tick *tick)
+{
+    const struct socket_energy *socket = division->sockets;
+    bool sound = socket->measured && !energy_gap_find(tick->gaps, tick->gap_count, DOMAIN_PKG, socket->id);
+    if (sound)
+        add_arrears(division, tick);
+    struct arrears *arrears = &division->arrears;
+    arrears_clear(arrears);
+    if (!sound || socket->meters[DOMAIN_PKG].measured)
+        return true;
+    arrears->time_ns = division->span_ns;
+    division->span_ns = 0;
+    add_activity(arrears->activity, socket->activity);
+    for (size_t r = 0; r < tick->report_count; r++) {
+        struct target_arrears owed = {tick->reports[r].target, {0}};
+        add_activity(owed.activity, division_share(division, r, 0)->activity);
+        buffer_add(&arrears->targets, &owed, sizeof owed);
+        if (arrears->targets.failed)
+            return false;
+        target_ref(owed.target);
+    }
+    return true;
 }
 
 /* What activity is weighed by: a model, or else one term. */
@@ -183,6 +249,9 @@ static uint64_t part_of_tick(uint64_t active_uj, uint64_t covered_ns, uint64_t i
 static uint64_t apply_model(struct meter_model model, double idle_w, const struct socket_energy *socket,
                             uint64_t interval_ns, uint64_t covered_ns, struct meter_energy *meter)
 {
+    meter->predicted_uj = 1; /* which says that a model divided it */
+    if (!interval_ns)
+        return 0;
     if (!isnan(idle_w))
         model.idle_w = idle_w;
     double rates[TERM_COUNT];
@@ -198,10 +267,10 @@ static void split(struct division *division, const struct tick *tick, size_t mac
     struct socket_energy *socket = &division->sockets[s];
     struct meter_energy *meter = &socket->meters[d];
     const struct energy_gap *gap = energy_gap_find(tick->gaps, tick->gap_count, d, socket->id);
-    uint64_t covered_ns = gap ? gap->covered_ns : tick->interval_ns;
+    uint64_t covered_ns = gap ? gap->covered_ns : division->span_ns;
     meter->predicted_uj = 0;
     __uint128_t baseline_uj = weights->model ? apply_model(*weights->model, division_idle_w(division, d, s), socket,
-                                                           tick->interval_ns, covered_ns, meter)
+                                                           division->span_ns, covered_ns, meter)
                                              : (__uint128_t)idle_uw(division, d, s) * covered_ns / NS_PER_S;
     uint64_t *total_uj = meter->total_uj;
     total_uj[MEASURED] = measured_uj(meter);
@@ -214,10 +283,11 @@ static void split(struct division *division, const struct tick *tick, size_t mac
         whole += share->energy_uj[d] = r == machine ? 0 : weigh(weights, share->activity);
     }
     whole = MAX(whole, weigh(weights, socket->activity));
-    uint64_t divided_uj = part_of_tick(total_uj[UNATTRIBUTED], covered_ns, tick->interval_ns, (double)whole,
+    uint64_t divided_uj = part_of_tick(total_uj[UNATTRIBUTED], covered_ns, division->span_ns, (double)whole,
                                        weigh_exactly(weights, meter->unmeasured_activity));
     for (enum term t = 0; t < TERM_COUNT; t++)
-        meter->unmeasured_activity[t] = covered_ns ? 0 : meter->unmeasured_activity[t] + (double)socket->activity[t];
+        meter->unmeasured_activity[t] =
+            covered_ns || !gap ? 0 : meter->unmeasured_activity[t] + (double)socket->activity[t];
     for (size_t r = 0; whole && r < tick->report_count; r++) {
         uint64_t *share = &division_share(division, r, s)->energy_uj[d];
         if (*share)
@@ -248,8 +318,11 @@ bool division_divide(struct division *division, const struct tick *tick, const s
     unsigned machine_terms = 0;
     for (size_t r = 0; r < tick->report_count; r++)
         machine_terms |= sum_activity(division, tick, r) * (r == machine);
+    division->span_ns = tick->interval_ns;
     for (size_t s = 0; s < division->socket_count; s++) {
         total_activity(division, tick, machine, machine_terms, s);
+        if (division->inputs.relayed && !settle_arrears(division, tick))
+            return false;
         for (enum domain d = 0; d < DOMAIN_COUNT; d++) {
             const struct modelled_meter *meter =
                 model && tick->interval_ns ? power_model_find(model, division->sockets[s].id, d) : NULL;

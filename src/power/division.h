@@ -36,13 +36,22 @@ struct share {
     uint64_t energy_uj[DOMAIN_COUNT];
 };
 
-/* Starts zeroed but for the first two. */
+/* The activity of the ticks since a relayed meter last advanced. Its next step pays for them too. */
+struct arrears {
+    uint64_t time_ns;
+    uint64_t activity[TERM_COUNT];
+    struct buffer targets; /* of struct target_arrears, by name */
+};
+
+/* Starts zeroed but for the first two. With a relayed meter it has one socket, which stands for all. */
 struct division {
     struct power_inputs inputs;
     const struct idle_power *idle; /* by domain */
     struct socket_energy *sockets; /* by id */
     size_t socket_count;
     struct buffer shares; /* by report and socket */
+    uint64_t span_ns;     /* the time whose activity the shares hold; 0 while a relayed meter has not advanced */
+    struct arrears arrears;
 };
 
 void division_clear(struct division *division);

@@ -43,6 +43,7 @@ bool inputs_find(struct power_inputs *inputs, const struct schema *schema)
                 (DIVIDED_DOMAINS >> column->domain & 1) && (column->is_input || !marked_meters)) {
                 own->meters[column->domain] = c;
                 inputs->domains |= 1U << column->domain;
+                inputs->relayed |= column->relayed;
             }
         }
         inputs->terms |= group->system ? 0 : own->has_terms;

@@ -16,6 +16,7 @@ struct power_inputs {
     struct group_inputs *groups;
     unsigned domains; /* that have a meter */
     unsigned terms;   /* that cgroups count */
+    bool relayed;     /* as in struct column, of the meter */
 };
 
 /* Takes the columns that are marked as inputs or, where none is, those with the right roles. False without memory. */

@@ -1,10 +1,11 @@
 /* Plans a run's counting, chooses the back end, and hands each call on to the sources. */
 #include "describe.h"
 #include "source.h"
-#include "sources/meters/meter.h"
+#include "sources/meters/find.h"
 #include "sources/perf/perf_group.h"
 #include "sources/planning/placement.h"
 #include "sources/planning/planner.h"
+#include "sources/rapl/linked_meter.h"
 #include "sources/rapl/rapl_watch.h"
 
 #include <sensor/base/cleanup.h>
@@ -22,12 +23,12 @@ enum {
     MAX_STAT_BYTES = 4096,
 };
 
-#define METER_ROW(id, name) [id] = {&meter_source, &(name)},
+#define RAPL_ROW(id, name) [id] = {&rapl_source, &(name)},
 #define COUNTER_ROW(id, name) [id] = {&(name), NULL},
 static const struct {
     const struct source_ops *ops;
-    const struct meter_driver *driver;
-} sources[] = {METERS(METER_ROW) COUNTER_SOURCES(COUNTER_ROW)};
+    const struct rapl_driver *driver;
+} sources[] = {RAPL_SOURCES(RAPL_ROW) COUNTER_SOURCES(COUNTER_ROW)};
 
 #ifndef SENSOR_WITH_BPF
 static void *refuse_bpf(const struct plan *plan, UNUSED struct counter_traits *traits, struct error *err)
@@ -106,7 +107,7 @@ static bool open_sources(struct counters *counters, struct error *err)
             continue;
         struct counter_traits traits = counters->traits;
         if (sources[s].driver)
-            counters->runs[s] = meters_open(plan, s, sources[s].driver, err);
+            counters->runs[s] = rapl_source_open(plan, s, sources[s].driver, err);
         else
             counters->runs[s] = sources[s].ops->open ? sources[s].ops->open(plan, &traits, err) : plan;
         if (counters->runs[s]) {
@@ -124,13 +125,14 @@ static bool open_sources(struct counters *counters, struct error *err)
 static bool add_schema_group(struct schema *schema, const struct group *group)
 {
     struct schema_group *added = schema_add_group(schema, group->name, group->system);
-    if (!added || !schema_add_times(added))
+    if (!added || (!group->bare && !schema_add_times(added)))
         return false;
     added->internal = group->internal && !added->reserved;
     for (const struct event *event = group->events; event < group->events + group->event_count; event++) {
         struct column column = column_new(event->name, event->role, event->domain);
         column.excluded_modes = event->excluded_modes;
         column.is_input = event->is_input;
+        column.relayed = event->relayed;
         column.scale = event->scale;
         if (event->unit[0])
             memcpy(column.unit, event->unit, sizeof column.unit);
@@ -183,7 +185,7 @@ void counters_close(struct counters *counters)
 {
     if (!counters)
         return;
-    for (enum source_id s = 0; s < SOURCE_COUNT; s++)
+    for (enum source_id s = SOURCE_COUNT; s--;)
         if (counters->runs[s] && sources[s].ops->close)
             sources[s].ops->close(counters->runs[s]);
     placement_close(counters->placement);
@@ -227,12 +229,15 @@ json_object *counters_describe(const struct counters *counters)
     if (!object || !groups || json_object_deep_copy(plan->notes, &notes, NULL) < 0)
         return NULL;
     for (const struct group *group = plan->groups; group < plan->groups + plan->group_count; group++) {
-        const struct meter_driver *driver = sources[group->source].driver;
+        if (group->source == SOURCE_METERS)
+            continue;
+        const struct rapl_driver *driver = sources[group->source].driver;
         json_append(groups, group_describe(plan, group, driver ? driver->name : sources[group->source].ops->name));
     }
     json_set_text(object, "backend", has_group(plan, SOURCE_BPF, false) ? "bpf" : "perf");
     json_set(object, "multiplexed", json_object_new_boolean(counters->multiplexed));
     json_set(object, "groups", steal(groups));
+    json_set(object, "meters", meters_describe(plan));
     json_set(object, "notes", steal(notes));
     return steal(object);
 }

@@ -11,19 +11,20 @@ enum {
 
 /*
  * The one table of sources, in the order of reading: energy first, so that it is read closest to the tick. A row names
- * what its file defines: a `struct meter_driver` (meters/meter.h), or a `struct source_ops` (source.h).
+ * what its file defines: a `struct rapl_driver` (rapl/linked_meter.h), or a `struct source_ops` (source.h).
  */
-#define METERS(ROW)                                                                                                    \
+#define RAPL_SOURCES(ROW)                                                                                              \
     ROW(SOURCE_PERF_RAPL, perf_rapl_driver)                                                                            \
     ROW(SOURCE_POWERCAP, powercap_driver)
 #define COUNTER_SOURCES(ROW)                                                                                           \
+    ROW(SOURCE_METERS, meter_source) /* serves every type of METER_TYPES but RAPL */                                   \
     ROW(SOURCE_BUSY_TIME, busy_time_source)                                                                            \
     ROW(SOURCE_BPF, bpf_source) /* serves all container groups; before perf, which takes them if it cannot open */     \
     ROW(SOURCE_PERF, perf_source)
 
 #define SOURCE_ENUMERATOR(id, name) id,
 enum source_id {
-    METERS(SOURCE_ENUMERATOR) COUNTER_SOURCES(SOURCE_ENUMERATOR) SOURCE_COUNT
+    RAPL_SOURCES(SOURCE_ENUMERATOR) COUNTER_SOURCES(SOURCE_ENUMERATOR) SOURCE_COUNT
 };
 
 enum event_scope {
@@ -37,11 +38,12 @@ struct event {
     enum role role;
     unsigned excluded_modes;
     bool is_input; /* as in struct column */
+    bool relayed;  /* likewise */
     enum event_scope scope;
     unsigned core_types;                          /* a bit for each core type that has it */
     struct perf_event_attr attrs[MAX_CORE_TYPES]; /* by core type; what to count, but not how to read it */
     const struct pmu *pmu;                        /* of a shared event, else NULL */
-    enum domain domain;                           /* DOMAIN_NONE for all but RAPL */
+    enum domain domain;                           /* DOMAIN_NONE for all but meters */
     const char *resolver;                         /* "libpfm4", "sysfs", "raw", "generic" or "powercap" */
     char counted_as[256];                         /* the equivalent that stands in for the name, or "" */
     char unit[32];                                /* or "" */
@@ -69,12 +71,19 @@ static inline unsigned stamp_core_type(unsigned stamp)
 /* For the CPUs of a socket that has no entry in a RAPL group. */
 #define NO_SLOT UINT32_MAX
 
+/* What the row of an entry says that it is of. */
+struct entry_key {
+    uint16_t socket;
+    uint32_t cpu;
+};
+
 struct group {
     char *name;
     bool system;
     bool internal;
     bool one_cpu_per_socket;
     bool whole_machine; /* psys: only the first socket has an entry */
+    bool bare;          /* it has no columns of time */
     enum source_id source;
     size_t event_count;
     struct event *events;
@@ -82,6 +91,8 @@ struct group {
     const struct pmu *pmu; /* whose cpumask places it, or NULL */
     size_t place_count;
     struct place *places; /* one for each of host.cpus; they never move, unlike the layout's slots */
+    size_t key_count;
+    struct entry_key *keys; /* or NULL; if it has them, there is a place for each key, and none for the CPUs */
 };
 
 /* Immutable once the sources open, but for the stamps and the generation. Groups are in the order of the schema. */
@@ -91,14 +102,16 @@ struct plan {
     const struct hierarchy *hierarchy; /* NULL without container groups */
     size_t group_count;
     struct group *groups;
-    struct rapl *rapl;      /* NULL unless a group or attribution asks for it */
-    json_object *notes;     /* an array: what was logged of substitutions and omissions */
-    atomic_uint generation; /* rises after any stamp has changed */
+    struct rapl *rapl; /* NULL unless a group or attribution asks for it */
+    size_t meter_count;
+    struct found_meter *meters; /* what the energy groups are made from, by domain; none overlaps another */
+    json_object *notes;         /* an array: what was logged of substitutions and omissions */
+    atomic_uint generation;     /* rises after any stamp has changed */
 };
 
 static inline size_t group_column_count(const struct group *group)
 {
-    return COLUMN_FIRST_EVENT + group->event_count;
+    return (group->bare ? 0 : COLUMN_FIRST_EVENT) + group->event_count;
 }
 
 static inline const struct event *group_first_of_scope(const struct group *group, enum event_scope scope)
@@ -118,7 +131,7 @@ static inline bool group_uses_counters(const struct group *group)
 static inline bool group_is_rapl(const struct group *group)
 {
 #define SOURCE_BIT(id, name) | 1U << (id)
-    return (0 METERS(SOURCE_BIT)) >> group->source & 1;
+    return (0 RAPL_SOURCES(SOURCE_BIT)) >> group->source & 1;
 }
 
 static inline bool group_opens_events(const struct group *group)

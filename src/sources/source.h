@@ -35,7 +35,8 @@ struct source_ops {
 #define DECLARE_SOURCE(id, name) extern const struct source_ops name;
 COUNTER_SOURCES(DECLARE_SOURCE)
 
-/* Serves every meter. Its `name` is the driver's, and meters_open() stands for its `open`. */
-extern const struct source_ops meter_source;
-struct meter_driver;
-void *meters_open(const struct plan *plan, enum source_id source, const struct meter_driver *driver, struct error *err);
+/* Serves each of RAPL's drivers. Its `name` is the driver's, and rapl_source_open() stands for its `open`. */
+extern const struct source_ops rapl_source;
+struct rapl_driver;
+void *rapl_source_open(const struct plan *plan, enum source_id source, const struct rapl_driver *driver,
+                       struct error *err);

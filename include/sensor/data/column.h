@@ -42,6 +42,7 @@ struct column {
     double scale;           /* from a value to `unit` */
     bool adds_over_time;    /* a count does; a level, such as bytes in use, does not */
     bool adds_over_cgroups; /* pressure does not */
+    bool relayed; /* energy that a VM's host tells it: one value for all sockets, which advances only now and then */
 };
 
 /* A count in its role's usual unit. It borrows `name`. */

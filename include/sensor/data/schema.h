@@ -11,8 +11,11 @@
 #define GROUP_ENERGY_BUSY_TIME "energy_busy_time"
 #define GROUP_ENERGY_TOTAL "energy_total"
 #define GROUP_ENERGY_MODEL "energy_model"
+#define GROUP_ENERGY_ACCEL "energy_accel"
+#define GROUP_ENERGY_ACCEL_TOTAL "energy_accel_total"
+#define GROUP_ENERGY_NODE "energy_node"
 
-/* Every group starts with these two columns, but for the three groups above, which have neither. */
+/* Every group starts with these two columns, but for those that hold energy in microjoules, which have neither. */
 enum {
     COLUMN_TIME_ENABLED,
     COLUMN_TIME_RUNNING,
@@ -77,6 +80,15 @@ struct column_ref schema_find_cpu_time(const struct schema *schema);
 static inline bool group_is_shown(const struct schema_group *group)
 {
     return !group->internal && !group->reserved;
+}
+
+/* False if its entries are of devices, or of the node. */
+static inline bool group_is_by_socket(const struct schema_group *group)
+{
+    for (size_t c = 0; c < group->column_count; c++)
+        if (energy_domains[group->columns[c].domain].extent != EXTENT_SOCKET)
+            return false;
+    return true;
 }
 
 static inline const struct column *schema_column(const struct schema *schema, struct column_ref ref)

@@ -43,6 +43,8 @@ struct counter_traits {
 #define FAULT_UNWATCHED "unwatched"
 #define FAULT_SUSPEND "suspend"
 #define FAULT_FROZEN "frozen"
+#define FAULT_STALE "stale"
+#define FAULT_LATE "late"
 
 /* What was wrong with one meter in one tick. */
 struct meter_fault {
@@ -50,11 +52,12 @@ struct meter_fault {
     const char *name;      /* of the domain, or of that event */
     const char *source;
     const char *cause;
-    int64_t from_ms; /* the last tick before it */
-    bool attributed; /* the meter is one that energy attribution reads */
-    bool begins;     /* no earlier tick has told of this cause */
-    bool ongoing;    /* the ticks that follow have no reading either, until one says otherwise */
-    bool whole;      /* it is over, and this tick's reading covers just the tick */
+    int64_t from_ms;  /* the last tick before it */
+    bool attributed;  /* the meter is one that energy attribution reads */
+    bool begins;      /* no earlier tick has told of this cause */
+    bool ongoing;     /* the ticks that follow have no reading either, until one says otherwise */
+    bool whole;       /* it is over, and this tick's reading covers just the tick */
+    uint64_t skipped; /* if not 0, it tells of no fault, but of this many lines of input that were skipped */
     struct error problem;
 };
 

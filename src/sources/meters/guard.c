@@ -1,4 +1,4 @@
-/* Follows counters through their wraps, and refuses steps that no hardware could have drawn. */
+/* Follows counters through their wraps, integrates powers, and refuses what no hardware could have drawn. */
 #include "guard.h"
 
 #include <sys/param.h>
@@ -43,7 +43,8 @@ static enum guard_verdict judge(struct guard *guard, const struct meter_sample *
         *step += step_of(guard, sample, i);
         units += (double)step_of(guard, sample, i);
     }
-    if (units > (guard->limit_w > 0 ? units_in(guard, elapsed_ns + SLACK_NS) : (double)INT64_MAX))
+    int64_t span_ns = elapsed_ns + MIN(guard->still_ns, guard->coarse_ns) + SLACK_NS;
+    if (units > (guard->limit_w > 0 ? units_in(guard, span_ns) : (double)INT64_MAX))
         return GUARD_IMPOSSIBLE;
     if (wrapped && units > units_in(guard, GUARD_WATCH_NS + SLACK_NS))
         return GUARD_UNWATCHED;
@@ -74,6 +75,26 @@ enum guard_verdict guard_take(struct guard *guard, const struct meter_sample *sa
 void guard_forget(struct guard *guard)
 {
     guard->last.count = 0;
+}
+
+void guard_integrate(struct guard *guard, int64_t now_ns)
+{
+    int64_t valid_ns = MIN(now_ns, guard->held_until_ns) - guard->last_ns;
+    guard->last_ns = MAX(guard->last_ns, now_ns);
+    if (valid_ns <= 0)
+        return;
+    __uint128_t exact = (__uint128_t)guard->power_uw * (uint64_t)valid_ns + guard->fraction;
+    guard->total += (uint64_t)(exact / NS_PER_S);
+    guard->fraction = (uint64_t)(exact % NS_PER_S);
+    guard->covered_ns += (uint64_t)valid_ns;
+}
+
+bool guard_hold(struct guard *guard, uint64_t power_uw, int64_t until_ns)
+{
+    bool possible = (double)power_uw <= guard->limit_w * MICRO_PER_UNIT;
+    guard->power_uw = power_uw;
+    guard->held_until_ns = possible ? until_ns : 0;
+    return possible;
 }
 
 int64_t guard_read_period_ns(const struct guard *guard, const struct meter_sample *sample)

@@ -1,34 +1,23 @@
-/* A meter: one RAPL domain of one socket, its driver, and its account of what went wrong. */
+/* Any meter's account: what has passed its guard, and what went wrong in which tick. It does no I/O. */
 #pragma once
 
 #include "guard.h"
-#include "sources/plan.h"
 
-/* The descriptors of its counters. Only its driver changes them. */
-struct meter_link {
-    size_t count;
-    int fds[MAX_METER_COUNTERS];
-    uint64_t ranges[MAX_METER_COUNTERS];
-    uint64_t marks[MAX_METER_COUNTERS]; /* powercap: the file's inode; perf: the event's enabled time */
-    char *paths[MAX_METER_COUNTERS];    /* powercap: below the host's root */
-};
+#include <sensor/sources/counters.h>
 
 struct meter {
-    const struct meter_driver *driver;
-    const struct host *host;
-    const struct event *event; /* a RAPL domain, or an event that shares a perf group with one */
-    unsigned socket;
-    bool whole_machine;
-    bool attributed; /* energy attribution reads it */
-    struct meter_link link;
-    bool cpus_changed;    /* since the link was made */
-    size_t most_counters; /* with fewer, a part of the socket would pass for the whole */
+    enum domain domain; /* DOMAIN_NONE for an event that shares a perf group with a meter */
+    unsigned index;     /* of its socket or device */
+    const char *name;   /* of the domain, or of that event */
+    const char *source;
+    bool attributed;          /* the energy groups are made from it */
+    int64_t frozen_ns;        /* a counter that stands still for this long is frozen; 0 if it may */
+    int64_t never_started_ns; /* the same, at the end of a run in which it never advanced */
+    int64_t jitter_ns; /* by how much a reading may differ from its tick's time, and still count as covering it */
     struct guard guard;
 
-    struct meter_sample sample; /* of the read under way; empty if that failed */
-    int64_t stopped_ns;         /* how long before that read its counters had stopped */
-    bool failing;               /* its last read failed */
-    const char *cause;          /* of its last fault */
+    bool failing;      /* it has no reading just now */
+    const char *cause; /* of its last fault */
     struct error problem;
 
     /* The guard's totals, and the clock, at the last read for a tick and at the end of the tick before. */
@@ -42,35 +31,21 @@ struct meter {
     const char *recorded_cause; /* of the fault under way, or NULL */
 };
 
-/* How one source reads its counters. */
-struct meter_driver {
-    const char *name;
-    double units_per_j;
-    uint64_t (*to_perf_units)(uint64_t total); /* NULL if it counts in perf's 2^-32 J */
-    /*
-     * Each new link counts from 0, and is lost with its CPU. Otherwise the counters outlive their links, and a link is
-     * made anew after any failure.
-     */
-    bool counts_from_zero;
-    /* Fills the empty link, which may stay empty where the socket has no counter. Not during host_refresh(). */
-    bool (*connect)(struct meter *meter, struct error *err);
-    /* Fills the sample's values and `stopped_ns`. `elapsed_ns` is the time since the last read. */
-    bool (*read)(struct meter *meter, int64_t elapsed_ns, struct error *err);
-};
+#define meter_note_fault(meter, fault, ...)                                                                            \
+    ((meter)->cause = (fault), error_format(&(meter)->problem, STATUS_FAILED, __VA_ARGS__))
 
-#define DECLARE_METER(id, name) extern const struct meter_driver name;
-METERS(DECLARE_METER)
-
-/* `event` and `host` outlive it. It has no link yet. */
-void meter_init(struct meter *meter, const struct meter_driver *driver, const struct host *host,
-                const struct event *event, unsigned socket);
-/* Makes its link anew. What its counters gained since the last read is kept only if they outlive the link. */
-void meter_connect(struct meter *meter);
-void meter_disconnect(struct meter *meter);
-
-/* A read has two steps, so that one look at the clocks serves all meters. */
-void meter_read(struct meter *meter);
-void meter_judge(struct meter *meter, int64_t now_ns, int64_t suspended_ns);
-
+/* `source` outlives it. Its guard has the domain's bound. */
+void meter_init(struct meter *meter, enum domain domain, unsigned index, const char *source, double units_per_j);
+/*
+ * Takes a read of its counters, which is empty if that failed. They had stopped `stopped_ns` before it. Returns whether
+ * a step was counted.
+ */
+bool meter_judge(struct meter *meter, const struct meter_sample *sample, int64_t now_ns, int64_t stopped_ns,
+                 int64_t suspended_ns);
+/* What has passed the guard so far belongs to the tick under way. */
+void meter_take_account(struct meter *meter, int64_t now_ns);
 /* Closes its account of a tick. True, with `fault` filled, if it did not cover just that tick's time. */
 bool meter_end_tick(struct meter *meter, const struct tick_bounds *tick, struct meter_fault *fault);
+
+/* Microjoules in perf's unit of 2^-32 J, modulo 2^64, so that differences of totals are exact. */
+uint64_t meter_perf_units(uint64_t energy_uj);

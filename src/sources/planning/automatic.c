@@ -1,6 +1,7 @@
 /* Chooses the events of "auto" groups: what SmartWatts needs, as far as this machine has it and has room. */
 #include "planner.h"
 #include "sources/events/resolve.h"
+#include "sources/meters/find.h"
 #include "sources/rapl/rapl.h"
 
 #include <errno.h>
@@ -49,6 +50,8 @@ bool automatic_fill_software(struct plan *plan, struct group *group, struct erro
 
 static bool fill_rapl(struct plan *plan, struct group *group, struct buffer *missing, struct error *err)
 {
+    if (meters_domains(plan, false) & DIVIDED_DOMAINS) /* another meter measures the sockets */
+        return true;
     unsigned domains = RAPL_ALL_DOMAINS;
     if (host_socket_count(plan->host) > 1)
         domains &= ~(1U << DOMAIN_PSYS);
@@ -66,7 +69,9 @@ static bool fill_rapl(struct plan *plan, struct group *group, struct buffer *mis
         plan_note(plan, LOG_LEVEL_WARNING, "%s", plan->rapl->denial.message);
     }
     if (!group->event_count)
-        lacks(missing, plan->rapl->denied_domains ? "no RAPL that can be read" : "no RAPL (so no energy)");
+        lacks(missing, plan->rapl->denied_domains ? "no RAPL that can be read"
+                       : plan->meter_count        ? "no RAPL"
+                                                  : "no RAPL (so no energy)");
     return true;
 }
 

@@ -1,6 +1,7 @@
 /* Finds what energy attribution reads among the configured groups, and adds internal groups for the rest. */
 #include "planner.h"
 #include "sources/events/resolve.h"
+#include "sources/meters/find.h"
 #include "sources/rapl/rapl.h"
 
 #include <sensor/base/cleanup.h>
@@ -19,8 +20,7 @@ static const struct basis {
 
 static unsigned domains_here(const struct plan *plan)
 {
-    enum source_id source;
-    return plan->config->energy == ENERGY_OFF ? 0 : rapl_choose(plan->rapl, DIVIDED_DOMAINS, &source);
+    return (meters_domains(plan, true) | meters_domains(plan, false)) & DIVIDED_DOMAINS;
 }
 
 /* Only a group that is counted on every CPU, all the time, will do. */
@@ -146,6 +146,39 @@ static bool add_domains(struct plan *plan, unsigned domains, struct error *err)
     return group_settle(plan, group, err);
 }
 
+/* What a step divides is internal, and a socket's energy has RAPL's unit there. The node's is reported as it is. */
+static bool add_meters(struct plan *plan, enum domain domain, struct error *err)
+{
+    enum extent extent = energy_domains[domain].extent;
+    char name[64];
+    snprintf(name, sizeof name, "meter_%s", energy_domains[domain].name);
+    struct group *group = plan_add_group(plan, extent == EXTENT_NODE ? GROUP_ENERGY_NODE : name, true, err);
+    if (!group || !(group->keys = allocate(plan->meter_count * sizeof *group->keys, err)))
+        return false;
+    group->source = SOURCE_METERS;
+    group->internal = extent != EXTENT_NODE;
+    group->bare = true;
+    struct event event = {.role = ROLE_ENERGY, .domain = domain, .scope = SCOPE_SHARED, .scale = J_PER_UJ};
+    snprintf(event.name, sizeof event.name, "%s", column_of_energy(name, ROLE_ENERGY, domain).name);
+    if (extent == EXTENT_SOCKET) {
+        snprintf(event.name, sizeof event.name, "%s", energy_domains[domain].event);
+        event.role = ROLE_METER;
+        event.scale = J_PER_RAPL_UNIT;
+        event.is_input = true;
+    }
+    for (const struct found_meter *meter = plan->meters; meter < plan->meters + plan->meter_count; meter++) {
+        if (meter->domain != domain)
+            continue;
+        struct entry_key *key = &group->keys[group->key_count++];
+        key->socket = (uint16_t)meter->index;
+        for (const struct cpu *cpu = plan->host->cpus; cpu < plan->host->cpus + plan->host->cpu_count; cpu++)
+            if (extent == EXTENT_SOCKET && cpu->socket == meter->index && host_leads_socket(plan->host, cpu))
+                key->cpu = cpu->number;
+        event.relayed = meter->relayed;
+    }
+    return group_add_event(group, &event, err);
+}
+
 static void note_unused_idle_power(struct plan *plan, unsigned domains)
 {
     for (enum domain d = 0; d < DOMAIN_COUNT; d++)
@@ -157,16 +190,20 @@ static void note_unused_idle_power(struct plan *plan, unsigned domains)
 bool energy_plan(struct plan *plan, struct error *err)
 {
     unsigned domains = domains_here(plan);
-    if (!domains && plan->config->energy == ENERGY_ON) {
+    if (!plan->meter_count && plan->config->energy == ENERGY_ON) {
         rapl_explain(plan->rapl, plan->host, DIVIDED_DOMAINS, err);
-        error_advise(err, "or set \"energy\": \"auto\" to run without it");
+        error_advise(err, "or name another meter under \"meters\", or set \"energy\": \"auto\" to run without it");
         return error_wrap(err, "cannot attribute energy");
     }
     if (plan->config->energy != ENERGY_OFF && (plan->rapl->denied_domains & DIVIDED_DOMAINS))
         plan_note(plan, LOG_LEVEL_WARNING, "%s", plan->rapl->denial.message);
-    if (!add_domains(plan, domains, err))
+    if (!add_domains(plan, meters_domains(plan, true), err))
         return false;
-    note_unused_idle_power(plan, domains);
+    unsigned others = meters_domains(plan, false);
+    for (enum domain d = 0; d < DOMAIN_COUNT; d++)
+        if ((others >> d & 1) && !add_meters(plan, d, err))
+            return false;
+    note_unused_idle_power(plan, domains | (others & ~(1U << DOMAIN_NODE)));
     for (enum domain d = 0; plan->hierarchy && d < DOMAIN_COUNT; d++) {
         if (!(domains >> d & 1))
             continue;

@@ -87,6 +87,8 @@ static void share_socket_slots(const struct host *host, struct group *group)
 static void stamp_group(const struct placement *placement, struct group *group)
 {
     const struct host *host = placement->plan->host;
+    if (group->keys)
+        return;
     struct cpu_list cpumask;
     if (group->source == SOURCE_PERF_RAPL
             ? !perf_rapl_cpus(host, &cpumask)
@@ -115,14 +117,15 @@ static int compare_slots(const void *left, const void *right)
 }
 
 /* A CPU that has never been online has no socket yet, so its slots find their rank only now. */
-static void sort_slots(const struct host *host, struct layout *layout)
+static void sort_slots(const struct plan *plan, struct layout *layout)
 {
+    const struct host *host = plan->host;
     uint16_t sockets[MAX_CPUS];
     for (size_t i = 0; i < host->cpu_count; i++)
         sockets[host->cpus[i].number] = (uint16_t)host->cpus[i].socket;
     bool moved = false;
     for (struct slot *slot = layout->slots; slot < layout->slots + layout->slot_count; slot++) {
-        if (slot->socket != sockets[slot->cpu]) {
+        if (!plan->groups[slot->group].keys && slot->socket != sockets[slot->cpu]) {
             slot->socket = sockets[slot->cpu];
             moved = true;
         }
@@ -137,7 +140,7 @@ static void restamp(struct placement *placement)
     for (size_t g = 0; g < plan->group_count; g++)
         stamp_group(placement, &plan->groups[g]);
     for (size_t i = 0; i < COUNT_OF(placement->layouts); i++)
-        sort_slots(plan->host, &placement->layouts[i]);
+        sort_slots(plan, &placement->layouts[i]);
     atomic_fetch_add(&plan->generation, 1);
 }
 
@@ -146,26 +149,27 @@ static bool lay_out(struct placement *placement, size_t g)
     const struct host *host = placement->plan->host;
     struct group *group = &placement->plan->groups[g];
     struct layout *layout = &placement->layouts[group->system];
-    struct slot *slots = reallocarray(layout->slots, layout->slot_count + host->cpu_count, sizeof *slots);
+    size_t count = group->keys ? group->key_count : host->cpu_count;
+    struct slot *slots = reallocarray(layout->slots, layout->slot_count + count, sizeof *slots);
     if (!slots)
         return false;
     layout->slots = slots;
-    group->places = calloc(host->cpu_count, sizeof *group->places);
+    group->places = calloc(count, sizeof *group->places);
     if (!group->places)
         return false;
-    group->place_count = host->cpu_count;
+    group->place_count = count;
     size_t first_slot = layout->slot_count;
-    for (size_t i = 0; i < host->cpu_count; i++) {
+    for (size_t i = 0; i < count; i++) {
         struct place *place = &group->places[i];
-        place->cpu = host->cpus[i].number;
+        struct entry_key key = group->keys ? group->keys[i] : (struct entry_key){0, host->cpus[i].number};
+        place->cpu = key.cpu;
         place->index = NO_SLOT;
         if ((group_is_rapl(group) && !host_leads_socket(host, &host->cpus[i])) ||
             (group->whole_machine && layout->slot_count > first_slot))
             continue;
         place->index = (uint32_t)layout->slot_count;
         place->offset = (uint32_t)layout->value_count;
-        slots[layout->slot_count++] =
-            (struct slot){.group = (uint16_t)g, .cpu = place->cpu, .index = place->index, .offset = place->offset};
+        slots[layout->slot_count++] = (struct slot){(uint16_t)g, key.socket, key.cpu, place->index, place->offset};
         layout->value_count += group_column_count(group);
     }
     return true;

@@ -3,12 +3,13 @@
 
 #include "sources/events/resolve.h"
 #include "sources/events/topdown.h"
+#include "sources/meters/find.h"
 #include "sources/rapl/rapl.h"
 
 #include <sensor/base/cleanup.h>
 
 enum {
-    MAX_ADDED_GROUPS = 5 /* one so that `all` has a report, and four for attribution */
+    MAX_ADDED_GROUPS = 5 + DOMAIN_COUNT /* one so that `all` has a report, four for attribution, and the meters' */
 };
 
 static void group_clear(struct group *group)
@@ -16,6 +17,7 @@ static void group_clear(struct group *group)
     free(group->name);
     free(group->events);
     free(group->places);
+    free(group->keys);
 }
 
 static unsigned domains_named(const struct group_config *config)
@@ -112,6 +114,8 @@ bool plan_groups(struct plan *plan, struct error *err)
         return error_no_memory(err);
     if (asks_for_rapl(config) && !(plan->rapl = rapl_detect(plan->host, err)))
         return false;
+    if (config->energy != ENERGY_OFF && !meters_find(plan, err))
+        return false;
     /* Named events first: automatic groups take the counters that are left. */
     auto_buffer struct buffer missing = {0};
     for (int automatic = 0; automatic <= 1; automatic++)
@@ -122,7 +126,7 @@ bool plan_groups(struct plan *plan, struct error *err)
         return error_no_memory(err);
     if (config->default_groups && !ensure_system_group(plan, err))
         return false;
-    if (!plan->group_count && missing.length)
+    if (!plan->group_count && !plan->meter_count && missing.length)
         return error_set(err, STATUS_UNSUPPORTED, "nothing to count: this machine has %s; see `sensor check`",
                          missing.data);
     if (missing.length)
@@ -135,6 +139,7 @@ void plan_clear(struct plan *plan)
     for (size_t g = 0; g < plan->group_count; g++)
         group_clear(&plan->groups[g]);
     free(plan->groups);
+    meters_clear(plan);
     free(plan->rapl);
     json_object_put(plan->notes);
 }

@@ -1,6 +1,6 @@
 /* RAPL through perf: one event for each counter that a socket really has. */
+#include "linked_meter.h"
 #include "rapl.h"
-#include "sources/meters/meter.h"
 #include "sources/perf/kernel.h"
 #include "sources/perf/perf_group.h"
 
@@ -59,7 +59,7 @@ bool perf_rapl_cpus(const struct host *host, struct cpu_list *cpus)
     return true;
 }
 
-static bool connect_meter(struct meter *meter, struct error *err)
+static bool connect_meter(struct linked_meter *meter, struct error *err)
 {
     const struct host *host = meter->host;
     struct cpu_list cpus;
@@ -82,7 +82,7 @@ static bool connect_meter(struct meter *meter, struct error *err)
 }
 
 /* The kernel moves an event from a CPU that goes offline to another of its socket. With the last, its times stop. */
-static bool read_meter(struct meter *meter, int64_t elapsed_ns, struct error *err)
+static bool read_meter(struct linked_meter *meter, int64_t elapsed_ns, struct error *err)
 {
     struct meter_link *link = &meter->link;
     uint64_t enabled_ns[MAX_METER_COUNTERS];
@@ -96,7 +96,7 @@ static bool read_meter(struct meter *meter, int64_t elapsed_ns, struct error *er
     }
     for (size_t i = 0; i < link->count; i++) {
         int64_t lag_ns = elapsed_ns - (int64_t)(enabled_ns[i] - link->marks[i]);
-        bool counts = !meter->guard.leader || meter->guard.leader == i + 1;
+        bool counts = !meter->account.guard.leader || meter->account.guard.leader == i + 1;
         if (counts && meter->cpus_changed && lag_ns > STOPPED_NS)
             meter->stopped_ns = MAX(meter->stopped_ns, lag_ns);
         link->marks[i] = enabled_ns[i];
@@ -104,7 +104,7 @@ static bool read_meter(struct meter *meter, int64_t elapsed_ns, struct error *er
     return true;
 }
 
-const struct meter_driver perf_rapl_driver = {
+const struct rapl_driver perf_rapl_driver = {
     .name = "perf",
     .units_per_j = 1 / J_PER_RAPL_UNIT,
     .counts_from_zero = true,
@@ -114,14 +114,14 @@ const struct meter_driver perf_rapl_driver = {
 
 bool perf_rapl_advances(const struct host *host, const struct event *event)
 {
-    struct meter meter;
-    meter_init(&meter, &perf_rapl_driver, host, event, host->cpus[0].socket);
-    meter_connect(&meter);
-    for (int i = 0; i < TRIAL_READS && !meter.guard.advanced; i++) {
-        meter_read(&meter);
-        meter_judge(&meter, clock_monotonic_ns(), 0);
+    struct linked_meter meter;
+    linked_meter_init(&meter, &perf_rapl_driver, host, event, host->cpus[0].socket);
+    linked_meter_connect(&meter);
+    for (int i = 0; i < TRIAL_READS && !meter.account.guard.advanced; i++) {
+        linked_meter_read(&meter);
+        linked_meter_judge(&meter, clock_monotonic_ns(), 0);
         usleep(NS_PER_MS / NS_PER_US);
     }
-    meter_disconnect(&meter);
-    return meter.guard.advanced;
+    linked_meter_disconnect(&meter);
+    return meter.account.guard.advanced;
 }

@@ -1,6 +1,6 @@
 /* RAPL through powercap: a file for each die of a socket, found again by its zone's name when it is made anew. */
+#include "linked_meter.h"
 #include "rapl.h"
-#include "sources/meters/meter.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/parse.h>
@@ -10,16 +10,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-enum {
-    UJ_PER_J = 1000000
-};
-
-uint64_t powercap_perf_units(uint64_t energy_uj)
-{
-    return (energy_uj / UJ_PER_J << 32U) + ((energy_uj % UJ_PER_J << 32U) + UJ_PER_J / 2) / UJ_PER_J;
-}
-
-static bool link_zone(struct meter *meter, const struct zone *zone, struct error *err)
+static bool link_zone(struct linked_meter *meter, const struct zone *zone, struct error *err)
 {
     struct meter_link *link = &meter->link;
     auto_free char *path = text_format(POWERCAP_DIRECTORY "/%s/energy_uj", zone->directory);
@@ -39,7 +30,7 @@ static bool link_zone(struct meter *meter, const struct zone *zone, struct error
     return true;
 }
 
-static bool connect_meter(struct meter *meter, struct error *err)
+static bool connect_meter(struct linked_meter *meter, struct error *err)
 {
     struct zones zones = {0};
     bool linked = powercap_find_zones(meter->host, &zones) || error_no_memory(err);
@@ -56,7 +47,7 @@ static bool connect_meter(struct meter *meter, struct error *err)
 }
 
 /* Outside sysfs, as in a shared folder, a file that was removed or replaced still reads as it last did. */
-static bool read_counter(struct meter *meter, size_t i, struct error *err)
+static bool read_counter(struct linked_meter *meter, size_t i, struct error *err)
 {
     const struct meter_link *link = &meter->link;
     struct stat status;
@@ -69,7 +60,7 @@ static bool read_counter(struct meter *meter, size_t i, struct error *err)
            error_set(err, STATUS_FAILED, "cannot read %s/%s: it holds no number", meter->host->root, link->paths[i]);
 }
 
-static bool read_meter(struct meter *meter, UNUSED int64_t elapsed_ns, struct error *err)
+static bool read_meter(struct linked_meter *meter, UNUSED int64_t elapsed_ns, struct error *err)
 {
     for (size_t i = 0; i < meter->link.count; i++)
         if (!read_counter(meter, i, err))
@@ -77,10 +68,10 @@ static bool read_meter(struct meter *meter, UNUSED int64_t elapsed_ns, struct er
     return true;
 }
 
-const struct meter_driver powercap_driver = {
+const struct rapl_driver powercap_driver = {
     .name = "powercap",
-    .units_per_j = UJ_PER_J,
-    .to_perf_units = powercap_perf_units,
+    .units_per_j = MICRO_PER_UNIT,
+    .to_perf_units = meter_perf_units,
     .connect = connect_meter,
     .read = read_meter,
 };

@@ -55,7 +55,7 @@ static bool identify(const struct zone_search *search, const char *directory, st
     }
     name[strcspn(name, "-")] = '\0';
     for (zone->domain = 0; strcmp(name, energy_domains[zone->domain].zone) != 0;)
-        if (++zone->domain == DOMAIN_COUNT)
+        if (++zone->domain == RAPL_DOMAIN_COUNT)
             return false;
     /* On AMD "core" is the energy of a single core. */
     return zone->domain == DOMAIN_PSYS || (parse_package(top, &zone->socket, &zone->die) &&

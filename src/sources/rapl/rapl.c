@@ -2,6 +2,7 @@
 #include "rapl.h"
 
 #include "sources/events/resolve.h"
+#include "sources/meters/meter_type.h"
 #include "sources/perf/perf_group.h"
 
 #include <sensor/base/cleanup.h>
@@ -11,12 +12,12 @@ static bool detect_powercap(const struct host *host, struct rapl *rapl)
 {
     struct zones zones = {0};
     bool found = powercap_find_zones(host, &zones);
-    size_t counts[DOMAIN_COUNT] = {0};
+    size_t counts[RAPL_DOMAIN_COUNT] = {0};
     for (size_t z = 0; z < zones.count; z++)
         counts[zones.each[z].domain]++;
     free(zones.each);
     /* A column needs a value on every socket. */
-    for (unsigned d = 0; d < DOMAIN_COUNT; d++)
+    for (unsigned d = 0; d < RAPL_DOMAIN_COUNT; d++)
         if (counts[d] && (d == DOMAIN_PSYS || counts[d] == counts[DOMAIN_PKG]))
             rapl->powercap_domains |= 1U << d;
     rapl->powercap_domains &= ~zones.denied_domains;
@@ -34,7 +35,7 @@ struct rapl *rapl_detect(const struct host *host, struct error *err)
         return NULL;
     }
     /* The kernel's own description, never libpfm's, which encodes domains that do not exist and lacks new CPUs. */
-    for (unsigned d = 0; d < DOMAIN_COUNT; d++) {
+    for (unsigned d = 0; d < RAPL_DOMAIN_COUNT; d++) {
         struct error failure;
         if (event_resolve(host, energy_domains[d].perf_event, &rapl->perf_events[d], &failure)) {
             rapl->perf_domains |= 1U << d;
@@ -80,7 +81,7 @@ bool rapl_explain(const struct rapl *rapl, const struct host *host, unsigned wan
         return false;
     }
     auto_buffer struct buffer others = {0};
-    for (unsigned d = 0; d < DOMAIN_COUNT; d++)
+    for (unsigned d = 0; d < RAPL_DOMAIN_COUNT; d++)
         if ((rapl->perf_domains | rapl->powercap_domains) >> d & 1)
             buffer_printf(&others, "%s%s", others.length ? ", " : "", energy_domains[d].event);
     if (others.length && buffer_text(&others))
@@ -92,6 +93,18 @@ bool rapl_explain(const struct rapl *rapl, const struct host *host, unsigned wan
     return error_advise(err, "virtual machines rarely do; on bare metal run `modprobe rapl` or `modprobe "
                              "intel_rapl_msr`, and in a container mount the host's /sys and set \"sysfs_root\"");
 }
+
+static bool find_meters(struct meter_search *search, struct error *err)
+{
+    enum source_id source;
+    unsigned found = rapl_choose(search->plan->rapl, DIVIDED_DOMAINS, &source);
+    for (unsigned d = 0; d < RAPL_DOMAIN_COUNT; d++)
+        if ((found >> d & 1) && !meter_search_add(search, (struct found_meter){.domain = d, .name = "RAPL"}, err))
+            return false;
+    return found || rapl_explain(search->plan->rapl, search->host, DIVIDED_DOMAINS, err);
+}
+
+const struct meter_type rapl_meter = {.find = find_meters};
 
 json_object *counters_describe_rapl(const struct host *host, struct error *err)
 {
@@ -110,7 +123,7 @@ json_object *counters_describe_rapl(const struct host *host, struct error *err)
         error_no_memory(err);
         return NULL;
     }
-    for (unsigned d = 0; d < DOMAIN_COUNT; d++)
+    for (unsigned d = 0; d < RAPL_DOMAIN_COUNT; d++)
         if (found >> d & 1)
             json_append(domains, json_new_text(energy_domains[d].name));
     json_set_text(object, "source", source == SOURCE_POWERCAP ? "powercap" : "perf");

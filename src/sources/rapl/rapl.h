@@ -3,7 +3,7 @@
 
 #include "sources/plan.h"
 
-#define RAPL_ALL_DOMAINS ((1U << DOMAIN_COUNT) - 1)
+#define RAPL_ALL_DOMAINS ((1U << RAPL_DOMAIN_COUNT) - 1)
 #define RAPL_PMU "power"
 #define POWERCAP_DIRECTORY "class/powercap"
 
@@ -26,7 +26,7 @@ struct zones {
 
 struct rapl {
     unsigned perf_domains;
-    struct event perf_events[DOMAIN_COUNT];
+    struct event perf_events[RAPL_DOMAIN_COUNT];
     unsigned powercap_domains; /* those that every package has, and that open */
     unsigned denied_domains;   /* they exist, or may, but are hidden or denied */
     struct error denial;
@@ -49,5 +49,3 @@ bool perf_rapl_advances(const struct host *host, const struct event *event);
 
 /* False when memory ran out. */
 bool powercap_find_zones(const struct host *host, struct zones *zones);
-/* Microjoules in perf's unit of 2^-32 J, modulo 2^64, so that differences of totals are exact. */
-uint64_t powercap_perf_units(uint64_t energy_uj);

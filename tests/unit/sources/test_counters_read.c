@@ -1,6 +1,6 @@
 /* Reading on simulated machines: dies, failures and hotplug. Each test says what its events count. */
 #include "fake_machine.h"
-#include "sources/rapl/rapl.h"
+#include "sources/meters/meter.h"
 
 #define SECOND_DIES "[devices/system/cpu]\ncpu{2,3,6,7}/topology/die_id 1\n"
 #define TWO_DIES SECOND_DIES "[bus/event_source/devices/power]\ncpumask 0-3"
@@ -301,11 +301,11 @@ TEST(amd_core_zone_is_one_core_and_is_left_out)
 
 TEST(microjoules_become_perf_units_to_the_nearest)
 {
-    assert_int_equal(powercap_perf_units(1), 4295);
-    assert_int_equal(powercap_perf_units(2500000), UINT64_C(10737418240));
+    assert_int_equal(meter_perf_units(1), 4295);
+    assert_int_equal(meter_perf_units(2500000), UINT64_C(10737418240));
     /* Past 2^32 J the total wraps, and differences still hold. */
     uint64_t edge_uj = (UINT64_C(1) << 32U) * 1000000;
-    assert_int_equal(powercap_perf_units(edge_uj + 500000) - powercap_perf_units(edge_uj - 500000), UINT64_C(1) << 32U);
+    assert_int_equal(meter_perf_units(edge_uj + 500000) - meter_perf_units(edge_uj - 500000), UINT64_C(1) << 32U);
 }
 
 TEST(cpu_lists_survive_printing_and_parsing)

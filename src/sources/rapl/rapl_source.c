@@ -1,5 +1,5 @@
-/* Any driver's meters as a source: the entries made of them, and a thread that reads them between long ticks. */
-#include "meter.h"
+/* RAPL's meters as a source: the entries made of them, and a thread that reads them between long ticks. */
+#include "linked_meter.h"
 #include "sources/source.h"
 
 #include <sensor/base/threads.h>
@@ -12,7 +12,7 @@
 
 /* One meter as a column of one entry, with its totals as far as the entry has had them. */
 struct meter_column {
-    struct meter *meter;
+    struct linked_meter *meter;
     uint64_t total;
     uint64_t covered_ns;
 };
@@ -32,7 +32,7 @@ struct meters {
     int64_t period_ns;
     struct suspend_watch suspends;
     size_t count;
-    struct meter *each;
+    struct linked_meter *each;
     size_t entry_count;
     struct entry *entries;
     size_t column_count;
@@ -42,20 +42,20 @@ struct meters {
 /* Only a tick's read may make links: the poller could meet a host that is being refreshed. */
 static int64_t look(struct meters *meters, bool for_tick)
 {
-    struct meter *end = meters->each + meters->count;
-    for (struct meter *meter = meters->each; meter < end; meter++) {
-        meter_read(meter);
+    struct linked_meter *end = meters->each + meters->count;
+    for (struct linked_meter *meter = meters->each; meter < end; meter++) {
+        linked_meter_read(meter);
         if (for_tick && !meter->sample.count && !(meter->link.count && meter->driver->counts_from_zero)) {
-            meter_connect(meter);
-            meter_read(meter);
+            linked_meter_connect(meter);
+            linked_meter_read(meter);
         }
     }
     int64_t now_ns = clock_monotonic_ns();
     int64_t suspended_ns = suspend_watch_look(&meters->suspends);
-    for (struct meter *meter = meters->each; meter < end; meter++) {
-        meter_judge(meter, now_ns, suspended_ns);
+    for (struct linked_meter *meter = meters->each; meter < end; meter++) {
+        linked_meter_judge(meter, now_ns, suspended_ns);
         if (for_tick && meter->cpus_changed && meter->driver->counts_from_zero)
-            meter_connect(meter);
+            linked_meter_connect(meter);
     }
     return now_ns;
 }
@@ -63,8 +63,8 @@ static int64_t look(struct meters *meters, bool for_tick)
 static int64_t read_period_ns(const struct meters *meters)
 {
     int64_t period_ns = INT64_MAX;
-    for (const struct meter *meter = meters->each; meter < meters->each + meters->count; meter++)
-        period_ns = MIN(period_ns, guard_read_period_ns(&meter->guard, &meter->guard.last));
+    for (const struct linked_meter *meter = meters->each; meter < meters->each + meters->count; meter++)
+        period_ns = MIN(period_ns, guard_read_period_ns(&meter->account.guard, &meter->account.guard.last));
     return period_ns;
 }
 
@@ -99,7 +99,7 @@ static void run_close(void *source)
         pthread_join(meters->poller, NULL);
     }
     for (size_t i = 0; i < meters->count; i++)
-        meter_disconnect(&meters->each[i]);
+        linked_meter_disconnect(&meters->each[i]);
     free(meters->each);
     free(meters->entries);
     free(meters->columns);
@@ -107,19 +107,19 @@ static void run_close(void *source)
 }
 
 /* Groups that name one domain share its meter, so that they agree, and a fault is told once. */
-static struct meter *meter_for(struct meters *meters, const struct meter_driver *driver, const struct host *host,
-                               const struct event *event, unsigned socket)
+static struct linked_meter *meter_for(struct meters *meters, const struct rapl_driver *driver, const struct host *host,
+                                      const struct event *event, unsigned socket)
 {
-    struct meter *meter = meters->each;
+    struct linked_meter *meter = meters->each;
     for (; meter < meters->each + meters->count; meter++)
         if (event->role == ROLE_METER && meter->event->domain == event->domain && meter->socket == socket)
             return meter;
     meters->count++;
-    meter_init(meter, driver, host, event, socket);
+    linked_meter_init(meter, driver, host, event, socket);
     return meter;
 }
 
-static void add_entries(struct meters *meters, const struct meter_driver *driver, const struct host *host,
+static void add_entries(struct meters *meters, const struct rapl_driver *driver, const struct host *host,
                         const struct group *group)
 {
     for (size_t p = 0; p < group->place_count; p++) {
@@ -128,8 +128,8 @@ static void add_entries(struct meters *meters, const struct meter_driver *driver
         meters->entries[meters->entry_count++] =
             (struct entry){group, &group->places[p], meters->columns + meters->column_count};
         for (size_t e = 0; e < group->event_count; e++) {
-            struct meter *meter = meter_for(meters, driver, host, &group->events[e], host->cpus[p].socket);
-            meter->attributed |= group->internal;
+            struct linked_meter *meter = meter_for(meters, driver, host, &group->events[e], host->cpus[p].socket);
+            meter->account.attributed |= group->internal;
             meters->columns[meters->column_count++].meter = meter;
         }
         if (group->whole_machine)
@@ -137,7 +137,8 @@ static void add_entries(struct meters *meters, const struct meter_driver *driver
     }
 }
 
-void *meters_open(const struct plan *plan, enum source_id source, const struct meter_driver *driver, struct error *err)
+void *rapl_source_open(const struct plan *plan, enum source_id source, const struct rapl_driver *driver,
+                       struct error *err)
 {
     struct meters *meters = allocate(sizeof *meters, err);
     if (!meters)
@@ -164,7 +165,7 @@ void *meters_open(const struct plan *plan, enum source_id source, const struct m
             add_entries(meters, driver, plan->host, &plan->groups[g]);
     suspend_watch_start(&meters->suspends);
     for (size_t i = 0; i < meters->count; i++)
-        meter_connect(&meters->each[i]);
+        linked_meter_connect(&meters->each[i]);
     return meters;
 }
 
@@ -179,8 +180,8 @@ static void begin_tick(void *source, bool cpus_changed)
 static void read_for_tick(struct meters *meters)
 {
     int64_t now_ns = look(meters, true);
-    for (struct meter *meter = meters->each; meter < meters->each + meters->count; meter++)
-        meter->read = (struct meter_account){meter->guard.total, meter->guard.covered_ns, now_ns};
+    for (struct linked_meter *meter = meters->each; meter < meters->each + meters->count; meter++)
+        meter_take_account(&meter->account, now_ns);
 }
 
 /* There is one machine, so its set is the run itself. A meter that fails now is tried again at each tick. */
@@ -189,18 +190,19 @@ static void *set_open(void *source, UNUSED const struct target *target, struct e
     struct meters *meters = source;
     pthread_mutex_lock(&meters->lock);
     for (size_t i = 0; i < meters->count; i++)
-        guard_forget(&meters->each[i].guard);
+        guard_forget(&meters->each[i].account.guard);
     read_for_tick(meters);
-    for (struct meter *meter = meters->each; meter < meters->each + meters->count; meter++)
-        meter->settled = meter->read;
+    for (struct linked_meter *meter = meters->each; meter < meters->each + meters->count; meter++)
+        meter->account.settled = meter->account.read;
     for (struct meter_column *column = meters->columns; column < meters->columns + meters->column_count; column++)
-        *column = (struct meter_column){column->meter, column->meter->read.total, column->meter->read.covered_ns};
+        *column = (struct meter_column){column->meter, column->meter->account.read.total,
+                                        column->meter->account.read.covered_ns};
     bool started = poll_if_needed(meters, err);
     pthread_mutex_unlock(&meters->lock);
     return started ? meters : NULL;
 }
 
-static uint64_t in_perf_units(const struct meter *meter, uint64_t total)
+static uint64_t in_perf_units(const struct linked_meter *meter, uint64_t total)
 {
     return meter->driver->to_perf_units ? meter->driver->to_perf_units(total) : total;
 }
@@ -215,20 +217,20 @@ static void fill_entry(const struct entry *entry, struct reading *reading)
     uint64_t least_ns = UINT64_MAX;
     uint64_t most_ns = 0;
     for (const struct meter_column *column = entry->columns; column < end; column++) {
-        if (column->meter->failing && !entry->group->internal)
+        if (column->meter->account.failing && !entry->group->internal)
             return;
-        least_ns = MIN(least_ns, column->meter->read.covered_ns - column->covered_ns);
-        most_ns = MAX(most_ns, column->meter->read.covered_ns - column->covered_ns);
+        least_ns = MIN(least_ns, column->meter->account.read.covered_ns - column->covered_ns);
+        most_ns = MAX(most_ns, column->meter->account.read.covered_ns - column->covered_ns);
     }
     bool sound = entry->group->internal ? most_ns > 0 : least_ns > 0 && most_ns - least_ns <= SAME_TIME_NS;
     uint64_t *values = reading->values + entry->place->offset;
     for (struct meter_column *column = entry->columns; column < end; column++) {
-        const struct meter *meter = column->meter;
+        const struct linked_meter *meter = column->meter;
         if (sound)
             values[COLUMN_FIRST_EVENT + (column - entry->columns)] +=
-                in_perf_units(meter, meter->read.total) - in_perf_units(meter, column->total);
-        column->total = meter->read.total;
-        column->covered_ns = meter->read.covered_ns;
+                in_perf_units(meter, meter->account.read.total) - in_perf_units(meter, column->total);
+        column->total = meter->account.read.total;
+        column->covered_ns = meter->account.read.covered_ns;
     }
     if (!sound)
         return;
@@ -253,7 +255,7 @@ static void end_tick(void *source, const struct tick_bounds *tick, struct buffer
     lock_scope(&meters->lock);
     for (size_t i = 0; i < meters->count; i++) {
         struct meter_fault fault;
-        if (meter_end_tick(&meters->each[i], tick, &fault))
+        if (meter_end_tick(&meters->each[i].account, tick, &fault))
             buffer_add(faults, &fault, sizeof fault);
     }
 }
@@ -265,11 +267,11 @@ static bool try_meters(void *source)
     read_for_tick(meters);
     bool advanced = true;
     for (size_t i = 0; i < meters->count; i++)
-        advanced &= meters->each[i].guard.advanced;
+        advanced &= meters->each[i].account.guard.advanced;
     return advanced;
 }
 
-const struct source_ops meter_source = {
+const struct source_ops rapl_source = {
     .close = run_close,
     .begin_tick = begin_tick,
     .set_open = set_open,
