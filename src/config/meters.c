@@ -33,21 +33,19 @@ static bool read_meter(json_object *value, struct meter_config *meter, struct er
         {"path", NULL, read_directory, offsetof(struct meter_config, path)},
         {"timeout", NULL, read_timeout, offsetof(struct meter_config, timeout_ms)},
     };
-    meter->type = METER_TYPE_COUNT;
-    if (json_object_is_type(value, json_type_object) ? !fields_read(value, fields, COUNT_OF(fields), meter, err)
-                                                     : !read_type(value, &meter->type, err))
-        return false;
-    if (meter->type == METER_TYPE_COUNT)
+    bool is_object = json_object_is_type(value, json_type_object);
+    json_object *type = is_object ? field_get(value, "type", NULL) : value;
+    if (!type)
         return error_set(err, STATUS_INVALID, "expected \"type\", as in {\"type\": \"hwmon\"}");
-    const char *name = type_names[meter->type];
+    if (!read_type(type, &meter->type, err))
+        return false;
     unsigned keys = type_keys[meter->type];
-    if (!meter->path && (keys & METER_NEEDS_PATH) == METER_NEEDS_PATH)
-        return error_set(err, STATUS_INVALID, "a meter of the type %s needs \"path\"", name);
-    if (meter->path && !(keys & METER_TAKES_PATH))
-        return error_set(err, STATUS_INVALID, "a meter of the type %s takes no \"path\"", name);
-    if (meter->timeout_ms && !(keys & METER_TAKES_TIMEOUT && meter->path))
-        return error_set(err, STATUS_INVALID, "a meter of the type %s takes no \"timeout\"%s", name,
-                         keys & METER_TAKES_TIMEOUT ? " without \"path\"" : "");
+    size_t count = keys & METER_TAKES_TIMEOUT ? 3 : keys & METER_TAKES_PATH ? 2 : 1;
+    if (is_object && !fields_read(value, fields, count, meter, err))
+        return error_wrap(err, "%s", type_names[meter->type]);
+    if (!meter->path && (meter->timeout_ms || (keys & METER_NEEDS_PATH) == METER_NEEDS_PATH))
+        return error_set(err, STATUS_INVALID, "a meter of the type %s needs \"path\"%s", type_names[meter->type],
+                         meter->timeout_ms ? " for its \"timeout\"" : "");
     return true;
 }
 

@@ -1,13 +1,14 @@
-"""A steady draw on simulated powercap zones, and the check that energy adds up."""
+"""A steady draw on simulated powercap zones, the check that energy adds up, and what a sensor says of its meters."""
 
 import contextlib
 import os
 import threading
 import time
 from pathlib import Path
-from typing import Callable, ContextManager, Iterator, Optional
+from typing import Any, Callable, ContextManager, Iterator, Optional
 
-from .reports import Report, ticks
+from .process import Sensor
+from .reports import Report, read_records, ticks
 from .sysfs import Zone
 
 
@@ -61,3 +62,23 @@ def check_conservation(reports: list[Report], domain: str) -> None:
             checked += 1
         assert not parts, "targets have energy on a socket that was not measured"
     assert checked, "no tick has energy_total"
+
+
+def records_of(sensor: Sensor, kind: str = "meter_fault") -> list[dict[str, Any]]:
+    return [each for each in read_records(sensor.directory / "reports.runs.jsonl") if each["type"] == kind]
+
+
+def node_watts(sensor: Sensor) -> Optional[float]:
+    """The node's power in the latest tick; None if that has no entry."""
+    last = [report for report in sensor.reports() if report.target == "all"][-1:]
+    if not last or "energy_node" not in last[0].groups:
+        return None
+    return last[0].total("node_uj") * 1000 / (last[0].interval_ns or 1)
+
+
+def wait_node_watts(sensor: Sensor, watts: Optional[float]) -> None:
+    def reached() -> bool:
+        now = node_watts(sensor)
+        return now == watts or (now is not None and watts is not None and abs(now - watts) < watts / 200)
+
+    sensor.wait_for(reached, f"a tick with {watts} W")

@@ -1,4 +1,4 @@
-"""A tree for `sysfs_root`: this machine's CPUs and PMUs, with simulated powercap zones in place of its RAPL."""
+"""A tree for `sysfs_root`: this machine's CPUs and PMUs, with simulated powercap zones and hwmon chips."""
 
 import os
 from pathlib import Path
@@ -68,3 +68,41 @@ class Sysfs:
             if not (classes / directory.name).exists():
                 (classes / directory.name).symlink_to(os.path.relpath(directory, classes))
         return Zone(path, range_uj, start_uj)
+
+    def set_sockets(self, *ids: int) -> None:
+        """Deals the CPUs out to sockets with these ids, in turn."""
+        for path in self.root.glob("devices/system/cpu/cpu*/topology/physical_package_id"):
+            path.write_text(f"{ids[int(path.parts[-3][3:]) % len(ids)]}\n")
+        self.sockets = sorted(ids)
+
+    def add_chip(self, device: str, in_device: bool = False, **attributes: object) -> Path:
+        """Adds a hwmon chip below devices/DEVICE, and returns the directory of its attributes."""
+        classes = self.root / "class/hwmon"
+        classes.mkdir(exist_ok=True)
+        chip = self.root / "devices" / device / "hwmon" / f"hwmon{len(list(classes.iterdir()))}"
+        chip.mkdir(parents=True)
+        (chip / "device").symlink_to(f"../../../{chip.parents[1].name}")
+        (classes / chip.name).symlink_to(os.path.relpath(chip, classes))
+        directory = chip.parents[1] if in_device else chip
+        for name, value in attributes.items():
+            replace(directory / name, value)
+        return directory
+
+    def add_acpi_meter(self, watts: float, oem_info: str = "") -> Path:
+        """As acpi_power_meter lays it out. Returns the file of its power."""
+        number = len(list(self.root.glob("devices/LNXSYSTM:00/LNXSYBUS:00/*")))
+        return self.add_chip(f"LNXSYSTM:00/LNXSYBUS:00/ACPI000D:{number:02x}", in_device=True, name="power_meter",
+                             power1_average=int(watts * 1e6), power1_average_interval=1000, power1_is_battery=0,
+                             power1_oem_info=oem_info) / "power1_average"
+
+    def add_gpu(self, address: str, driver: str, **attributes: object) -> Path:
+        """A chip of amdgpu, i915 or xe on the PCI device with this address."""
+        self.write(f"devices/pci0000:00/{address}/power/runtime_status", "active\n")
+        return self.add_chip(f"pci0000:00/{address}", name=driver, **attributes)
+
+
+def replace(path: Path, value: object) -> None:
+    """Gives a file a new line in one step."""
+    draft = path.with_name(f".{path.name}")
+    draft.write_text(f"{value}\n")
+    draft.replace(path)

@@ -5,7 +5,7 @@ enum meter_keys {
     METER_AUTOMATIC = 1, /* "auto" looks for it */
     METER_TAKES_PATH = 2,
     METER_NEEDS_PATH = 4 | METER_TAKES_PATH,
-    METER_TAKES_TIMEOUT = 8,
+    METER_TAKES_TIMEOUT = 8, /* of a meter with a path */
 };
 
 /*

@@ -123,12 +123,40 @@ TEST(a_fault_adds_at_most_the_bound_of_one_read_and_spoils_no_other)
         run_series(seed, true);
 }
 
+TEST(a_power_counts_for_just_the_time_that_it_was_valid_however_often_it_is_integrated)
+{
+    for (int64_t step_ns = 999983; step_ns < 5 * NS_PER_S; step_ns *= 7) {
+        struct guard guard = microjoule_guard();
+        guard_integrate(&guard, NS_PER_S);
+        assert_true(guard_hold(&guard, 123456789, 4 * NS_PER_S));
+        for (int64_t now_ns = NS_PER_S; now_ns < 10 * NS_PER_S; now_ns += step_ns)
+            guard_integrate(&guard, now_ns);
+        assert_false(guard_hold(&guard, 4001 * UJ_PER_J, 20 * NS_PER_S));
+        guard_integrate(&guard, 15 * NS_PER_S);
+        assert_int_equal(guard.total, 3 * 123456789);
+        assert_int_equal(guard.covered_ns, 3 * NS_PER_S);
+    }
+}
+
+TEST(a_coarse_counter_may_step_by_what_it_missed_while_it_stood_still)
+{
+    for (uint64_t step_j = 24000; step_j <= 24001; step_j++) {
+        struct guard guard = microjoule_guard();
+        guard.coarse_ns = 4 * NS_PER_S;
+        for (int64_t at_ms = 0; at_ms < 9000; at_ms += 1000)
+            take(&guard, 0, 0, at_ms);
+        assert_int_equal(take(&guard, step_j * UJ_PER_J, 0, 9000), step_j == 24000 ? GUARD_COUNTED : GUARD_IMPOSSIBLE);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_sort_of_step_gets_its_verdict),
         cmocka_unit_test(without_a_fault_the_joules_are_the_true_ones_through_any_wraps),
         cmocka_unit_test(a_fault_adds_at_most_the_bound_of_one_read_and_spoils_no_other),
+        cmocka_unit_test(a_power_counts_for_just_the_time_that_it_was_valid_however_often_it_is_integrated),
+        cmocka_unit_test(a_coarse_counter_may_step_by_what_it_missed_while_it_stood_still),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
