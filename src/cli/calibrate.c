@@ -56,9 +56,11 @@ static enum sink_result take_tick(void *context, const struct tick *tick, struct
 {
     struct buffer *samples = &((struct calibration *)context)->samples;
     for (enum domain domain = 0; tick->report_count && domain < DOMAIN_COUNT; domain++) {
+        if (energy_domains[domain].extent == EXTENT_NODE) /* it is not divided, and so has no idle part */
+            continue;
         struct column_ref energy = schema_find_column(tick->schema, true, ROLE_ENERGY, domain);
         report_for_each_row (tick->schema, tick->reports, row) {
-            if (row->group != energy.group)
+            if (row->group != energy.group || energy_gap_find(tick->gaps, tick->gap_count, domain, row->socket))
                 continue;
             double watts = (double)row->values[energy.column] * J_PER_UJ * NS_PER_S / (double)tick->interval_ns;
             buffer_add(samples, &(struct sample){domain, row->socket, watts}, sizeof(struct sample));
@@ -118,12 +120,13 @@ static double idle_seconds(void)
     return strtod(second, NULL);
 }
 
-/* The user's config only says where sysfs is, and for how long and how often to read. */
+/* The user's config only says where the meters are, and for how long and how often to read. */
 static struct config *load_rapl_config(const struct config *users, struct error *err)
 {
     auto_json json_object *json = json_tokener_parse(
         "{\"system\": {\"rapl\": {\"events\": \"auto\"}}, \"energy\": true, \"output\": {\"type\": \"null\"}}");
     json_set(json, "sysfs_root", json_object_new_string(users->sysfs_root));
+    json_set(json, "meters", json_object_get(field_get(users->json, "meters", NULL)));
     struct config *config =
         json || error_no_memory(err) ? config_load(&(struct arguments){.overrides = json}, err) : NULL;
     if (!config)
@@ -182,6 +185,10 @@ static int calibrate(struct calibration *calibration, const struct invocation *r
     }
     if (calibration->watch.fault.status)
         return log_failure(&calibration->watch.fault);
+    if (!calibration->samples.length) {
+        log_error("no meter of a socket or a device gave a reading; see `sensor check`");
+        return STATUS_UNSUPPORTED;
+    }
     log_info("the CPUs were %.1f %% busy", 100 * fmax(busy_share, 0));
     print_medians((struct sample *)calibration->samples.data, calibration->samples.length / sizeof(struct sample));
     return STATUS_OK;

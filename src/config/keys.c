@@ -122,6 +122,7 @@ const struct field config_fields[] = {
     {"omit_idle_cpus", NULL, field_bool, AT(omit_idle_cpus)},
     {"sum_per_socket", NULL, field_bool, AT(sum_per_socket)},
     {"energy", NULL, read_energy, AT(energy)},
+    {"meters", NULL, read_meters, AT(meters)},
     {"idle_watts", NULL, read_idle_watts, 0},
     {"attribution", NULL, read_attribution, AT(attribution)},
     {"model", NULL, field_text, AT(model_path)},
@@ -161,7 +162,7 @@ static bool add_defaults(struct config *config, struct error *err)
     if (config->model_path && config->attribution == ATTRIBUTION_PROPORTIONAL)
         return error_set(err, STATUS_INVALID,
                          "the proportional method reads no model; leave out \"model\" or \"attribution\"");
-    if (config->default_groups && !field_get(config->json, "energy", NULL))
+    if ((config->default_groups || field_get(config->json, "meters", NULL)) && !field_get(config->json, "energy", NULL))
         config->energy = ENERGY_WHERE_POSSIBLE;
     for (size_t i = 0; i < config->output_count; i++) {
         if (config->outputs[i].type == OUTPUT_VM_ENERGY && !field_get(config->json, "energy", NULL))

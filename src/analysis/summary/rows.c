@@ -7,10 +7,9 @@
 #include <sys/param.h>
 
 const struct summary_scope_info summary_scopes[SCOPE_COUNT] = {
-    [SCOPE_WORKLOAD] = {"workload", ROLE_ENERGY},
-    [SCOPE_UNATTRIBUTED] = {"unattributed", ROLE_UNATTRIBUTED_ENERGY},
-    [SCOPE_IDLE] = {"idle", ROLE_IDLE_ENERGY},
-    [SCOPE_MACHINE] = {"machine", ROLE_ENERGY},
+    [SCOPE_WORKLOAD] = {"workload", ROLE_ENERGY}, [SCOPE_UNATTRIBUTED] = {"unattributed", ROLE_UNATTRIBUTED_ENERGY},
+    [SCOPE_IDLE] = {"idle", ROLE_IDLE_ENERGY},    [SCOPE_MACHINE] = {"machine", ROLE_ENERGY},
+    [SCOPE_OTHER] = {"other", ROLE_ENERGY},
 };
 
 double summary_watts(const struct summary_row *row, size_t measure)
@@ -145,6 +144,17 @@ static int compare_rows(const void *a, const void *b, void *context)
     return order;
 }
 
+/* Leaves of a domain only what the node has beyond the meters inside it. */
+static void keep_beyond(struct summary_value *value, enum domain domain, const struct node_sum *nodes)
+{
+    double inner_uj = 0;
+    for (const struct node_sum *node = nodes; node; node = node->next)
+        inner_uj += node->inner_uj;
+    value->sum -= MIN(value->sum, (wide_sum)(inner_uj + 0.5));
+    if (domain != DOMAIN_NODE)
+        *value = (struct summary_value){0};
+}
+
 /* Moves the row's sums into `values`. A domain that no meter covered has none, though the energy groups hold 0. */
 static bool close_row(struct row_table *table, struct open_row *row, struct summary_value *values,
                       uint64_t uncovered_ns[DOMAIN_COUNT])
@@ -157,6 +167,8 @@ static bool close_row(struct row_table *table, struct open_row *row, struct summ
             sum_of_domain(&node->sum, domain, &sum);
         values[m] = (struct summary_value){sum.measured, sum.energy ? sum.weighted / (double)sum.energy : 1,
                                            (sum.energy + ENERGY_SUM_PER_UJ / 2) / ENERGY_SUM_PER_UJ};
+        if (row->row.scope == SCOPE_OTHER)
+            keep_beyond(&values[m], domain, row->nodes);
         if (row->row.scope == SCOPE_MACHINE)
             uncovered_ns[domain] = MAX(uncovered_ns[domain], sum.uncovered_ns);
     }

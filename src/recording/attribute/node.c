@@ -7,6 +7,8 @@
 #include <sensor/base/json.h>
 #include <sensor/power/attribution.h>
 
+#include <sys/param.h>
+
 void node_free(struct node *node)
 {
     if (!node)
@@ -53,7 +55,7 @@ bool node_open_steps(struct node *node, const struct run *run, const struct conf
     uint16_t sockets[MAX_STORED_SOCKETS];
     struct step_setup setup = {.config = config, .schema = run->schema, .sockets = sockets};
     for (unsigned socket = 0; socket < MAX_STORED_SOCKETS; socket++)
-        if (run->has_socket[socket])
+        if (isset(run->sockets, socket))
             sockets[setup.socket_count++] = (uint16_t)socket;
     if (!attribution_open(&node->attribution, &setup, &(struct attribution_options){model, learn_into}, err))
         return error_wrap(err, "node %s", node->name);
