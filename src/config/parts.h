@@ -29,6 +29,7 @@ field_reader read_idle_watts;
 
 /* Their destination is the member of the config that has the key's name. */
 field_reader read_labels;
+field_reader read_meters;
 field_reader read_names;
 field_reader read_kubernetes;
 field_reader read_limits;

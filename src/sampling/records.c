@@ -35,16 +35,32 @@ static void record_fault(const struct records *records, const struct meter_fault
 
 static void log_fault(struct records *records, const struct meter_fault *fault)
 {
-    if (fault->begins)
-        log_limited(&records->fault_log, FAULT_LOG_BURST, LOG_LEVEL_WARNING, "the %s meter of socket %u: %s; %s",
-                    fault->name, fault->gap.socket, fault->problem.message,
+    struct domain_place place = domain_place(fault->gap.domain, fault->gap.socket);
+    if (strcmp(fault->cause, FAULT_LATE) == 0) /* a slow meter is late all the time, and loses nothing */
+        log_debug("the %s meter of %s: %s", fault->name, place.text, fault->problem.message);
+    else if (fault->begins)
+        log_limited(&records->fault_log, FAULT_LOG_BURST, LOG_LEVEL_WARNING, "the %s meter of %s: %s; %s", fault->name,
+                    place.text, fault->problem.message,
                     strcmp(fault->cause, FAULT_FROZEN) == 0 ? "a virtual machine or the firmware may have turned it off"
-                    : fault->ongoing                        ? "it is tried again at each tick"
-                                                            : "that energy is left out");
+                    : strcmp(fault->cause, FAULT_STALE) == 0 ? "that time is not measured"
+                    : fault->ongoing                         ? "it is tried again at each tick"
+                                                             : "that energy is left out");
     else if (!fault->ongoing)
         log_limited(&records->fault_log, FAULT_LOG_BURST, LOG_LEVEL_INFO,
-                    "the %s meter of socket %u works again, after %.3f s", fault->name, fault->gap.socket,
+                    "the %s meter of %s works again, after %.3f s", fault->name, place.text,
                     (double)(records->timestamp_ms - fault->from_ms) / MS_PER_S);
+}
+
+static void record_skipped(struct records *records, const struct meter_fault *fault)
+{
+    log_limited(&records->skipped_log, 2, LOG_LEVEL_WARNING, "the %s meter skipped %" PRIu64 " bad line%s: %s",
+                fault->name, fault->skipped, fault->skipped == 1 ? "" : "s", fault->problem.message);
+    json_object *fields = json_object_new_object();
+    json_set_text(fields, "domain", fault->name);
+    json_set_text(fields, "source", fault->source);
+    json_set_u64(fields, "count", fault->skipped);
+    json_set_text(fields, "message", fault->problem.message);
+    record(records, "bad_lines", fields);
 }
 
 static void record_suspend(const struct records *records, int64_t suspended_ns)
@@ -73,6 +89,10 @@ void records_at_boundary(struct records *records, const struct boundary *boundar
     buffer_clear(&records->gaps);
     for (size_t i = 0; i < count; i++) {
         const struct meter_fault *fault = &faults[i];
+        if (fault->skipped) {
+            record_skipped(records, fault);
+            continue;
+        }
         log_fault(records, fault);
         if (fault->begins || !fault->ongoing || fault->gap.covered_ns || repeats)
             record_fault(records, fault);

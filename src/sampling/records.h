@@ -18,6 +18,7 @@ struct records {
     size_t uncounted_name_bytes;
     json_object *uncounted;
     struct log_limit fault_log;
+    struct log_limit skipped_log;
     struct log_limit overrun_log;
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sensor/config/fields.h>
+#include <sensor/config/meter_types.h>
 #include <sensor/config/output_types.h>
 #include <sensor/data/domain.h>
 #include <sensor/data/metadata.h>
@@ -101,6 +102,19 @@ struct idle_power {
     uint64_t *power_uw;
 };
 
+/* One item of meters. */
+struct meter_config {
+    enum meter_type_id type;
+    char *path;          /* path: NULL */
+    uint64_t timeout_ms; /* timeout: 0 for 10s */
+};
+
+struct meters_config {
+    bool only_listed; /* it is a list without "auto" */
+    size_t count;
+    struct meter_config *listed;
+};
+
 enum backend {
     BACKEND_PERF,
     BACKEND_BPF,
@@ -137,6 +151,7 @@ struct config {
     bool sum_per_socket;    /* sum_per_socket: false */
 
     enum energy_mode energy;              /* energy */
+    struct meters_config meters;          /* meters: "auto" */
     struct idle_power idle[DOMAIN_COUNT]; /* idle_watts */
     enum attribution_method attribution;  /* attribution: learned */
     char *model_path;                     /* model: NULL */

@@ -243,9 +243,9 @@ static void warn_of_other_node(const struct power_model *model, const struct nod
 static void warn_of_unmodelled(const struct node *node)
 {
     const struct schema *schema = node->attribution.schema;
-    for (enum domain domain = 0; domain < DOMAIN_COUNT; domain++)
+    for (enum domain domain = 0; domain < RAPL_DOMAIN_COUNT; domain++)
         for (unsigned socket = 0; socket < MAX_STORED_SOCKETS; socket++)
-            if (node->run->has_socket[socket] && schema_find_column(schema, true, ROLE_ENERGY, domain).group >= 0 &&
+            if (isset(node->run->sockets, socket) && schema_find_column(schema, true, ROLE_ENERGY, domain).group >= 0 &&
                 !(node->model && power_model_find(node->model, socket, domain)))
                 log_warning("%s of socket %u on %s has no model, and is divided in proportion",
                             energy_domains[domain].name, socket, node->name);

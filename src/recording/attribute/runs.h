@@ -8,11 +8,11 @@
 
 struct run {
     struct run *next;
-    int64_t first_ms;           /* its first tick */
-    uint64_t first_interval_ns; /* what that covers */
-    int64_t start_ms;           /* its start record; -1 if it has none */
-    char machine[256];          /* as a model names it; "" if unknown */
-    bool has_socket[MAX_STORED_SOCKETS];
+    int64_t first_ms;                        /* its first tick */
+    uint64_t first_interval_ns;              /* what that covers */
+    int64_t start_ms;                        /* its start record; -1 if it has none */
+    char machine[256];                       /* as a model names it; "" if unknown */
+    uint8_t sockets[MAX_STORED_SOCKETS / 8]; /* a bit for each id */
     struct buffer groups;  /* of uint16_t, for each group of the recording: its index here plus one, or 0 */
     struct schema *source; /* the recording's, as of its last tick */
     struct schema *schema; /* of its own groups; set by runs_finish() */

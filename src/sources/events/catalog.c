@@ -35,7 +35,7 @@ static void catalog_close(struct catalog *catalog)
 
 static void catalog_walk(const struct catalog *catalog, name_visitor *visit, void *context)
 {
-    for (unsigned d = 0; d < DOMAIN_COUNT; d++)
+    for (unsigned d = 0; d < RAPL_DOMAIN_COUNT; d++)
         visit(context, energy_domains[d].event, energy_domains[d].description);
     list_known_names(visit, context);
     list_sysfs_names(catalog->host, visit, context);
