@@ -100,7 +100,7 @@ def test_a_gap_and_a_fault_are_holes_that_are_marked_and_listed(node, report, ch
                                                                             watts(STEADY)]
     assert chart().hatched() == approx([10, 13, 20, 25], abs=0.1)
     assert [(row["what happened"], row["for"]) for row in page.rows("from (UTC)")] == [
-        ("Gap: there are no readings.", "3.00 s"), ("Fault of the pkg meter 0: frozen.", "5.00 s"),
+        ("Gap: there are no readings.", "3.00 s"), ("Fault of the pkg meter of socket 0: frozen.", "5.00 s"),
         ("The output csv:out lost 3 ticks: queue_full.", "–")]
     assert "incomplete: some cover only 73.3 %" in page.text and "cover 73.3 % of the time" in " ".join(chart().texts)
     assert "readings are missing for 3.00 s on n; pkg was not measured for 5.00 s on n" in page.text
@@ -158,6 +158,22 @@ def test_each_domain_has_a_chart_of_its_own(node, report, chart):
     page = report()
     assert [sum(chart(f"power-{name}").at(1).values()) for name in ("dram", "psys")] == watts([4, 50])
     assert re.search(r"Measured energy, dram\s+12.0 J", page.text) and "without a record of the machine" in page.text
+
+
+def test_devices_and_the_whole_node_show_beside_the_package(node, report, chart):
+    recording = node().ticks(range(1, 11))
+    for second in range(1, 11):
+        recording.row("energy_node", second, "all", node_uj=360 * 10 ** 6)
+        for device in (0, 1):
+            recording.row("energy_accel", second, "/b", device, accel_uj=80 * 10 ** 6)
+            recording.row("energy_accel_total", second, "all", device, accel_uj=100 * 10 ** 6,
+                          accel_idle_uj=20 * 10 ** 6, accel_unattributed_uj=0)
+    page = report("--carbon", "500")
+    assert chart("power-accel").at(5) == approx({"idle (baseline)": 40, "/b": 160}, abs=0.5)
+    assert chart("power-node").at(5) == approx({"whole machine, as measured": 360}, abs=0.5)
+    table = page.table("workload")
+    assert list(table)[:2] == ["/b", "/a"] and table["(other)"]["node energy"] == "1.20 kJ"
+    assert re.search(r"pkg \+ accel\s+2.40 kJ.*whole machine\s+3.60 kJ.*CO2e\s+500 mg", page.text, re.S)
 
 
 def test_a_recording_without_energy_shows_cpu_time(cli, node, report, chart):

@@ -122,6 +122,14 @@ static void add_event(struct buffer *out, json_object *event)
     add_member(out, " (as %s)", event, "counted_as");
 }
 
+static void add_meter(struct buffer *out, json_object *meter)
+{
+    add_member(out, "%s", meter, "name");
+    add_member(out, " (%s", meter, "domain");
+    add_member(out, ", through %s", meter, "source");
+    buffer_add_text(out, ")");
+}
+
 static void add_events(struct buffer *out, json_object *start)
 {
     json_object *counters = json_member(start, "counters");
@@ -135,6 +143,11 @@ static void add_events(struct buffer *out, json_object *start)
                         strcmp(json_text(group, "scope"), "system") == 0 ? " of the machine" : " of each workload");
         add_member(out, " through %s", group, "source");
         buffer_add_text(out, i + 1 == count ? "." : "");
+    }
+    if (json_length(json_member(counters, "meters"))) {
+        buffer_add_text(out, " Its meters included ");
+        add_list(out, json_member(counters, "meters"), add_meter);
+        buffer_add_text(out, ".");
     }
     if (json_object_get_boolean(json_member(counters, "multiplexed")))
         buffer_printf(out, " The counters were multiplexed, and their counts %s scaled.",

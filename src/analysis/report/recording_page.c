@@ -29,6 +29,15 @@ static void add_tile(struct page *page, const char *figure)
     markup(&page->html, "<dd>%s</dd></div>\n", figure);
 }
 
+/* With what a meter of the whole node has beyond the machine's row. */
+static void whole_carbon(const struct overview *view, double *kwh, double *co2e_grams)
+{
+    struct rows machine = view->scopes[SCOPE_MACHINE];
+    machine.count += machine.count ? view->scopes[SCOPE_OTHER].count : 0;
+    _Static_assert(SCOPE_OTHER == SCOPE_MACHINE + 1, "their rows lie side by side");
+    rows_carbon(machine, kwh, co2e_grams);
+}
+
 static void add_energy_tiles(struct page *page, const struct overview *view)
 {
     const struct summary_step *step = view->step;
@@ -52,9 +61,16 @@ static void add_energy_tiles(struct page *page, const struct overview *view)
     add_tile(page, human_in(rows_joules(view, machine, domains), "J").text);
     page_say(page, "Mean power");
     add_tile(page, human_in(watts, "W").text);
+    for (enum domain d = 0; d < DOMAIN_COUNT; d++) {
+        double joules = rows_joules(view, machine, 1U << d & ~domains);
+        if (energy_domains[d].extent == EXTENT_NODE && !isnan(joules)) {
+            page_say(page, "%s", energy_domains[d].description);
+            add_tile(page, human_in(joules, "J").text);
+        }
+    }
     double kwh = NAN;
     double co2e_grams = NAN;
-    rows_carbon(machine, &kwh, &co2e_grams);
+    whole_carbon(view, &kwh, &co2e_grams);
     if (step->request->pue > 0) {
         page_say(page, "Electricity at a PUE of %g", step->request->pue);
         add_tile(page, human_in(kwh * 1e3, "Wh").text);
@@ -266,11 +282,13 @@ static void add_methods(struct page *page, const struct overview *view, const st
             measured &= ~((unsigned)!energy_domains[d].in_total << d);
         page_say(page, " Electricity is the energy of ");
         domains_add_names(&page->words, measured);
+        if (view->scopes[SCOPE_OTHER].count)
+            page_say(page, "%s", measured ? ", and what the node's meter has beyond that" : "the node");
         page_say(page, ", times a power usage effectiveness of %g.", fmax(step->request->pue, 1));
     }
     double kwh = NAN;
     double co2e_grams = NAN;
-    rows_carbon(view->scopes[SCOPE_MACHINE], &kwh, &co2e_grams);
+    whole_carbon(view, &kwh, &co2e_grams);
     if (step->request->carbon && co2e_grams / kwh >= 0)
         page_say(page, " CO2e weighs each tick by the carbon intensity of its time, which was %.4g g/kWh on average.",
                  co2e_grams / kwh);

@@ -221,7 +221,9 @@ void add_workload_tables(struct page *page, const struct overview *view)
             add_rows(&workloads, &sheet, label, view->scopes[scope]);
     }
     page_say(page, "The totals of the top workloads%s.",
-             view->scopes[SCOPE_MACHINE].count ? ", and of the whole machine, which includes the other rows" : "");
+             view->scopes[SCOPE_MACHINE].count ? ", and of the whole machine, which includes the rows above it" : "");
+    if (view->scopes[SCOPE_OTHER].count)
+        page_say(page, " The last row is what the meter of the whole node has beyond the meters inside it.");
     if (sheet.lead != NO_MEASURE)
         page_say(page, " Power is the mean over the row's own time.");
     const struct summary_measure *activity =

@@ -164,9 +164,11 @@ static bool note_mark(const struct entry *entry)
 static bool note_fault(const struct entry *entry)
 {
     json_object *record = entry->record;
+    struct domain_place place = domain_place(domain_named(json_text(record, "domain")),
+                                             (unsigned)json_object_get_int(json_member(record, "socket")));
     struct incident fault = {entry->node, time_of(record, "from"), entry->time_ms,
-                             text_format("Fault of the %s meter %s: %s.", json_text(record, "domain"),
-                                         json_text(record, "socket"), json_text(record, "cause"))};
+                             text_format("Fault of the %s meter of %s: %s.", json_text(record, "domain"), place.text,
+                                         json_text(record, "cause"))};
     fault.start_ms = fault.start_ms ? fault.start_ms : fault.end_ms;
     for (size_t i = 0; fault.text && i < MIN(entry->log->incident_count, MAX_INCIDENTS); i++) {
         struct incident *known = &entry->log->incidents[i];
