@@ -7,3 +7,4 @@ add_custom_target(find_commit
   COMMENT "Looking up the commit"
   VERBATIM)
 target_sources(sensor_core PRIVATE ${PROJECT_BINARY_DIR}/commit.c)
+add_dependencies(sensor_core find_commit)

@@ -62,7 +62,8 @@ def test_areas_and_tables_agree_with_the_summary(cli, node, report, chart, seed)
         recording = node(name).record("start", 0, period_ms=round(period * 1000))
         lost = range(start := chance.randrange(5, 25), start + chance.randrange(6))
         for tick in (tick for tick in range(1, round(120 / period) + 1) if tick not in lost):
-            shares = {f"/t{i}": round(chance.uniform(0, i + 1) * period * 1e6) for i in range(9) if chance.random() < .8}
+            shares = {f"/t{i}": round(chance.uniform(0, i + 1) * period * 1e6)
+                      for i in range(9) if chance.random() < 0.8}
             for target, share in shares.items():
                 recording.row("energy", tick * period, target, pkg_uj=share)
             rest = round(5e6 * period)
@@ -96,8 +97,8 @@ def test_a_gap_and_a_fault_are_holes_that_are_marked_and_listed(node, report, ch
     recording.record("meter_fault", 23, **fault).record("meter_fault", 25, **{**fault, "ongoing": False})
     recording.ticks(range(26, 31)).record("drop", 27, output="csv:out", reason="queue_full", count=3)
     page = report()
-    assert [chart().at(time) for time in (9.9, 11.5, 13.1, 21, 24, 25.1)] == [watts(STEADY), {}, watts(STEADY), {}, {},
-                                                                            watts(STEADY)]
+    assert [chart().at(time) for time in (9.9, 13.1, 25.1)] == [watts(STEADY)] * 3
+    assert [chart().at(time) for time in (11.5, 21, 24)] == [{}] * 3
     assert chart().hatched() == approx([10, 13, 20, 25], abs=0.1)
     assert [(row["what happened"], row["for"]) for row in page.rows("from (UTC)")] == [
         ("Gap: there are no readings.", "3.00 s"), ("Fault of the pkg meter of socket 0: frozen.", "5.00 s"),
@@ -112,7 +113,7 @@ def test_a_late_tick_does_not_show_as_a_peak(node, report, chart):
         recording.record("overrun", second, interval_ns=round(length * 1e9))
         recording.row("rapl", second, "all", RAPL_ENERGY_PKG=round(length * 30 * 2 ** 32))
     report()
-    assert [chart().at(time / 5) for time in range(1, 20)] == [watts({"whole machine, as measured": 30})] * 19
+    assert [chart().at(time / 5) for time in range(1, 20)] == [watts({"measured, not divided": 30})] * 19
 
 
 @pytest.mark.sanitize
@@ -170,7 +171,7 @@ def test_devices_and_the_whole_node_show_beside_the_package(node, report, chart)
                           accel_idle_uj=20 * 10 ** 6, accel_unattributed_uj=0)
     page = report("--carbon", "500")
     assert chart("power-accel").at(5) == approx({"idle (baseline)": 40, "/b": 160}, abs=0.5)
-    assert chart("power-node").at(5) == approx({"whole machine, as measured": 360}, abs=0.5)
+    assert chart("power-node").at(5) == approx({"measured, not divided": 360}, abs=0.5)
     table = page.table("workload")
     assert list(table)[:2] == ["/b", "/a"] and table["(other)"]["node energy"] == "1.20 kJ"
     assert re.search(r"pkg \+ accel\s+2.40 kJ.*whole machine\s+3.60 kJ.*CO2e\s+500 mg", page.text, re.S)
@@ -224,7 +225,7 @@ def test_a_mistake_is_named_and_leaves_no_page(cli, node, tmp_path, words, statu
 
 
 @pytest.mark.parametrize("switch, value, turbo", [("intel_pstate/no_turbo", 1, "off"), ("cpufreq/boost", 1, "on")])
-def test_the_methods_come_from_the_start_record_of_a_real_run(cli, cgroup, sysfs, report, tmp_path, switch, value, turbo):
+def test_the_methods_come_from_the_record_of_a_real_run(cli, cgroup, sysfs, report, tmp_path, switch, value, turbo):
     zones = [sysfs.add_zone(f"package-{socket}") for socket in sysfs.sockets]
     limits = {"0_name": "long_term", "0_power_limit_uw": 65_000_000, "0_time_window_us": 28_000_000,
               "1_name": "peak_power", "1_power_limit_uw": 0}
@@ -236,13 +237,14 @@ def test_the_methods_come_from_the_start_record_of_a_real_run(cli, cgroup, sysfs
         cli("-f", "50", "--duration", "200ms", "-r", "csv", "-U", "out",
             config={"cgroup_basepath": cgroup, "sysfs_root": sysfs})
     start = read_records(tmp_path / "out/runs.jsonl")[0]
-    assert start["host"]["power_limits"] == [{"directory": "intel-rapl:0", "zone": "package-0", "enabled": True,
-                                             "constraint": "long_term", "limit_uw": 65_000_000, "window_us": 28_000_000}]
+    assert start["host"]["power_limits"] == [{
+        "directory": "intel-rapl:0", "zone": "package-0", "enabled": True,
+        "constraint": "long_term", "limit_uw": 65_000_000, "window_us": 28_000_000}]
     text = report().text
     for words in (f"sensor {start['version']} (commit {start.get('commit', 'unknown')}), at a period of 50 ms",
                   f"Linux {start['host']['kernel']}", "governor was userspace", f"Turbo was {turbo}.",
                   "65.0 W over 28.0 s (package-0 long_term)", "RAPL_ENERGY_PKG of the machine through powercap"):
-        assert words in text
+        assert text.count(words) == 1
 
 
 def test_the_commit_is_known_in_a_checkout_and_in_its_archive(tmp_path):
@@ -285,8 +287,8 @@ def test_a_day_of_1000_targets_gives_a_small_page_in_bounded_memory(cli, tmp_pat
                     core.write(f"{key},{share * 100}\n")
                 parts = {"uj": sum(shares) + period_s * 3 * 10 ** 7, "idle_uj": period_s * 2 * 10 ** 7,
                          "unattributed_uj": period_s * 10 ** 7}
-                recording.row("energy_total", second, "all", **{f"{domain}_{part}": value for part, value in parts.items()
-                                                                for domain in ("pkg", "dram", "cores")})
+                recording.row("energy_total", second, "all", **{
+                    f"{domain}_{part}": value for part, value in parts.items() for domain in ("pkg", "dram", "cores")})
                 recording.record("mark", second, name=f"phase {second // period_s % 70}")
                 recording.record("uncounted", second, count=1)
         result = cli("report", name, "-o", f"{name}.html", prefix=["/usr/bin/time", "-f", "%M"], timeout=500)

@@ -14,7 +14,8 @@ TEXTS = "[...document.querySelectorAll('svg text')].filter(text => text.getClien
 # The texts that stick out of their chart, or that overlap another.
 MISPLACED = TEXTS + """.filter((text, _, all) => {
     const own = text.getBoundingClientRect(), chart = text.ownerSVGElement.getBoundingClientRect();
-    return own.left < chart.left - 1 || own.right > chart.right + 1 || own.bottom > chart.bottom + 1 || all.some(other => {
+    const outside = own.left < chart.left - 1 || own.right > chart.right + 1 || own.bottom > chart.bottom + 1;
+    return outside || all.some(other => {
         const box = other.getBoundingClientRect();
         return other != text && Math.min(own.right, box.right) - Math.max(own.left, box.left) > 1
             && Math.min(own.bottom, box.bottom) - Math.max(own.top, box.top) > 3;
@@ -34,9 +35,10 @@ def check_page(browser, page):
         browser.view(width)
         assert browser.evaluate("document.documentElement.scrollWidth") <= width
         assert browser.evaluate(MISPLACED) == []
-        assert browser.evaluate(f"Math.min(...{TEXTS}.map(text => text.getScreenCTM()).map(m => Math.hypot(m.a, m.b)))") > .9
-        assert any(HOSTILE in text for text in browser.evaluate(f"{TEXTS}.map(text => text.textContent)")) or width < 1200
-    assert any(HOSTILE in cell for cell in browser.evaluate("[...document.querySelectorAll('td')].map(c => c.innerText)"))
+        assert min(browser.evaluate(f"{TEXTS}.map(text => text.getScreenCTM()).map(m => Math.hypot(m.a, m.b))")) > 0.9
+    browser.view(1200)
+    for shown in (TEXTS, "[...document.querySelectorAll('td')]"):
+        assert any(HOSTILE in text for text in browser.evaluate(f"{shown}.map(element => element.textContent)"))
     assert browser.evaluate("document.querySelectorAll('img, script').length") == 0
     for scheme, media, paper in (("light", "screen", 255), ("dark", "screen", 21), ("dark", "print", 255)):
         browser.view(1200, scheme, media)
@@ -47,6 +49,7 @@ def check_page(browser, page):
     assert [sent["request"]["url"] for sent in browser.reported("Network.requestWillBeSent")] == [page.as_uri()]
 
 
+@pytest.mark.lasts(10)
 def test_the_page_of_a_recording(cli, browser, tmp_path):
     recording = Recording(tmp_path / "out", HOSTILE)
     recording.record("start", 0, period_ms=1000, program=HOSTILE, version=HOSTILE, host={"kernel": HOSTILE})

@@ -91,7 +91,8 @@ class TimeChart:
 
     def areas(self) -> dict[str, float]:
         """In the units of the two axes."""
-        return {label: sum((end - start) * level for start, end, level in edges) for label, edges in self._edges.items()}
+        return {label: sum((end - start) * level for start, end, level in edges)
+                for label, edges in self._edges.items()}
 
     def at(self, time: float) -> dict[str, float]:
         """The height of each layer that has one."""

@@ -144,7 +144,7 @@ struct stretch {
 static struct stretch stretch_of(const struct history *history, int64_t start_ms, int64_t end_ms)
 {
     struct stretch stretch = {.from_ms = position_of(history, start_ms), .to_ms = position_of(history, end_ms)};
-    stretch.first = (size_t)(stretch.from_ms / history->bin_ms);
+    stretch.first = (size_t)fmin(stretch.from_ms / history->bin_ms, BIN_COUNT);
     if (stretch.to_ms > stretch.from_ms)
         stretch.end = (size_t)fmin(ceil(stretch.to_ms / history->bin_ms), BIN_COUNT);
     return stretch;
@@ -368,7 +368,8 @@ bool history_read(struct history *history, struct overview *view, struct recordi
 {
     struct reader reader = {.history = history, .view = view};
     for (size_t r = 0; r < view->step->row_count; r++)
-        reader.cut_from_ms = fmax(reader.cut_from_ms, CUT_PART * (double)view->all[r]->covered_ns / NS_PER_MS);
+        view->recorded_ns = fmax(view->recorded_ns, (double)view->all[r]->covered_ns);
+    reader.cut_from_ms = CUT_PART * view->recorded_ns / NS_PER_MS;
     choose_tracks(history, view);
     const struct recording_listener listener = {add_tick, note_record, &reader, note_place};
     bool done = recording_play(recording, &listener, err);
@@ -376,7 +377,7 @@ bool history_read(struct history *history, struct overview *view, struct recordi
         if (node->until_ms && history->end_ms - node->until_ms >= node->period_ms)
             flag(history, node->until_ms, history->end_ms, BIN_GAP);
     view->node_count = history->log.node_count;
-    view->recorded_ns = (double)reader.recorded_ms * NS_PER_MS;
+    view->recorded_ns = fmax(view->recorded_ns, (double)reader.recorded_ms * NS_PER_MS);
     buffer_free(&reader.placements);
     sum_clear(&reader.sum);
     return done;

@@ -134,16 +134,21 @@ static void add_events(struct buffer *out, json_object *start)
 {
     json_object *counters = json_member(start, "counters");
     json_object *groups = json_member(counters, "groups");
-    size_t count = MIN(json_length(groups), MAX_LISTED);
-    for (size_t i = 0; i < count; i++) {
+    size_t first = out->length;
+    for (size_t i = 0; i < MIN(json_length(groups), MAX_LISTED); i++) {
         json_object *group = json_object_array_get_idx(groups, i);
-        buffer_add_text(out, i ? "; " : " The sensor read ");
-        add_list(out, json_member(group, "events"), add_event);
-        buffer_add_text(out,
+        auto_buffer struct buffer clause = {0};
+        buffer_add_char(&clause, ' ');
+        add_list(&clause, json_member(group, "events"), add_event);
+        buffer_add_text(&clause,
                         strcmp(json_text(group, "scope"), "system") == 0 ? " of the machine" : " of each workload");
-        add_member(out, " through %s", group, "source");
-        buffer_add_text(out, i + 1 == count ? "." : "");
+        add_member(&clause, " through %s", group, "source");
+        out->failed |= !buffer_text(&clause);
+        /* A meter is in a second group if attribution reads it too. */
+        if (buffer_text(out) && !strstr(out->data + first, clause.data))
+            buffer_printf(out, "%s%s", i ? ";" : " The sensor read", clause.data);
     }
+    buffer_add_text(out, out->length > first ? "." : "");
     if (json_length(json_member(counters, "meters"))) {
         buffer_add_text(out, " Its meters included ");
         add_list(out, json_member(counters, "meters"), add_meter);
@@ -152,6 +157,21 @@ static void add_events(struct buffer *out, json_object *start)
     if (json_object_get_boolean(json_member(counters, "multiplexed")))
         buffer_printf(out, " The counters were multiplexed, and their counts %s scaled.",
                       json_object_get_boolean(json_member(start, "scaled")) ? "were" : "were not");
+}
+
+static void add_activity(struct buffer *out, json_object *start)
+{
+    json_object *domains = json_member(json_member(start, "energy"), "domains");
+    size_t count = 0;
+    for (enum domain d = 0; d < DOMAIN_COUNT; d++) {
+        json_object *domain = json_member(domains, energy_domains[d].name);
+        if (!*json_text(domain, "basis") || strcmp(json_text(domain, "basis"), "none") == 0)
+            continue;
+        buffer_add_text(out, count++ ? ", and by " : " Where energy was divided in proportion, that was by ");
+        add_member(out, "%s", domain, "basis");
+        buffer_printf(out, " for %s", energy_domains[d].name);
+    }
+    buffer_add_text(out, count ? "." : "");
 }
 
 void methods_describe_run(struct buffer *out, json_object *start)
@@ -163,6 +183,7 @@ void methods_describe_run(struct buffer *out, json_object *start)
             add_member(out, " Their energy was divided afterwards by sensor %s", start, "version");
         if (json_member(start, "energy") && json_member(start, "version"))
             buffer_add_text(out, add_member(out, " (commit %s)", start, "commit") ? "." : " (commit unknown).");
+        add_activity(out, start);
         return;
     }
     buffer_add_text(out, "The measurements were made with sensor");
@@ -174,6 +195,7 @@ void methods_describe_run(struct buffer *out, json_object *start)
     add_machine(out, host);
     add_settings(out, host);
     add_events(out, start);
+    add_activity(out, start);
 }
 
 unsigned methods_named(const char *method)

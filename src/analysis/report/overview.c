@@ -45,7 +45,7 @@ static int compare_workloads(const void *a, const void *b, void *context)
 
 bool overview_open(struct overview *view, const struct summary_step *step)
 {
-    *view = (struct overview){step, (const struct summary_row **)calloc(step->row_count, sizeof *view->all),
+    *view = (struct overview){step, (const struct summary_row **)calloc(step->row_count, sizeof(struct summary_row *)),
                               .node_key = key_titled(step, "node"), .target_key = key_titled(step, "target"),
                               .name_key = key_titled(step, "name")};
     if (!view->all)
@@ -65,7 +65,7 @@ bool overview_open(struct overview *view, const struct summary_step *step)
     }
     view->activity = find_activity(view);
     if (workloads.count)
-        qsort_r((void *)workloads.items, workloads.count, sizeof *workloads.items, compare_workloads, view);
+        qsort_r((void *)workloads.items, workloads.count, sizeof(struct summary_row *), compare_workloads, view);
     return true;
 }
 

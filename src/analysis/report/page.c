@@ -25,7 +25,7 @@ static const char style[] =
     "body{margin:0 auto;max-width:54rem;padding:2rem 1rem 4rem;background:var(--paper);color:var(--ink);"
     "font:16px/1.5 Helvetica,Arial,sans-serif;overflow-wrap:anywhere}\n"
     "h1{font-size:1.75rem;line-height:1.2;margin:0 0 .3rem}h2{font-size:1.2rem;margin:2.4rem 0 "
-    ".6rem}h2::first-letter{text-transform:uppercase}\n"
+    ".6rem}h2::first-letter,dt::first-letter{text-transform:uppercase}\n"
     ".sub{color:var(--muted);margin:0}.verdict{font-size:1.2rem;margin:1.4rem 0}\n"
     ".tiles{display:flex;flex-wrap:wrap;gap:1rem 2.5rem;margin:1.5rem 0}"
     ".tiles dt{color:var(--muted);font-size:.85rem}.tiles dd{margin:0;font-size:1.5rem;font-weight:600}\n"

@@ -204,8 +204,7 @@ static void add_top_chart(struct recording_page *report)
     domains_add_names(&quantity, view->ranking_domains);
     buffer_add_text(&quantity,
                     view->ranking_domains ? " energy" : measure_title(&view->step->measures[view->activity]));
-    buffer_printf(&note, "Percentages are of the %s of all %zu workload%s.", human_in(whole, unit).text,
-                  workloads.count, plural(workloads.count));
+    buffer_printf(&note, "Percentages are of the %s of all workloads.", human_in(whole, unit).text);
     overview_add_basis(view, view->ranking_domains, &note);
     double coverage = rows_coverage(view, workloads, DOMAIN_NONE);
     if (!view->ranking_domains && coverage < 100)

@@ -249,7 +249,7 @@ static struct short_text label_of(const struct plot *plot, enum paint layer)
         [PAINT_IDLE] = "idle (baseline)",
         [PAINT_MEASURED] = "measured, not divided",
     };
-    return shorten(plot->used == 1U << PAINT_MEASURED ? "whole machine, as measured" : labels[layer], 40);
+    return shorten(labels[layer], 40);
 }
 
 static void draw_legend(const struct plot *plot)
