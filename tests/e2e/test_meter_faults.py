@@ -1,6 +1,7 @@
 """Meters that misbehave, on simulated powercap zones: what is reported, recorded, charged and summed."""
 
 import contextlib
+import itertools
 import json
 import shutil
 import signal
@@ -186,6 +187,18 @@ def test_a_frozen_counter_is_named_and_is_no_zero_watts(start, sensors, sysfs, c
     assert "dram energy was not measured" in warnings
     assert "does not advance" in cli("calibrate", "--force", "--duration", "300ms", config=config, expect=1).stderr
     assert "does not advance" in cli("--duration", "300ms", config=config).stderr
+
+
+def test_a_frozen_counter_that_is_reset_gets_both_records(start, sysfs):
+    package = sysfs.add_zone("package-0", start_uj=JOULE_UJ)
+    sensor = start()
+    sensor.wait_log("does not advance")
+    set_register(package, 0)
+    sensor.wait_log("is not possible")
+    sensor.wait_ticks(2)
+    assert joules(sensor.stop()) == 0
+    assert [cause for cause, _ in itertools.groupby(each["cause"] for each in faults(sensor))] == [
+        "frozen", "impossible", "frozen"]
 
 
 @pytest.mark.backends

@@ -80,13 +80,15 @@ bool meter_end_tick(struct meter *meter, const struct tick_bounds *tick, struct 
 {
     uint64_t covered_ns = meter->read.covered_ns - meter->settled.covered_ns;
     uint64_t elapsed_ns = (uint64_t)(meter->read.at_ns - meter->settled.at_ns);
-    bool frozen = is_frozen(meter, tick->last);
+    bool covered = llabs((int64_t)(covered_ns - elapsed_ns)) <= meter->jitter_ns;
+    /* A standstill must not hide what else went wrong in this tick. */
+    bool frozen = covered && is_frozen(meter, tick->last);
     if (!meter->advanced_ms)
         meter->advanced_ms = tick->from_ms;
     if (!meter->recorded_cause)
         meter->fault_from_ms = frozen ? meter->advanced_ms : tick->from_ms;
     bool ongoing = frozen || meter->failing;
-    bool whole = llabs((int64_t)(covered_ns - elapsed_ns)) <= meter->jitter_ns && !ongoing;
+    bool whole = covered && !ongoing;
     /* Time that another fault has already left out does not belong to a standstill. */
     if (meter->read.total != meter->settled.total || !whole)
         meter->advanced_ms = tick->to_ms;
