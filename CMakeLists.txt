@@ -50,6 +50,7 @@ target_compile_definitions(sensor_core PUBLIC SENSOR_VERSION="${PROJECT_VERSION}
 
 include(Dependencies)
 include(Rules)
+include(Commit)
 if(SENSOR_WITH_BPF)
   include(Bpf)
 endif()

@@ -7,7 +7,7 @@ _sensor_offer() {
 
 # Offering nothing leaves it to the names of files.
 _sensor() {
-    local commands="check targets explain events calibrate top summary attribute export help"
+    local commands="check targets explain events calibrate top summary report attribute export help"
     local flags="-v --verbose -h --help --version"
     local config="-c -x --config-file"
     local base="-p --cgroup-basepath"
@@ -32,6 +32,7 @@ _sensor() {
     calibrate) flags+=" $counting --force --model" ;;
     top) flags+=" $counting $estimating --cgroup-discovery-interval --sort" ;;
     summary) flags+=" --by --where --scope --from --to --every --share-idle --carbon --pue --format --csv --json" ;;
+    report) flags+=" -o --output --figures --share-idle --carbon --pue" ;;
     attribute) flags+=" $config $estimating --save-model" ;;
     export) flags+=" $config $output --from --to --nodes" ;;
     help) ;;

@@ -11,8 +11,12 @@ int command_events(int argc, char **argv);
 int command_calibrate(int argc, char **argv);
 int command_top(int argc, char **argv);
 int command_summary(int argc, char **argv);
+int command_report(int argc, char **argv);
 int command_export(int argc, char **argv);
 int command_attribute(int argc, char **argv);
+
+/* The value of --pue. */
+bool parse_pue(const char *text, double *pue, struct error *err);
 
 struct command {
     const char *name;

@@ -17,6 +17,7 @@ static const struct command commands[] = {
     {"calibrate", command_calibrate, true, "measure this node's idle power, or its power model"},
     {"top", command_top, true, "a live table of workloads"},
     {"summary", command_summary, false, "totals of a recording, or a table to analyse"},
+    {"report", command_report, false, "a recording as one HTML page, with charts"},
     {"attribute", command_attribute, false, "divide a recording's energy among its targets"},
     {"export", command_export, false, "from MongoDB to files"},
     {"help", command_help, false, "this help, or that of a command"},

@@ -87,7 +87,7 @@ static bool parse_moment(const char *flag, const char *text, struct moment *mome
     return error_wrap(err, "%s", flag);
 }
 
-static bool parse_pue(const char *text, double *pue, struct error *err)
+bool parse_pue(const char *text, double *pue, struct error *err)
 {
     char *end = NULL;
     *pue = strtod(text, &end);

@@ -6,6 +6,7 @@
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
+#include <sensor/base/commit.h>
 #include <sensor/base/json.h>
 #include <sensor/base/log.h>
 
@@ -145,6 +146,7 @@ static void record_start(struct session *session)
     json_object *record = json_object_new_object();
     json_set_u64(record, "format", RECORD_FORMAT);
     json_set_text(record, "version", SENSOR_VERSION);
+    json_set_text(record, "commit", sensor_commit);
     json_set_u64(record, "period_ms", session->config->period_ms);
     json_set(record, "scaled", json_object_new_boolean(session->config->scale_multiplexed));
     json_set(record, "host", host_describe(counting->host));

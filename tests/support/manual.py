@@ -32,7 +32,7 @@ import json, os, sys
 words, keys, name = sys.argv[1:], {keys!r}, "no file"
 end = words.index("--") if "--" in words else len(words)
 own, command = words[:end], words[end:]
-if not {{"summary", "export", "--config-only", "--version"}} & set(own):
+if not {{"summary", "report", "export", "--config-only", "--version"}} & set(own):
     for i, word in enumerate(own):
         if word.endswith(".json") and own[i - 1] in ("-c", "--config-file"):
             name, keys = word, {{**json.load(open(word)), **keys}}

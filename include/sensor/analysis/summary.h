@@ -16,6 +16,7 @@ struct summary_request {
     unsigned scopes;                /* a bit for each enum summary_scope whose rows are wanted; 0 for all */
     char *const *where; /* each KEY=VALUE or KEY!=VALUE, with a key as in `by` and a value that may be a glob */
     size_t where_count;
+    bool pools_failed_runs; /* for a caller that tells of them itself */
 };
 
 static inline bool summary_is_series(const struct summary_request *request)
@@ -105,3 +106,6 @@ typedef bool summary_visitor(void *context, const struct summary_step *step, str
  * exit_status. Fails before the first step if a key is unknown, and also if no reading is left to count.
  */
 bool summary_run(const struct summary_request *request, summary_visitor *visit, void *context, struct error *err);
+/* The same for a recording that is open already, or NULL. The visitor of a single step may play it again. */
+bool summary_play(const struct summary_request *request, struct recording *recording, summary_visitor *visit,
+                  void *context, struct error *err);

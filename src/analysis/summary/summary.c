@@ -296,7 +296,7 @@ static bool play(struct summary *summary, struct recording *recording, struct er
     struct recording_listener listener = {surveys ? meet_columns : add_tick, note_record, summary, note_place};
     if (!recording_play(recording, &listener, err) || !vocabulary_check(&summary->vocabulary, err))
         return false;
-    bool any_failed = nodes_any_failed(&summary->rows.nodes);
+    bool any_failed = !summary->request->pools_failed_runs && nodes_any_failed(&summary->rows.nodes);
     if (!surveys && !any_failed)
         return true;
     if (any_failed && !summary_keys_add(&summary->rows.keys, KEY_EXIT_STATUS, err))
@@ -344,15 +344,22 @@ static bool summarise(struct summary *summary, struct recording *recording, stru
     return true;
 }
 
-bool summary_run(const struct summary_request *request, summary_visitor *visit, void *context, struct error *err)
+bool summary_play(const struct summary_request *request, struct recording *recording, summary_visitor *visit,
+                  void *context, struct error *err)
 {
     struct summary summary = {request, visit, .context = context};
-    struct recording *recording = NULL;
-    bool done = row_table_init(&summary.rows, request, err) && (recording = recording_open(&request->recording, err)) &&
+    struct recording *own = NULL;
+    bool done = row_table_init(&summary.rows, request, err) &&
+                (recording || (recording = own = recording_open(&request->recording, err))) &&
                 summarise(&summary, recording, err);
     row_table_clear(&summary.rows);
     forget_placements(&summary);
     vocabulary_clear(&summary.vocabulary);
-    recording_close(recording);
+    recording_close(own);
     return done;
+}
+
+bool summary_run(const struct summary_request *request, summary_visitor *visit, void *context, struct error *err)
+{
+    return summary_play(request, NULL, visit, context, err);
 }

@@ -8,6 +8,7 @@
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
+#include <sensor/base/commit.h>
 #include <sensor/base/files.h>
 #include <sensor/base/json.h>
 #include <sensor/base/log.h>
@@ -149,6 +150,7 @@ static bool begin_writing(struct rewrite *rewrite, struct node *node, int64_t ti
     auto_json json_object *start = record_new("start", MIN(start_ms, timestamp_ms), node->name);
     json_set_u64(start, "format", 1);
     json_set_text(start, "version", SENSOR_VERSION);
+    json_set_text(start, "commit", sensor_commit);
     return enter_run(rewrite, node, run, err) && write_start(rewrite, node, start, err);
 }
 
