@@ -15,8 +15,9 @@ static bool open_reshape(struct step *step, const struct step_setup *setup, stru
         return error_no_memory(err);
     memcpy(step->state, &options, sizeof options);
     for (size_t g = 0; g < schema->group_count; g++)
-        step->schema->groups[g].scaled |=
-            options.scale_multiplexed && (schema->groups[g].roles >> ROLE_TIME_RUNNING & 1);
+        step->schema->groups[g].scaled |= options.scale_multiplexed &&
+                                          (schema->groups[g].roles >> ROLE_TIME_RUNNING & 1) &&
+                                          !group_reads_files(&schema->groups[g]);
     return true;
 }
 

@@ -20,8 +20,17 @@ struct meter_sum {
     unsigned socket;
 };
 
+/* Beside a level's slot, which adds up the level times its time. */
+struct level_sum {
+    wide_sum latest; /* over the targets of the tick `tick_ms` */
+    wide_sum peak;
+    uint64_t covered_ns;
+    int64_t tick_ms;
+};
+
 void sum_clear(struct sum *sum)
 {
+    free(sum->levels);
     free(sum->slots);
     free(sum->meters);
     *sum = (struct sum){0};
@@ -31,7 +40,10 @@ void sum_reset(struct sum *sum)
 {
     if (sum->slots)
         memset(sum->slots, 0, sum->slot_count * sizeof *sum->slots);
-    sum->reported_ns = sum->meter_count = 0;
+    if (sum->levels)
+        memset(sum->levels, 0, sum->slot_count * sizeof *sum->levels);
+    sum->reported_ns = sum->path_hash = sum->meter_count = 0;
+    sum->several_targets = false;
 }
 
 static size_t slot_of_group(const struct schema *schema, size_t group)
@@ -39,8 +51,28 @@ static size_t slot_of_group(const struct schema *schema, size_t group)
     return schema->groups[group].first_column + group;
 }
 
-static bool reserve(struct sum *sum, size_t slot_count)
+static size_t slot_of_column(const struct schema *schema, struct column_ref column)
 {
+    return slot_of_group(schema, (size_t)column.group) + 1 + (size_t)column.column;
+}
+
+static bool reserve_levels(struct sum *sum, size_t slot_count)
+{
+    size_t had = sum->levels ? sum->slot_count : 0;
+    if (slot_count <= had)
+        return true;
+    struct level_sum *levels = reallocarray(sum->levels, slot_count, sizeof *levels);
+    if (!levels)
+        return false;
+    memset(levels + had, 0, (slot_count - had) * sizeof *levels);
+    sum->levels = levels;
+    return true;
+}
+
+static bool reserve(struct sum *sum, size_t slot_count, bool with_levels)
+{
+    if ((with_levels || sum->levels) && !reserve_levels(sum, MAX(slot_count, sum->slot_count)))
+        return false;
     if (slot_count <= sum->slot_count)
         return true;
     wide_sum *slots = reallocarray(sum->slots, slot_count, sizeof *slots);
@@ -59,27 +91,79 @@ static void note_tick(struct sum *sum, const struct tick *tick)
     sum->tick_ms = tick->timestamp_ms;
 }
 
+static void note_target(struct sum *sum, uint64_t path_hash)
+{
+    sum->several_targets |= sum->path_hash && path_hash && sum->path_hash != path_hash;
+    sum->path_hash = path_hash ? path_hash : sum->path_hash;
+}
+
+/* FNV-1a. */
+static uint64_t hash_of(const char *text)
+{
+    uint64_t hash = 0xcbf29ce484222325U;
+    for (; *text; text++)
+        hash = (hash ^ (unsigned char)*text) * 0x100000001b3U;
+    return hash;
+}
+
+static bool reads_files(const struct schema *schema)
+{
+    for (size_t g = 0; g < schema->group_count; g++)
+        if (group_reads_files(&schema->groups[g]))
+            return true;
+    return false;
+}
+
+/* Returns what its slot gains. A recording may not tell how long a tick was. */
+static wide_sum add_level(struct level_sum *level, const struct tick *tick, uint64_t value)
+{
+    uint64_t weight_ns = MAX(1, tick->interval_ns);
+    if (!level->covered_ns || level->tick_ms != tick->timestamp_ms) {
+        level->covered_ns += weight_ns;
+        level->tick_ms = tick->timestamp_ms;
+        level->latest = 0;
+    }
+    level->latest += value;
+    level->peak = MAX(level->peak, level->latest);
+    return (wide_sum)value * weight_ns;
+}
+
 bool sum_add(struct sum *sum, const struct tick *tick, const struct report *report)
 {
     const struct schema *schema = tick->schema;
-    if (!reserve(sum, schema_column_count(schema) + schema->group_count))
+    bool files = reads_files(schema);
+    if (!reserve(sum, schema_column_count(schema) + schema->group_count, files))
         return false;
     note_tick(sum, tick);
+    if (files)
+        note_target(sum, hash_of(report->target->spec.path));
     report_for_each_row (schema, report, row) {
         wide_sum *slot = &sum->slots[slot_of_group(schema, row->group)];
         ++*slot++;
-        for (size_t c = 0, count = schema->groups[row->group].column_count; c < count; c++)
-            slot[c] += row->values[c];
+        const struct schema_group *group = &schema->groups[row->group];
+        for (size_t c = 0; c < group->column_count; c++)
+            slot[c] += files && !group->columns[c].adds_over_time
+                           ? add_level(&sum->levels[&slot[c] - sum->slots], tick, row->values[c])
+                           : row->values[c];
     }
     return true;
 }
 
 bool sum_add_sum(struct sum *sum, const struct sum *other)
 {
-    if (!reserve(sum, other->slot_count))
+    if (!reserve(sum, other->slot_count, other->levels))
         return false;
     for (size_t i = 0; i < other->slot_count; i++)
         sum->slots[i] += other->slots[i];
+    for (size_t i = 0; other->levels && i < other->slot_count; i++) {
+        struct level_sum *level = &sum->levels[i];
+        const struct level_sum *added = &other->levels[i];
+        const struct level_sum *later = added->tick_ms > level->tick_ms ? added : level;
+        *level = (struct level_sum){later->latest, MAX(level->peak, added->peak), level->covered_ns + added->covered_ns,
+                                    later->tick_ms};
+    }
+    note_target(sum, other->path_hash);
+    sum->several_targets |= other->several_targets;
     return true;
 }
 
@@ -162,11 +246,48 @@ bool sum_has_group(const struct sum *sum, const struct schema *schema, size_t gr
     return slot_of_group(schema, group) < sum->slot_count && sum->slots[slot_of_group(schema, group)];
 }
 
+bool sum_has_column(const struct sum *sum, const struct schema *schema, struct column_ref column)
+{
+    return column.group >= 0 && sum_has_group(sum, schema, (size_t)column.group) &&
+           (!sum->several_targets || schema_column(schema, column)->adds_over_cgroups);
+}
+
+/* NULL unless the column is a level that it has had. */
+static const struct level_sum *level_of(const struct sum *sum, const struct schema *schema, struct column_ref column)
+{
+    if (!sum->levels || column.group < 0 || !sum_has_group(sum, schema, (size_t)column.group))
+        return NULL;
+    const struct level_sum *level = &sum->levels[slot_of_column(schema, column)];
+    return level->covered_ns ? level : NULL;
+}
+
+uint64_t sum_time_of_level(const struct sum *sum, const struct schema *schema, struct column_ref column)
+{
+    const struct level_sum *level = level_of(sum, schema, column);
+    return level ? level->covered_ns : 0;
+}
+
+wide_sum sum_peak_of_level(const struct sum *sum, const struct schema *schema, struct column_ref column)
+{
+    const struct level_sum *level = level_of(sum, schema, column);
+    return level ? level->peak : 0;
+}
+
+bool sum_level_at(const struct sum *sum, const struct schema *schema, struct column_ref column, int64_t tick_ms,
+                  wide_sum *level)
+{
+    const struct level_sum *found = level_of(sum, schema, column);
+    *level = found ? found->latest : 0;
+    return found && found->tick_ms == tick_ms;
+}
+
 wide_sum sum_of_column(const struct sum *sum, const struct schema *schema, struct column_ref column)
 {
     if (column.group < 0 || !sum_has_group(sum, schema, (size_t)column.group))
         return 0;
-    return sum->slots[slot_of_group(schema, (size_t)column.group) + 1 + (size_t)column.column];
+    wide_sum total = sum->slots[slot_of_column(schema, column)];
+    const struct level_sum *level = level_of(sum, schema, column);
+    return level ? (total + level->covered_ns / 2) / level->covered_ns : total;
 }
 
 void sum_of_domain(const struct sum *sum, enum domain domain, struct energy_sum *energy)

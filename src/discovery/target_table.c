@@ -254,6 +254,7 @@ static bool announce(struct target_table *table, struct candidate *candidate)
         .encloses = directory->role == ROLE_OUTER,
         .provisional = is_provisional(table, candidate),
         .existed = old ? old->spec.existed : directory->decided && !directory->joined,
+        .born = old ? old->spec.born : directory->born && !directory->decided,
     };
     if (old && is_unchanged(old, &spec, &metadata))
         return true;

@@ -52,6 +52,7 @@ struct directory {
 
     /* The tree's users keep these. */
     bool seen : 1;
+    bool born : 1; /* it was made while its parent was followed */
     bool needs_scan : 1;
     bool trouble_logged : 1;
     int watch; /* starts as -1 */

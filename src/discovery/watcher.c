@@ -35,6 +35,7 @@ struct watcher {
     bool no_leaf_watches;
     bool shortage_logged;
     bool routine; /* the scan under way has no reason to doubt inotify */
+    bool witness; /* a directory that is new to the tree has only just been made */
     unsigned rescans;
     int inotify;
     void *watches; /* for tsearch(): pointers to directories' `watch` */
@@ -198,6 +199,8 @@ static struct directory *add(struct watcher *watcher, struct directory *parent, 
     struct directory *directory = tree_add(watcher->tree, parent, located(watcher));
     if (!directory)
         log_trouble(watcher, parent, ENOMEM);
+    else
+        directory->born = watcher->witness;
     return directory;
 }
 
@@ -277,6 +280,8 @@ static bool list_children(struct watcher *watcher, struct directory *directory)
 /* The listing is closed before any descent, so a scan needs one descriptor at any depth. */
 static void scan(struct watcher *watcher, struct directory *directory)
 {
+    bool witness = watcher->witness;
+    watcher->witness &= !directory->trouble_logged; /* it may have had children that could not be seen */
     watch_parent(watcher, directory);
     bool complete = list_children(watcher, directory);
     directory->needs_scan = false;
@@ -290,6 +295,7 @@ static void scan(struct watcher *watcher, struct directory *directory)
         if (child->needs_scan)
             scan(watcher, child);
     }
+    watcher->witness = witness;
     if (tree_probe_again(watcher->tree, directory) && watcher->routine && directory->parent)
         log_limited(&watcher->troubles, TROUBLES_A_MINUTE, LOG_LEVEL_WARNING,
                     "cgroup %s: only a rescan found the processes beside its sub-directories, so their work until now "
@@ -333,9 +339,9 @@ void watcher_scan(struct watcher *watcher)
 void watcher_rescan(struct watcher *watcher)
 {
     watcher->rescans++;
-    watcher->routine = true;
+    watcher->routine = watcher->witness = true;
     watcher_scan(watcher);
-    watcher->routine = false;
+    watcher->routine = watcher->witness = false;
 }
 
 /* The BPF back end can still report it, and the other says that it missed it. */
@@ -428,8 +434,11 @@ bool watcher_read(struct watcher *watcher)
     if (size <= 0)
         return false;
     const struct inotify_event *end = (const struct inotify_event *)(events + size);
-    for (const struct inotify_event *event = (const void *)events; event < end; event = event_after(event))
+    for (const struct inotify_event *event = (const void *)events; event < end; event = event_after(event)) {
+        watcher->witness = !(event->mask & IN_MOVED_TO);
         apply(watcher, event, end);
+    }
+    watcher->witness = false;
     target_table_commit(watcher->table);
     return true;
 }

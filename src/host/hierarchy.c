@@ -1,4 +1,4 @@
-/* Finds the cgroup hierarchy that carries perf_event in the mount table. */
+/* Finds the cgroup hierarchy that carries perf_event, and those beside it, in the mount table. */
 #include <sensor/host/hierarchy.h>
 
 #include <sensor/base/cleanup.h>
@@ -20,6 +20,7 @@ enum {
 struct mount {
     const char *point;
     const char *root; /* the cgroup that is mounted, as seen from this process's cgroup namespace */
+    const char *options;
     dev_t device;
     int version;
     bool counts; /* it carries perf_event */
@@ -45,11 +46,11 @@ static char *unescape(char *text)
     return text;
 }
 
-/* Whether a line of mount options or of /proc/self/cgroup lists perf_event as a v1 controller. */
-static bool lists_perf_event(const char *text)
+/* Whether a line of mount options or of /proc/self/cgroup lists a v1 controller. */
+static bool lists_controller(const char *text, const char *controller)
 {
-    for (const char *at = text; (at = strstr(at, "perf_event")); at++)
-        if ((at == text || strchr(",:", at[-1])) && strchr(",:", at[strlen("perf_event")]))
+    for (const char *at = text; (at = strstr(at, controller)); at++)
+        if ((at == text || strchr(",:", at[-1])) && strchr(",:", at[strlen(controller)]))
             return true;
     return false;
 }
@@ -75,10 +76,11 @@ static bool parse_mount(char *line, bool bound_to_v1, struct mount *mount)
     *mount = (struct mount){
         .point = unescape(point),
         .root = unescape(root),
+        .options = tail,
         .device = makedev((unsigned)strtoul(major, NULL, 10), (unsigned)strtoul(minor, NULL, 10)),
         .version = strcmp(type, "cgroup2") == 0 ? 2 : 1,
     };
-    mount->counts = mount->version == 2 ? !bound_to_v1 : lists_perf_event(tail);
+    mount->counts = mount->version == 2 ? !bound_to_v1 : lists_controller(tail, "perf_event");
     struct stat status;
     return stat(mount->point, &status) == 0 && status.st_dev == mount->device;
 }
@@ -128,17 +130,23 @@ static bool advise(const struct candidates *found, bool bound_to_v1, struct erro
                         bound_to_v1 ? "cgroup -o perf_event none" : "cgroup2 none");
 }
 
-static bool describe(const struct mount *mount, const char *base, const char *membership, struct hierarchy *hierarchy,
-                     struct error *err)
+/* A cgroup outside this process's namespace is spelled from there, as in "/../../system.slice". The root is "". */
+static const char *place_of(const struct mount *mount)
 {
-    /* A cgroup outside this process's namespace is spelled from there, as in "/../../system.slice". */
     const char *root = mount->root;
     while (is_within(root, "/.."))
         root += strlen("/..");
+    return strcmp(root, "/") == 0 ? root + 1 : root;
+}
+
+static bool describe(const struct mount *mount, const char *base, const char *membership, struct hierarchy *hierarchy,
+                     struct error *err)
+{
+    const char *root = place_of(mount);
     const char *rest = base + strlen(mount->point);
     *hierarchy = (struct hierarchy){.version = mount->version};
     snprintf(hierarchy->base, sizeof hierarchy->base, "%s", base);
-    if (snprintf(hierarchy->place, PATH_MAX, "%s%s", strcmp(root, "/") == 0 ? "" : root, rest) >= PATH_MAX)
+    if (snprintf(hierarchy->place, PATH_MAX, "%s%s", root, rest) >= PATH_MAX)
         return error_set(err, STATUS_UNSUPPORTED, "the cgroup path of %s is too long", base);
 
     char own_line_end[PATH_MAX + 2];
@@ -157,7 +165,7 @@ bool hierarchy_find(const char *basepath, struct hierarchy *hierarchy, struct er
         err->status = STATUS_UNSUPPORTED;
         return error_advise(err, "the sensor needs /proc and a kernel with cgroups");
     }
-    bool bound_to_v1 = lists_perf_event(membership);
+    bool bound_to_v1 = lists_controller(membership, "perf_event");
 
     char base[PATH_MAX];
     auto_close int fd = open(basepath ? basepath : "/", O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -178,4 +186,20 @@ bool hierarchy_find(const char *basepath, struct hierarchy *hierarchy, struct er
         error_set(err, STATUS_UNSUPPORTED, "the cgroup base path %s is %s", basepath,
                   found.around.point ? "in a hierarchy that does not carry perf_event" : "not in a cgroup hierarchy");
     return advise(&found, bound_to_v1, err);
+}
+
+bool hierarchy_find_sibling(const struct hierarchy *hierarchy, const char *controller, char base[PATH_MAX],
+                            char top[PATH_MAX])
+{
+    struct error ignored;
+    auto_free char *table = file_read(AT_FDCWD, "/proc/self/mountinfo", MOUNT_TABLE_MAX_BYTES, NULL, &ignored);
+    struct mount best = {0};
+    struct mount mount;
+    for (char *rest = table, *line = NULL; (line = strsep(&rest, "\n"));)
+        if (parse_mount(line, false, &mount) &&
+            (controller ? mount.version == 1 && lists_controller(mount.options, controller) : mount.version == 2) &&
+            is_within(hierarchy->place, place_of(&mount)) && preference(&mount) > preference(&best))
+            best = mount;
+    return best.point && snprintf(top, PATH_MAX, "%s", best.point) < PATH_MAX &&
+           snprintf(base, PATH_MAX, "%s%s", best.point, hierarchy->place + strlen(place_of(&best))) < PATH_MAX;
 }

@@ -74,7 +74,8 @@ uint64_t budget_capacity(const struct budget *budget, uint64_t known, const char
         {limits->targets != 0, limits->targets, 1, "limits.targets; raise it, or select fewer targets"},
         {limits->descriptors && budget->descriptors_per_target,
          less(limits->descriptors, limits->used_descriptors + RESERVED_DESCRIPTORS), budget->descriptors_per_target,
-         "the descriptor limit; raise `ulimit -Hn`, or use \"backend\": \"bpf\""},
+         budget->descriptors_per_target > 1 ? "the descriptor limit; raise `ulimit -Hn`, or use \"backend\": \"bpf\""
+                                            : "the descriptor limit; raise `ulimit -Hn`"},
         {limits->memory_bytes && budget->bytes_per_target,
          less(budget->target_memory_bytes, known * BYTES_PER_KNOWN_TARGET), budget->bytes_per_target,
          "the memory limit; raise it, or use \"backend\": \"bpf\""},

@@ -186,7 +186,10 @@ void handover_after_failure(struct supervisor *supervisor, const struct monitor 
 {
     struct monitor *outer = monitor->placed ? monitor->outer : nesting_find_outer(&supervisor->nesting, monitor);
     /* The rest of the machine is there for the work of a target that is not counted. */
-    if (!outer || outer->suspended || (!monitor->placed && is_rest_of_machine(outer)))
+    if (!outer || (!monitor->placed && is_rest_of_machine(outer)))
+        return;
+    outer->blind |= !monitor->placed;
+    if (outer->suspended)
         return;
     nesting_forfeit(outer);
     log_limited(&supervisor->failure_log, SUPERVISOR_LOG_BURST, LOG_LEVEL_WARNING,

@@ -39,6 +39,7 @@ struct monitor {
     bool placed; /* `outer` has been looked for */
     bool is_outer;
     bool suspended; /* what it counts now cannot be told from the work of the targets inside it */
+    bool blind;     /* that is because one of them has failed, so it holds for its cgroup files too */
     size_t inner_count;
     int64_t *overlap; /* what its reading holds, or will, of the targets inside it */
     int64_t *own;     /* while it is suspended: its own part of what it had counted before; freed with `overlap` */

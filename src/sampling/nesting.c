@@ -100,7 +100,9 @@ void nesting_resume(const struct nesting *nesting, struct monitor *outer, struct
     take_for_overlap(nesting, outer);
     for (size_t i = 0; i < count; i++)
         charge(nesting, monitor_of(inner[i]), -1);
-    outer->suspended = false;
+    if (outer->blind)
+        reading_drop_files(&outer->actor.reading, nesting->layout);
+    outer->suspended = outer->blind = false;
 }
 
 void nesting_restart(const struct nesting *nesting, struct monitor *monitor)
@@ -114,6 +116,8 @@ void nesting_restart(const struct nesting *nesting, struct monitor *monitor)
 
 static void collect(const struct nesting *nesting, struct monitor *outer)
 {
+    if (outer->blind)
+        reading_drop_files(&outer->actor.reading, nesting->layout);
     if (outer->suspended)
         take_for_overlap(nesting, outer);
     overlap_subtract(outer->overlap, &outer->actor.reading, nesting->layout);

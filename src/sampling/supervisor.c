@@ -2,6 +2,7 @@
 #include "supervisor.h"
 
 #include "handover.h"
+#include "reading.h"
 
 #include <sensor/host/descriptors.h>
 
@@ -39,10 +40,12 @@ bool supervisor_init(struct supervisor *supervisor, struct records *records, str
     const struct sampler_setup *setup = supervisor->setup = records->setup;
     supervisor->records = records;
     supervisor->traits = counters_traits(setup->counters);
-    supervisor->nesting.layout = counters_layout(setup->counters, false);
+    supervisor->layout = *counters_layout(setup->counters, false);
+    supervisor->nesting.layout = &supervisor->layout;
     supervisor->retry_ns = INT64_MAX;
     supervisor->multiplexing_logs = calloc(setup->final_schema->group_count + 1, sizeof(struct log_limit));
-    if (!supervisor->multiplexing_logs || !monitor_table_init(&supervisor->table))
+    if (!supervisor->multiplexing_logs || !monitor_table_init(&supervisor->table) ||
+        !layout_find_kinds(&supervisor->layout, counters_schema(setup->counters)))
         return error_no_memory(err);
 
     size_t count = setup->config->workers;
@@ -69,6 +72,7 @@ void supervisor_clear(struct supervisor *supervisor)
     monitor_table_clear(&supervisor->table);
     actor_clear(&supervisor->machine);
     free(supervisor->multiplexing_logs);
+    free(supervisor->layout.kinds);
 }
 
 /* For a monitor that has started, or has come to enclose others. */
@@ -137,6 +141,7 @@ static void remove_monitor(struct supervisor *supervisor, struct monitor *monito
 
 void supervisor_apply(struct supervisor *supervisor, const struct target_change *change)
 {
+    counters_note(supervisor->setup->counters, change);
     if (change->kind == TARGET_ADDED) {
         log_debug("found %s", change->target->spec.name);
         struct monitor *added = monitor_table_add(&supervisor->table, change->target);
@@ -144,10 +149,6 @@ void supervisor_apply(struct supervisor *supervisor, const struct target_change 
             handover_after_arrival(supervisor, added);
         else
             log_error("%s is not counted: out of memory", change->target->spec.name);
-        return;
-    }
-    if (!change->target->spec.id) {
-        counters_note(supervisor->setup->counters, change);
         return;
     }
     struct monitor *monitor = monitor_table_find(&supervisor->table, change->target->spec.id);
@@ -388,6 +389,11 @@ static bool read_depth(struct supervisor *supervisor, unsigned depth, bool with_
     return whole;
 }
 
+static void record_omission(void *records, const struct target *target, const char *cause)
+{
+    records_add_uncounted(records, target, cause);
+}
+
 /* Each monitor is read after those around it, whichever worker reads it: what is subtracted is then never too little.
  */
 bool supervisor_read(struct supervisor *supervisor, bool resume, const atomic_bool *pause)
@@ -396,6 +402,7 @@ bool supervisor_read(struct supervisor *supervisor, bool resume, const atomic_bo
     for (unsigned depth = 0; depth <= deepest; depth++)
         if (!read_depth(supervisor, depth, supervisor->machine.set && !resume && !depth, pause))
             return false;
+    counters_take_omissions(supervisor->setup->counters, record_omission, supervisor->records);
     return true;
 }
 

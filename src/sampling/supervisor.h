@@ -17,6 +17,7 @@ struct supervisor {
     size_t batch_size;
     struct actor machine;
     struct monitor_table table;
+    struct layout layout; /* of cgroups, with its kinds; the slots are borrowed */
     struct nesting nesting;
     struct records *records;
     int64_t retry_ns; /* no resting monitor is due before it */

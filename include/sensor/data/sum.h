@@ -17,6 +17,10 @@ struct sum {
     uint32_t meter_count;
     wide_sum *slots; /* for each group, the number of its rows and then its columns */
     struct meter_sum *meters;
+    /* Once it has had a group of cgroup files. */
+    struct level_sum *levels; /* one for each slot */
+    uint64_t path_hash;       /* of the target of those reports */
+    bool several_targets;
 };
 
 /* A domain's energy, over all sockets. */
@@ -36,7 +40,7 @@ void sum_reset(struct sum *sum);
 
 /* Adds each column of the report. False, with nothing added, when memory ran out. */
 bool sum_add(struct sum *sum, const struct tick *tick, const struct report *report);
-/* Adds the columns of another sum of the same schema. False when memory ran out. */
+/* Adds the columns of another sum of the same schema; its levels as those of other ticks. False when memory ran out. */
 bool sum_add_sum(struct sum *sum, const struct sum *other);
 /*
  * Adds the report's energy, once for each socket and domain, with the time that it covers. `part` is ROLE_ENERGY, for
@@ -49,8 +53,17 @@ void sum_discount_frozen(struct sum *sum, const struct tick *tick);
 
 /* Whether it has had a row of the group. */
 bool sum_has_group(const struct sum *sum, const struct schema *schema, size_t group);
-/* 0 for no column. */
+/* Whether it has a figure for the column. For one that does not add up over cgroups, several targets have none. */
+bool sum_has_column(const struct sum *sum, const struct schema *schema, struct column_ref column);
+/* 0 for no column. For a level it is the mean over the time of the ticks that had it, each tick's targets together. */
 wide_sum sum_of_column(const struct sum *sum, const struct schema *schema, struct column_ref column);
+/* The time over which that mean is taken. */
+uint64_t sum_time_of_level(const struct sum *sum, const struct schema *schema, struct column_ref column);
+/* The most that a level was in one tick; 0 if it had none. */
+wide_sum sum_peak_of_level(const struct sum *sum, const struct schema *schema, struct column_ref column);
+/* False unless the latest tick in which it had the level is the one with this timestamp. */
+bool sum_level_at(const struct sum *sum, const struct schema *schema, struct column_ref column, int64_t tick_ms,
+                  wide_sum *level);
 /* Adds what it has of the domain to `energy`, which starts zeroed and may gather several nodes. */
 void sum_of_domain(const struct sum *sum, enum domain domain, struct energy_sum *energy);
 /* Whether it has had a column of the domain, if only one that held no reading. */

@@ -144,6 +144,8 @@ static void collect_between_ticks(void *state)
 static void note(void *state, const struct target_change *change)
 {
     struct source *source = state;
+    if (change->target->spec.id)
+        return;
     lock_scope(&source->lock);
     program_read_notices(source->program);
     accounts_note(&source->accounts, &change->target->spec, change->kind);

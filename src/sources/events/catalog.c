@@ -1,10 +1,13 @@
 /* Searches every known event name: for `sensor events`, and for suggestions. */
 #include "resolve.h"
+#include "sources/cgroup/probe.h"
 #include "sources/rapl/rapl.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/json.h>
+#include <sensor/base/log.h>
 #include <sensor/base/text.h>
+#include <sensor/data/cgroup_events.h>
 
 #include <errno.h>
 #include <fnmatch.h>
@@ -38,6 +41,11 @@ static void catalog_walk(const struct catalog *catalog, name_visitor *visit, voi
     for (unsigned d = 0; d < DOMAIN_COUNT; d++)
         visit(context, energy_domains[d].event, energy_domains[d].description);
     list_known_names(visit, context);
+    for (const struct cgroup_event *event = cgroup_events; event->name; event++) {
+        char description[128];
+        snprintf(description, sizeof description, "%s (cgroup file)", event->description);
+        visit(context, event->name, description);
+    }
     list_sysfs_names(catalog->host, visit, context);
     list_libpfm_names(visit, context);
 }
@@ -118,6 +126,8 @@ bool event_suggest(const struct host *host, const char *name, struct error *err)
         catalog_walk(&best.catalog, consider, &best);
     if (best.count && buffer_text(&best.names))
         error_advise(err, "did you mean %s?", best.names.data);
+    else if (strchr(name, '.') && cgroup_event_explain_unknown(name, &failure))
+        error_advise(err, "see `sensor events cgroup`");
     else if (host->core_pmu_count || names_another_pmu(name))
         error_advise(err, "see `sensor events`");
     else
@@ -161,10 +171,16 @@ json_object *counters_list_events(const struct host *host, const char *pattern, 
     auto_free char *glob = text_format("*%s*", pattern ? pattern : "");
     auto_json json_object *events = json_object_new_array();
     struct listing listing = {.glob = glob, .events = events};
-    bool ready = catalog_open(&listing.catalog, host, err) && ((events && listing.glob) || error_no_memory(err)) &&
-                 counters_permitted(host, err);
-    if (ready)
+    bool ready = catalog_open(&listing.catalog, host, err) && ((events && listing.glob) || error_no_memory(err));
+    bool permitted = ready && counters_permitted(host, err);
+    if (ready && (permitted || pattern))
         catalog_walk(&listing.catalog, list, &listing);
     catalog_close(&listing.catalog);
+    if (ready && !permitted && !json_object_array_length(events)) {
+        error_suffix(err, "`sensor events cgroup` lists the events that need no privilege");
+        return NULL;
+    }
+    if (ready && !permitted)
+        log_warning("no counter is listed: %s", err->message);
     return ready ? steal(events) : NULL;
 }

@@ -1,6 +1,7 @@
 /* Tries the encoders in turn, and accepts an event once it has opened. */
 #include "resolve.h"
 
+#include "sources/cgroup/probe.h"
 #include "sources/perf/perf_group.h"
 #include "topdown.h"
 
@@ -143,6 +144,11 @@ bool event_resolve(const struct host *host, const char *name, struct event *even
         return error_set(err, STATUS_INVALID, "the event name \"%.32s...\" is over the limit of %zu bytes", name,
                          sizeof event->name - 1);
     snprintf(event->name, sizeof event->name, "%s", name);
+    const struct cgroup_event *file = cgroup_event_find(name);
+    if (file)
+        return cgroup_event_resolve(file, event, err) || error_wrap(err, "cannot count \"%s\"", name);
+    if (cgroup_event_explain_unknown(name, err))
+        return error_wrap(err, "cannot count \"%s\"", name);
     bool explained = false;
     for (unsigned type = 0; type < host_core_type_count(host); type++)
         if (!(event->core_types >> type & 1))
@@ -154,6 +160,19 @@ bool event_resolve(const struct host *host, const char *name, struct event *even
         err->cause = ENOENT;
     }
     return error_wrap(err, "cannot count \"%s\"", name);
+}
+
+bool counters_need_perf(const struct config *config)
+{
+    for (const struct group_config *group = config->groups; group < config->groups + config->group_count; group++) {
+        bool counts = group->automatic;
+        for (size_t e = 0; e < group->events.count; e++)
+            counts |= !cgroup_event_find(group->events.items[e]) &&
+                      !cgroup_event_explain_unknown(group->events.items[e], &(struct error){0});
+        if (counts && !group->system)
+            return true;
+    }
+    return false;
 }
 
 bool counters_permitted(const struct host *host, struct error *err)
