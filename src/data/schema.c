@@ -128,7 +128,7 @@ struct column_ref schema_find_column(const struct schema *schema, bool system, e
         const struct schema_group *group = &schema->groups[g];
         for (size_t c = 0; group_is_shown(group) && group->system == system && c < group->column_count; c++) {
             const struct column *column = &group->columns[c];
-            if (column->role == role && column->domain == domain &&
+            if (column->role == role && column->domain == domain && !group_reads_files(group) &&
                 (found.group < 0 || (schema_column(schema, found)->excluded_modes && !column->excluded_modes)))
                 found = (struct column_ref){(int)g, (int)c};
         }

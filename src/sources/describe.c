@@ -73,7 +73,7 @@ json_object *group_describe(const struct plan *plan, const struct group *group, 
         json_set(object, "internal", json_object_new_boolean(true));
     struct cpu_list cpus = {0};
     for (size_t p = 0; p < group->place_count; p++)
-        if (atomic_load(&group->places[p].stamp))
+        if (atomic_load(&group->places[p].stamp) || group->source == SOURCE_CGROUP)
             cpu_list_add(&cpus, group->places[p].cpu);
     json_set(object, "cpus", cpu_list_describe(&cpus));
     for (size_t e = 0; e < group->event_count; e++)

@@ -49,7 +49,8 @@ struct summary_measure {
     enum role role;    /* ROLE_ENERGY for a domain */
     enum domain domain;
     unsigned excluded_modes;
-    bool attributed; /* a domain that is divided among targets */
+    bool attributed;           /* a domain that is divided among targets */
+    const struct column *file; /* of a cgroup file, else NULL; a level has two measures, its mean and its peak */
 };
 
 struct summary_value {

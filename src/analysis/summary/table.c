@@ -1,6 +1,7 @@
 /* Prints summaries for people, as a table of rounded figures with notes below it. */
 #include <sensor/analysis/summary_print.h>
 
+#include <sensor/analysis/file_figures.h>
 #include <sensor/analysis/table.h>
 #include <sensor/base/clock.h>
 #include <sensor/base/timestamp.h>
@@ -155,6 +156,8 @@ static void add_table_row(struct table *table, const struct summary_step *step, 
                        human_quantity(row->covered_ns ? summary_watts(row, m) : 0, "W"));
         } else if (step->measures[m].role == ROLE_CPU_TIME) {
             add_figure(table, present, human_duration(sum / NS_PER_S));
+        } else if (step->measures[m].file) {
+            add_figure(table, present, file_figure(step->measures[m].file, sum));
         } else {
             add_figure(table, present, human_count(sum));
         }

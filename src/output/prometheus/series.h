@@ -39,6 +39,7 @@ struct series {
     struct series_table scopes[SCOPE_COUNT];
     struct basis basis; /* of all ticks */
     struct basis latest_basis;
+    int64_t tick_ms; /* of the last tick */
     int64_t keep_ended_ns;
     size_t omitted_targets; /* of the last tick, for want of room */
     size_t evicted;         /* in the last tick: sets that gave way before their time */

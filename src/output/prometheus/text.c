@@ -2,6 +2,7 @@
 #include "text.h"
 
 #include <sensor/base/cleanup.h>
+#include <sensor/data/cgroup_events.h>
 
 #define S_PER_NS 1e-9
 
@@ -16,6 +17,11 @@ enum family_id {
     FAMILY_IDLE_ENERGY,
     FAMILY_UNATTRIBUTED_ENERGY,
     FAMILY_PREDICTED_ENERGY,
+    FAMILY_FILE_EVENTS,
+    FAMILY_FILE_SECONDS,
+    FAMILY_FILE_BYTES,
+    FAMILY_FILE_BYTES_IN_USE,
+    FAMILY_FILE_TASKS,
     FAMILY_COUNT,
 };
 
@@ -34,6 +40,11 @@ static const struct family {
     {"idle_energy_joules_total", J_PER_UJ, "The part of the measured energy that is put down to idle power."},
     {"unattributed_energy_joules_total", J_PER_UJ, "The part that is put down to work outside any target."},
     {"predicted_energy_joules_total", J_PER_UJ, "The energy that a model expected, in the ticks that it divided."},
+    {"cgroup_events_total", 1, "Events that a cgroup file counts."},
+    {"cgroup_seconds_total", 1e-6, "Time that a cgroup file counts: CPU time, throttling and pressure."},
+    {"cgroup_bytes_total", 1, "Bytes that a cgroup file counts."},
+    {"cgroup_used_bytes", 1, "Bytes in use at the last tick, by a cgroup file."},
+    {"cgroup_tasks", 1, "Tasks at the last tick, by a cgroup file."},
 };
 
 static const enum family_id family_of_role[ROLE_COUNT] = {
@@ -45,6 +56,12 @@ static const enum family_id family_of_role[ROLE_COUNT] = {
     [ROLE_IDLE_ENERGY] = FAMILY_IDLE_ENERGY,
     [ROLE_UNATTRIBUTED_ENERGY] = FAMILY_UNATTRIBUTED_ENERGY,
     [ROLE_PREDICTED_ENERGY] = FAMILY_PREDICTED_ENERGY,
+};
+
+static const enum family_id family_of_quantity[] = {
+    [CGROUP_EVENTS] = FAMILY_FILE_EVENTS, [CGROUP_MICROSECONDS] = FAMILY_FILE_SECONDS,
+    [CGROUP_BYTES] = FAMILY_FILE_BYTES,   [CGROUP_BYTES_IN_USE] = FAMILY_FILE_BYTES_IN_USE,
+    [CGROUP_TASKS] = FAMILY_FILE_TASKS,
 };
 
 static const char *const prefixes[SCOPE_COUNT] = {"sensor_", "sensor_namespace_", "sensor_machine_"};
@@ -114,6 +131,10 @@ static bool add_family(struct metrics *metrics, const struct schema *schema, enu
              group_is_shown(group) && group->system == (scope == SCOPE_MACHINE) && c < group->column_count; c++) {
             bool is_cpu_time = cpu_time.group == (int)g && cpu_time.column == (int)c;
             enum family_id own = family_of_role[group->columns[c].role];
+            if (group->columns[c].role == ROLE_CGROUP_FILE)
+                own = family_of_quantity[column_quantity(&group->columns[c])];
+            if (!group->columns[c].adds_over_cgroups && scope != SCOPE_TARGET && scope != SCOPE_MACHINE)
+                continue;
             bool belongs =
                 family == FAMILY_CPU ? is_cpu_time : own == family && !(is_cpu_time && own == FAMILY_EVENT_SECONDS);
             if (belongs && !add_metric(metrics, schema, (struct metric){&families[family], scope, g, c, NULL}))
@@ -139,13 +160,22 @@ void metrics_clear(struct metrics *metrics)
     free(metrics->each);
 }
 
-static void add_line(const struct metric *metric, const struct series *series, const struct series_set *set,
-                     struct buffer *out)
+/* False for a cgroup file that was never read, and for a level that the last tick lacks. */
+static bool value_of(const struct metric *metric, const struct series *series, const struct series_set *set,
+                     wide_sum *value)
+{
+    struct column_ref column = {(int)metric->group, (int)metric->column};
+    if (!schema_column(series->schema, column)->adds_over_time)
+        return sum_level_at(&set->sum, series->schema, column, series->tick_ms, value);
+    *value = sum_of_column(&set->sum, series->schema, column);
+    return !group_reads_files(&series->schema->groups[metric->group]) ||
+           sum_has_group(&set->sum, series->schema, metric->group);
+}
+
+static void add_line(const struct metric *metric, const struct series_set *set, wide_sum sum, struct buffer *out)
 {
     buffer_printf(out, "%s%s{%s%s", prefixes[metric->scope], metric->family->name, set->labels, metric->labels);
     prometheus_end_labels(out);
-    wide_sum sum =
-        sum_of_column(&set->sum, series->schema, (struct column_ref){(int)metric->group, (int)metric->column});
     buffer_printf(out, " %.15g\n", (double)sum * metric->family->unit);
 }
 
@@ -162,11 +192,12 @@ void metrics_add_lines(const struct metrics *metrics, const struct series *serie
             continue;
         }
         const struct series_set *set = table->places[scrape->place++];
-        if (!set || !set->labels)
+        wide_sum value = 0;
+        if (!set || !set->labels || !value_of(metric, series, set, &value))
             continue;
         if (!scrape->described)
             prometheus_add_heading(out, prefixes[metric->scope], metric->family->name, metric->family->help);
         scrape->described = true;
-        add_line(metric, series, set, out);
+        add_line(metric, set, value, out);
     }
 }
