@@ -18,15 +18,11 @@ static void total_free(void **pointer)
     *pointer = NULL;
 }
 
-static void *totals_open(const struct sink_setup *setup, struct error *err)
+void totals_open(struct totals *totals, struct schema *schema, const char *job_path)
 {
-    (void)err;
-    struct totals *totals = setup->context;
-    totals->schema = schema_ref(setup->schema);
-    totals->columns = usage_columns_find(totals->schema);
+    *totals = (struct totals){job_path, UINT64_MAX, schema_ref(schema), .columns = usage_columns_find(schema)};
     totals->others = zhashx_new();
     zhashx_set_destructor(totals->others, total_free);
-    return totals;
 }
 
 static void add(struct totals *totals, struct total **total, const struct tick *tick, const struct report *report)
@@ -65,10 +61,8 @@ static void add_gaps(struct totals *totals, const struct tick *tick)
         totals->unmeasured_ns[d] += lacking_ns[d];
 }
 
-static enum sink_result totals_write_tick(void *sink, const struct tick *tick, struct error *err)
+void totals_add(struct totals *totals, const struct tick *tick)
 {
-    (void)err;
-    struct totals *totals = sink;
     totals->sampled_ns += (uint64_t)tick->interval_ns;
     struct basis basis = basis_of_tick(tick);
     basis_add(&totals->basis, &basis);
@@ -86,15 +80,7 @@ static enum sink_result totals_write_tick(void *sink, const struct tick *tick, s
         else if (is_workload && spec->id > totals->last_initial_id)
             add_other(totals, tick, report);
     }
-    return SINK_DONE;
 }
-
-static void totals_close(void *sink)
-{
-    (void)sink;
-}
-
-const struct sink_ops totals_sink = {.open = totals_open, .write_tick = totals_write_tick, .close = totals_close};
 
 void totals_clear(struct totals *totals)
 {

@@ -6,6 +6,7 @@
 #include <sensor/base/json.h>
 
 #include <inttypes.h>
+#include <json-c/linkhash.h>
 #include <math.h>
 
 enum {
@@ -155,6 +156,61 @@ static void print_others(const struct totals *totals, struct total *const *other
     table_print(&table, out);
 }
 
+static struct human joules_of(const struct totals *totals, const struct total *total)
+{
+    struct energy_sum energy = {0};
+    bool incomplete = false;
+    for (enum domain d = 0; total && d < DOMAIN_COUNT; d++) {
+        if (!energy_domains[d].in_total)
+            continue;
+        sum_of_domain(&total->sum, d, &energy);
+        incomplete |= totals->faulty_domains >> d & 1;
+    }
+    if (incomplete || !energy.measured)
+        return incomplete ? (struct human){"incomplete"} : (struct human){"-"};
+    return human_quantity((double)energy.energy * J_PER_UJ / (double)ENERGY_SUM_PER_UJ, "J");
+}
+
+static void add_phase(struct table *table, const char *name, const struct phase *phase, bool metered)
+{
+    const struct totals *totals = &phase->totals;
+    struct usage usage = usage_of(&totals->columns, totals->job ? &totals->job->sum : &(struct sum){0});
+    table_add(table, name);
+    table_add(table, human_fixed((double)phase->count, 0).text);
+    table_add(table, human_duration((double)phase->elapsed_ns / NS_PER_S).text);
+    table_add(table, isnan(usage.cpu_seconds) ? "-" : human_duration(usage.cpu_seconds).text);
+    if (totals->columns.has_ipc)
+        table_add(table, isnan(usage.ipc) ? "-" : human_fixed(usage.ipc, 2).text);
+    if (totals->columns.has_energy)
+        table_add(table, joules_of(totals, totals->job).text);
+    if (metered)
+        table_add(table, joules_of(totals, totals->machine).text);
+}
+
+static void print_phases(const struct totals *totals, const struct job_result *result, FILE *out)
+{
+    bool metered = false;
+    for (enum domain d = 0; totals->machine && d < DOMAIN_COUNT; d++)
+        metered |= energy_domains[d].in_total && sum_has_meter(&totals->machine->sum, d);
+    auto_table struct table table = {0};
+    table_add_column(&table, "PHASE", false);
+    table_add_column(&table, "COUNT", true);
+    table_add_column(&table, "ELAPSED", true);
+    table_add_column(&table, "CPU TIME", true);
+    if (totals->columns.has_ipc)
+        table_add_column(&table, "IPC", true);
+    if (totals->columns.has_energy)
+        table_add_column(&table, "EST. ENERGY", true);
+    if (metered)
+        table_add_column(&table, "WHOLE MACHINE", true);
+    add_phase(&table, "(before the first mark)", &result->before_phases, metered);
+    for (size_t i = 0; i < result->phase_count; i++)
+        add_phase(&table, result->phases[i].name, &result->phases[i], metered);
+    add_phase(&table, "(the marks themselves)", &result->marks, metered);
+    fputc('\n', out);
+    table_print(&table, out);
+}
+
 static void print_basis(const struct totals *totals, FILE *out)
 {
     auto_buffer struct buffer lines = {0};
@@ -168,6 +224,8 @@ void totals_print(const struct totals *totals, const struct job_result *result, 
 {
     fputs("\nTotals of the command:\n", out);
     print_job(totals, result, out);
+    if (result->phase_count)
+        print_phases(totals, result, out);
     auto_free struct total **others = list_others(totals);
     if (others && *others)
         print_others(totals, others, out);
@@ -243,17 +301,50 @@ static json_object *describe_basis(const struct totals *totals)
     return domains;
 }
 
+static json_object *describe_unmeasured(const struct totals *totals)
+{
+    json_object *unmeasured = totals->faulty_domains ? json_object_new_object() : NULL;
+    for (size_t d = 0; d < DOMAIN_COUNT; d++)
+        if (totals->faulty_domains >> d & 1)
+            json_set_u64(unmeasured, energy_domains[d].name, totals->unmeasured_ns[d]);
+    return unmeasured;
+}
+
+static json_object *describe_phase(const struct phase *phase)
+{
+    const struct totals *totals = &phase->totals;
+    auto_json json_object *total = describe_total(totals, totals->job);
+    json_object *json = json_object_new_object();
+    json_set_text(json, "name", phase->name);
+    json_set_u64(json, "count", phase->count);
+    json_set_u64(json, "elapsed_ns", (uint64_t)phase->elapsed_ns);
+    json_set_u64(json, "sampled_ns", totals->sampled_ns);
+    json_set(json, "unmeasured_ns", describe_unmeasured(totals));
+    if (total) {
+        json_object_object_foreach (total, key, value)
+            json_set(json, key, json_object_get(value));
+    }
+    json_set(json, "machine", describe_total(totals, totals->machine));
+    json_set(json, "attribution", describe_basis(totals));
+    return json;
+}
+
+static void describe_phases(const struct job_result *result, json_object *json)
+{
+    json_object *phases = json_object_new_array();
+    for (size_t i = 0; i < result->phase_count; i++)
+        json_append(phases, describe_phase(&result->phases[i]));
+    json_set(json, "phases", phases);
+    json_set(json, "before_phases", describe_phase(&result->before_phases));
+    json_set(json, "marks", describe_phase(&result->marks));
+}
+
 json_object *totals_describe(const struct totals *totals, const struct job_result *result)
 {
     auto_free struct total **others = list_others(totals);
     json_object *started = json_object_new_array();
     for (size_t i = 0; others && others[i]; i++)
         json_append(started, describe_total(totals, others[i]));
-
-    json_object *unmeasured = totals->faulty_domains ? json_object_new_object() : NULL;
-    for (size_t d = 0; d < DOMAIN_COUNT; d++)
-        if (totals->faulty_domains >> d & 1)
-            json_set_u64(unmeasured, energy_domains[d].name, totals->unmeasured_ns[d]);
 
     json_object *json = json_object_new_object();
     json_set_u64(json, "format", TOTALS_FORMAT);
@@ -262,10 +353,14 @@ json_object *totals_describe(const struct totals *totals, const struct job_resul
     json_set_u64(json, "exit_status", (uint64_t)result->status);
     json_set_u64(json, "elapsed_ns", (uint64_t)result->elapsed_ns);
     json_set_u64(json, "sampled_ns", totals->sampled_ns);
-    json_set(json, "unmeasured_ns", unmeasured);
+    json_set(json, "unmeasured_ns", describe_unmeasured(totals));
     json_set(json, "multiplexed", json_object_new_boolean(was_multiplexed(totals, others)));
     json_set(json, "complete", json_object_new_boolean(others && !totals->incomplete));
+    json_set_text(json, "backend", json_text(result->counters, "backend"));
+    json_set(json, "notes", json_object_get(json_object_object_get(result->counters, "notes")));
     json_set(json, "command", describe_total(totals, totals->job));
+    if (result->phase_count)
+        describe_phases(result, json);
     json_set(json, "started_meanwhile", started);
     json_set(json, "machine", describe_total(totals, totals->machine));
     json_set(json, "attribution", describe_basis(totals));

@@ -3,6 +3,7 @@
 
 #include "notify.h"
 #include "reload.h"
+#include "slices.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
@@ -32,6 +33,8 @@ struct session {
     struct outputs *outputs;
     struct discovery *discovery;
     struct reloader reloader;
+    struct slices slices;
+    json_object *description; /* the fields of the `start` record */
     int signal_fd;
     enum sampler_phase phase;
     uint64_t last_initial_id;
@@ -70,10 +73,16 @@ static bool take_signals(struct session *session, struct error *err)
     return session->signal_fd >= 0 || error_set_errno(err, STATUS_FAILED, "cannot wait for signals");
 }
 
-static bool pass_tick(void *context, struct tick *tick)
+static bool pass_tick(void *context, struct tick *tick, enum reading_cause cause)
 {
     struct session *session = context;
-    if (!(tick = steps_apply(&session->counting.steps, tick)))
+    if (cause == READING_REQUEST) {
+        slices_add(&session->slices, tick);
+        return true;
+    }
+    tick = session->options.on_slice ? slices_end_tick(&session->slices, tick, cause == READING_LAST)
+                                     : steps_apply(&session->counting.steps, tick);
+    if (!tick)
         return false;
     outputs_publish(session->outputs, tick);
     tick_unref(tick);
@@ -101,11 +110,17 @@ static bool open_counting(struct session *session, uint64_t duration_ms, bool re
         .health = &session->health,
         .duration_ms = duration_ms,
         .resumes = resumes,
+        .on_request = session->options.on_slice != NULL,
         .on_tick = pass_tick,
         .on_record = pass_record,
         .context = session,
     };
-    return startup_open(&session->counting, setup, session->options.command, session->options.machine_only, err);
+    const struct session_options *options = &session->options;
+    session->slices =
+        (struct slices){&session->counting.steps, options->on_slice, .context = options->consumer_context};
+    return startup_open(
+        &session->counting, setup,
+        (struct startup_options){options->command != NULL, options->machine_only, options->counted_process}, err);
 }
 
 static bool open_outputs(struct session *session, struct error *err)
@@ -122,8 +137,26 @@ static bool open_outputs(struct session *session, struct error *err)
     return options->without_outputs || outputs_add_configured(session->outputs, err);
 }
 
+/* The target that discovery would have made of the command's cgroup. */
+static bool add_process(struct session *session, struct error *err)
+{
+    struct target_spec spec = {.id = 1, .path = session->options.own_job, .kind = TARGET_JOB};
+    auto_metadata struct metadata metadata = {0};
+    bool described = metadata_merge(&metadata, &session->config->labels) &&
+                     metadata_set(&metadata, "rule", "command") &&
+                     metadata_set(&metadata, "kind", target_kind_name(spec.kind));
+    struct target_change change = {TARGET_ADDED, described ? target_new(&spec, &metadata) : NULL};
+    if (!change.target)
+        return error_no_memory(err);
+    pass_changes(session, &change, 1);
+    target_unref(change.target);
+    return true;
+}
+
 static bool discover(struct session *session, struct error *err)
 {
+    if (session->options.counted_process)
+        return add_process(session, err);
     if (!session->counting.hierarchy)
         return true;
     struct discovery_options options = {
@@ -154,7 +187,9 @@ static void record_start(struct session *session)
     json_set(record, "config", config_describe(session->config));
     /* Its arguments may hold secrets. */
     json_set_text(record, "program", session->options.command ? session->options.command[0] : NULL);
-    outputs_record(session->outputs, "start", clock_wall_ns() / NS_PER_MS, record);
+    json_object_put(session->description);
+    session->description = json_object_get(record);
+    session_record(session, "start", record);
 }
 
 static bool begin_run(struct session *session, struct error *err)
@@ -167,9 +202,10 @@ static bool begin_run(struct session *session, struct error *err)
 
 static void end_run(struct session *session)
 {
-    session->reloader.discovery = NULL;
+    session_finish(session);
     discovery_stop(steal(session->discovery));
     sampler_stop(steal(session->counting.sampler));
+    slices_clear(&session->slices);
 }
 
 static bool start(struct session *session, const struct arguments *arguments, struct error *err)
@@ -222,7 +258,8 @@ static void enter_phase(struct session *session, enum sampler_phase phase)
     session->phase = phase;
     int64_t now_ns = clock_monotonic_ns();
     /* A consumer shows the columns that it was opened with. */
-    session->rapl_check_ns = phase == SAMPLER_SAMPLING && !session->options.consumer ? now_ns : INT64_MAX;
+    bool consumed = session->options.consumer || session->options.on_slice;
+    session->rapl_check_ns = phase == SAMPLER_SAMPLING && !consumed ? now_ns : INT64_MAX;
     if (session->config->duration_ms)
         session->end_ns = now_ns + (int64_t)session->config->duration_ms * NS_PER_MS;
 }
@@ -234,6 +271,7 @@ static bool take_apart(struct session *session, struct error *err)
     bool delivered = outputs_stop(session->outputs, err);
     startup_close(&session->counting);
     reloader_clear(&session->reloader);
+    json_object_put(session->description);
     if (session->signal_fd >= 0)
         close(session->signal_fd);
     free(session);
@@ -317,6 +355,33 @@ void session_run(struct session *session)
 uint64_t session_last_initial_id(const struct session *session)
 {
     return session->last_initial_id;
+}
+
+struct schema *session_schema(const struct session *session)
+{
+    return session->counting.steps.schema;
+}
+
+json_object *session_describe(const struct session *session)
+{
+    return session->description;
+}
+
+void session_read(struct session *session)
+{
+    sampler_read(session->counting.sampler);
+}
+
+void session_record(struct session *session, const char *type, json_object *fields)
+{
+    outputs_record(session->outputs, type, clock_wall_ns() / NS_PER_MS, fields);
+}
+
+void session_finish(struct session *session)
+{
+    session->reloader.discovery = NULL;
+    discovery_finish(session->discovery);
+    sampler_finish(session->counting.sampler);
 }
 
 int session_stop(struct session *session)

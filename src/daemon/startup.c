@@ -22,7 +22,7 @@ static bool plan_budget(struct startup *startup, const struct config *config, ui
                        counters_layout(startup->counters, false), err);
 }
 
-bool startup_open(struct startup *startup, struct sampler_setup setup, bool runs_command, bool machine_only,
+bool startup_open(struct startup *startup, struct sampler_setup setup, struct startup_options options,
                   struct error *err)
 {
     const struct config *config = setup.config;
@@ -30,7 +30,7 @@ bool startup_open(struct startup *startup, struct sampler_setup setup, bool runs
     uint64_t descriptors = own_raise_descriptor_limit();
     if (!descriptors_require(DESCRIPTORS_TO_PLAN, err))
         return false;
-    if (!machine_only && config_has_targets(config)) {
+    if (!options.machine_only && !options.counted_process && config_has_targets(config)) {
         if (!hierarchy_find(config->cgroup_basepath, &startup->found, err))
             return false;
         startup->hierarchy = &startup->found;
@@ -39,8 +39,10 @@ bool startup_open(struct startup *startup, struct sampler_setup setup, bool runs
     if (!(startup->host = host_open(config->sysfs_root, err)))
         return false;
     startup->stage = STARTUP_PRIVILEGES;
-    if (!setup.resumes && !config_drop_privileges(config, runs_command, err))
+    if (!setup.resumes && !config_drop_privileges(config, options.runs_command, err))
         return false;
+    startup->host->counted_process = options.counted_process;
+    startup->host->reach = options.counted_process ? privileges_reach(options.counted_process) : REACH_MACHINE;
     startup->stage = STARTUP_COUNTERS;
     if (!(startup->counters = counters_open(config, startup->host, startup->hierarchy, err)))
         return false;
@@ -54,6 +56,7 @@ bool startup_open(struct startup *startup, struct sampler_setup setup, bool runs
     setup.final_schema = startup->steps.schema;
     setup.socket_count = host_socket_count(startup->host);
     setup.counters = startup->counters;
+    setup.without_cgroups = !startup->hierarchy;
     setup.budget = &startup->budget;
     setup.cpu_count = host_online_cpu_count(startup->host);
     startup->sampler = sampler_new(&setup, err);

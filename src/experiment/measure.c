@@ -1,40 +1,57 @@
-/* Samples for as long as a command runs, and passes on its signals and its exit status. */
+/* Runs one command, adds up its slices, and passes on its exit status. */
 #include <sensor/experiment/measure.h>
-
-#include "job.h"
 
 #include <sensor/analysis/totals.h>
 #include <sensor/base/cleanup.h>
-#include <sensor/base/clock.h>
 #include <sensor/base/log.h>
-#include <sensor/daemon/session.h>
+#include <sensor/experiment/runner.h>
 
-static struct job_result supervise(struct session *session, struct job *job, const struct invocation *invocation)
+#include <signal.h>
+#include <string.h>
+
+/* The sampler's thread has it from the command's start until the runner has stopped. */
+struct measurement {
+    struct totals totals;
+    struct job_result result;
+};
+
+/* The runner has one string for each name. */
+static struct phase *phase_of(struct job_result *result, const struct slice *slice)
 {
-    struct job_result result = {.command = invocation->arguments.command};
-    struct session_wait wait = {.input_fd = -1, .deadline_ns = INT64_MAX};
-    int64_t started_ns = clock_monotonic_ns();
-    while (!job_reap(job, &result.status)) {
-        switch (session_next(session, &wait)) {
-        case SESSION_SAMPLING:
-            started_ns = clock_monotonic_ns();
-            job_release(job);
-            if (invocation->config->duration_ms)
-                wait.deadline_ns = started_ns + (int64_t)invocation->config->duration_ms * NS_PER_MS;
-            break;
-        case SESSION_SIGNAL:
-            if (wait.signal.ssi_signo != SIGCHLD && wait.signal.ssi_signo != SIGWINCH)
-                job_pass_signal(job, (int)wait.signal.ssi_signo, wait.signal.ssi_code == SI_KERNEL);
-            break;
-        default:
-            log_info("ending the command: %s",
-                     wait.deadline_ns <= clock_monotonic_ns() ? "the duration is over" : "an output has failed");
-            job_pass_signal(job, job->released ? SIGTERM : SIGKILL, false);
-            wait.deadline_ns = INT64_MAX;
-        }
-    }
-    result.elapsed_ns = clock_monotonic_ns() - started_ns;
-    return result;
+    if (!slice->phase)
+        return slice->kind == SLICE_MARKER ? &result->marks : &result->before_phases;
+    size_t i = 0;
+    while (i < result->phase_count && result->phases[i].name != slice->phase)
+        i++;
+    result->phase_count += i == result->phase_count;
+    return &result->phases[i];
+}
+
+static void add_slice(void *context, const struct slice *slice)
+{
+    struct measurement *measurement = context;
+    struct totals *totals = &measurement->totals;
+    if (slice->kind == SLICE_REST)
+        return;
+    struct phase *phase = phase_of(&measurement->result, slice);
+    if (!phase->totals.schema)
+        totals_open(&phase->totals, totals->schema, totals->job_path);
+    phase->name = slice->phase;
+    phase->count += slice->ends;
+    phase->elapsed_ns += slice->elapsed_ns;
+    totals_add(&phase->totals, slice->tick);
+    totals_add(totals, slice->tick);
+}
+
+static void measurement_clear(struct measurement *measurement)
+{
+    struct job_result *result = &measurement->result;
+    for (size_t i = 0; i < result->phase_count; i++)
+        totals_clear(&result->phases[i].totals);
+    free(result->phases);
+    totals_clear(&result->before_phases.totals);
+    totals_clear(&result->marks.totals);
+    totals_clear(&measurement->totals);
 }
 
 static bool report(const struct totals *totals, const struct job_result *result, FILE *file, struct error *err)
@@ -55,28 +72,31 @@ static bool report(const struct totals *totals, const struct job_result *result,
         if (fprintf(file, "%s\n", text) < 0 || fflush(file) != 0)
             return error_set_errno(err, STATUS_FAILED, "cannot write the totals");
     }
-    return totals->job || error_set(err, STATUS_FAILED, "the command's cgroup was not counted; the log says why");
+    return totals->job || error_set(err, STATUS_FAILED, "the command was not counted; the log says why");
 }
 
-static int measure(const struct invocation *invocation, struct job *job, struct totals *totals, FILE *file)
+static int measure(const struct invocation *invocation, FILE *file, struct run_result *run)
 {
-    struct session_options options = {.ends_on_hangup = true,
-                                      .consumer = &totals_sink,
-                                      .consumer_context = totals,
-                                      .own_job = job->path,
-                                      .command = invocation->arguments.command};
     struct error err;
-    struct session *session = session_start(invocation, &options, &err);
-    if (!session)
+    __attribute__((cleanup(measurement_clear))) struct measurement measurement = {
+        .result = {invocation->arguments.command, .phases = allocate(RUNNER_MAX_PHASES * sizeof(struct phase), &err)}};
+    struct job_result *result = &measurement.result;
+    struct runner_options options = {&(struct runner_command){.argv = result->command}, 1, .once = true,
+                                     .on_slice = add_slice, .context = &measurement};
+    struct runner *runner = result->phases ? runner_start(invocation, &options, &err) : NULL;
+    if (!runner)
         return log_failure(&err);
-    totals->last_initial_id = session_last_initial_id(session);
-    struct job_result result = supervise(session, job, invocation);
-    int own_status = session_stop(session);
-    if (!job->released)
-        log_info("the command was not started");
-    else if (!report(totals, &result, file, &err))
-        own_status = log_failure(&err);
-    return own_status ? own_status : result.status;
+    totals_open(&measurement.totals, runner_schema(runner), runner_path(runner));
+    measurement.totals.last_initial_id = runner_last_initial_id(runner);
+    bool ran = runner_run(runner, 0, run, &err);
+    int status = runner_stop(runner);
+    result->status = run->exit_status;
+    result->elapsed_ns = run->elapsed_ns;
+    result->counters = json_object_object_get(runner_describe(runner), "counters");
+    if (!ran || !report(&measurement.totals, result, file, &err))
+        status = log_failure(&err);
+    runner_free(runner);
+    return status ? status : run->exit_status;
 }
 
 /* A shell leaves a loop on Ctrl-C only if its child died of the signal. */
@@ -93,33 +113,21 @@ static void die_of_interrupt(void)
 int measure_command(const struct invocation *invocation, const char *totals_file)
 {
     struct error err;
-    if (!config_has_targets(invocation->config)) {
-        error_set(&err, STATUS_INVALID, "a command is counted by container groups, and the config has none");
-        return log_failure(&err);
-    }
-    struct hierarchy hierarchy;
-    if (!hierarchy_find(invocation->config->cgroup_basepath, &hierarchy, &err))
-        return log_failure(&err);
+    bool to_stdout = totals_file && strcmp(totals_file, "-") == 0;
     /* Opened now, so that a mistyped path does not cost a whole experiment. */
-    auto_fclose FILE *file = totals_file ? fopen(totals_file, "we") : NULL;
-    if (totals_file && !file) {
+    auto_fclose FILE *file = totals_file && !to_stdout ? fopen(totals_file, "we") : NULL;
+    if (totals_file && !to_stdout && !file) {
         error_set_errno(&err, STATUS_FAILED, "cannot write %s", totals_file);
         return log_failure(&err);
     }
-
     sigset_t before;
-    session_block_signals(true, &before);
-    struct job job;
-    struct totals totals = {.last_initial_id = UINT64_MAX};
-    bool prepared = job_prepare(&job, invocation->arguments.command, &hierarchy, &before, &err);
-    totals.job_path = job.path;
-    int status = prepared ? measure(invocation, &job, &totals, file) : log_failure(&err);
-    job_clear(&job);
-    totals_clear(&totals);
-    if (job.interrupted) {
+    pthread_sigmask(SIG_BLOCK, NULL, &before);
+    struct run_result run = {0};
+    int status = measure(invocation, to_stdout ? stdout : file, &run);
+    if (run.interrupted) {
         log_flush(false);
         die_of_interrupt();
-    } else if (!job.signalled && !file) {
+    } else if (!run.signal && !totals_file) {
         /* The totals wait for a slow reader, such as a pager, but a signal ends the wait. */
         pthread_sigmask(SIG_SETMASK, &before, NULL);
         log_flush(true);

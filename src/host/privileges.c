@@ -91,11 +91,22 @@ static void keep(cap_t kept, cap_t held, cap_value_t capability)
     cap_set_flag(kept, CAP_EFFECTIVE, 1, &capability, CAP_SET);
 }
 
-static bool counting_is_denied(void)
+static bool counting_is_denied(pid_t process, bool in_kernel)
 {
-    struct perf_event_attr event = {.type = PERF_TYPE_SOFTWARE, .size = sizeof event, .disabled = 1};
-    auto_close int fd = (int)syscall(SYS_perf_event_open, &event, -1, sched_getcpu(), -1, PERF_FLAG_FD_CLOEXEC);
-    return fd < 0 && (errno == EACCES || errno == EPERM);
+    struct perf_event_attr event = {
+        .type = PERF_TYPE_SOFTWARE, .size = sizeof event, .disabled = 1, .exclude_kernel = !in_kernel};
+    int cpu = process < 0 ? sched_getcpu() : -1;
+    auto_close int fd = (int)syscall(SYS_perf_event_open, &event, process, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    return fd < 0 && (errno == EACCES || errno == EPERM || errno == ENOSYS);
+}
+
+enum reach privileges_reach(pid_t process)
+{
+    if (!counting_is_denied(-1, true))
+        return REACH_MACHINE;
+    if (!counting_is_denied(process, true))
+        return REACH_PROCESS;
+    return counting_is_denied(process, false) ? REACH_NOTHING : REACH_USER_CODE;
 }
 
 /*
@@ -107,7 +118,7 @@ static bool counting_needs_admin(cap_t kept)
     const cap_value_t admin = CAP_SYS_ADMIN;
     auto_capabilities cap_t trial = cap_dup(kept);
     return !trial || cap_set_flag(trial, CAP_PERMITTED, 1, &admin, CAP_SET) < 0 || cap_set_proc(trial) < 0 ||
-           counting_is_denied();
+           (counting_is_denied(-1, true) && errno != ENOSYS);
 }
 
 bool privileges_drop(const struct privilege_needs *needs, struct error *err)

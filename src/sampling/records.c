@@ -137,6 +137,13 @@ void records_at_tick(struct records *records, const struct boundary *boundary, b
     record(records, "uncounted", fields);
 }
 
+void records_first_tick(const struct records *records, uint64_t interval_ns)
+{
+    json_object *fields = json_object_new_object();
+    json_set_u64(fields, "interval_ns", interval_ns);
+    record(records, "interval", fields);
+}
+
 void records_lost_tick(const struct records *records)
 {
     log_error("lost the tick at %" PRId64 ": out of memory", records->timestamp_ms);

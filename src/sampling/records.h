@@ -28,6 +28,8 @@ void records_at_boundary(struct records *records, const struct boundary *boundar
 /* Then, if it gets a tick. */
 void records_at_tick(struct records *records, const struct boundary *boundary, bool overrun, uint64_t interval_ns,
                      int64_t read_ns);
+/* And before that, for a first tick which began between boundaries. */
+void records_first_tick(const struct records *records, uint64_t interval_ns);
 void records_lost_tick(const struct records *records);
 /* `interval_ns` is the last tick's. */
 void records_stop(const struct records *records, uint64_t interval_ns);

@@ -21,6 +21,7 @@ struct sampler {
     struct records records;
     struct ticker ticker;
     int64_t covered_ns; /* monotonic: where the last tick ended */
+    int64_t read_ns;    /* monotonic: where the last reading ended, which one on request may follow */
     int64_t end_ns;     /* monotonic: where the duration ends */
     uint64_t last_interval_ns;
 
@@ -34,6 +35,8 @@ struct sampler {
     struct buffer inbox; /* of struct target_change, each with a reference */
     atomic_bool arrival; /* a new target is among them */
     bool stopping;
+    atomic_bool requested; /* sampler_read() waits */
+    pthread_cond_t served;
 };
 
 /* When a tick's counters were read, by the monotonic clock. */
@@ -89,7 +92,7 @@ void sampler_listen(void *sampler_, const struct target_change *changes, size_t 
 static bool take_changes(struct sampler *sampler, int64_t deadline_ns)
 {
     pthread_mutex_lock(&sampler->lock);
-    if (!sampler->inbox.length && !sampler->stopping && deadline_ns)
+    if (!sampler->inbox.length && !sampler->stopping && !sampler->requested && deadline_ns)
         condition_wait_until(&sampler->woken, &sampler->lock, deadline_ns);
     auto_buffer struct buffer inbox = sampler->inbox;
     sampler->inbox = (struct buffer){0};
@@ -153,7 +156,7 @@ static void note_reads(struct sampler *sampler, const struct reads *reads)
 {
     struct health *health = sampler->setup.health;
     sampler->last_interval_ns = (uint64_t)(reads->machine_ns - sampler->covered_ns);
-    sampler->covered_ns = reads->machine_ns;
+    sampler->covered_ns = sampler->read_ns = reads->machine_ns;
     if (sampler->phase == SAMPLER_STARTING)
         return;
     note_time(&health->read_total_ns, &health->read_max_ns, reads->end_ns - reads->begin_ns);
@@ -171,16 +174,19 @@ static void send_tick(struct sampler *sampler, const struct boundary *boundary, 
     /* Reads that take a period have covered different times for different targets. */
     bool whole =
         read_ns <= sampler->ticker.period_ns && ticker_is_one_period(&sampler->ticker, sampler->last_interval_ns);
-    bool overrun = boundary->missed_periods || (!cut_short && !whole);
+    bool begun_late = sampler->setup.on_request && !sampler->setup.health->ticks;
+    bool overrun = boundary->missed_periods || (!cut_short && !begun_late && !whole);
+    if (begun_late && !overrun && !cut_short)
+        records_first_tick(&sampler->records, sampler->last_interval_ns);
     records_at_tick(&sampler->records, boundary, overrun, sampler->last_interval_ns, read_ns);
 
     struct tick *tick = supervisor_take_tick(&sampler->supervisor);
     if (tick) {
         tick->timestamp_ms = boundary->timestamp_ms;
         tick->interval_ns = sampler->last_interval_ns;
-        tick->irregular = overrun || cut_short;
+        tick->irregular = overrun || cut_short || begun_late;
     }
-    if (!tick || !sampler->setup.on_tick(sampler->setup.context, tick))
+    if (!tick || !sampler->setup.on_tick(sampler->setup.context, tick, cut_short ? READING_LAST : READING_BOUNDARY))
         records_lost_tick(&sampler->records);
     supervisor_end_tick(&sampler->supervisor);
     sampler->setup.health->ticks++;
@@ -213,6 +219,39 @@ static bool take_boundary(struct sampler *sampler, const struct boundary *bounda
     return true;
 }
 
+static void answer_request(struct sampler *sampler)
+{
+    lock_scope(&sampler->lock);
+    sampler->requested = false;
+    pthread_cond_signal(&sampler->served);
+}
+
+/* The first stands for the first boundary. A later one cuts a slice off the tick under way. */
+static void take_request(struct sampler *sampler)
+{
+    struct reads reads = read_counters(sampler, false);
+    struct instant instant = now();
+    if (sampler->phase == SAMPLER_STARTING) {
+        ticker_start(&sampler->ticker, sampler->setup.config->period_ms, instant);
+        sampler->ticker.stamped_ms = instant.wall_ns / NS_PER_MS;
+        begin(sampler, &(struct boundary){sampler->ticker.stamped_ms, .due_ns = instant.monotonic_ns}, &reads);
+        while (supervisor_step(&sampler->supervisor)) /* outer targets count again before the command does */
+            ;
+        answer_request(sampler);
+        return;
+    }
+    struct tick *slice = supervisor_take_tick(&sampler->supervisor);
+    if (slice) {
+        slice->timestamp_ms = instant.wall_ns / NS_PER_MS;
+        slice->interval_ns = (uint64_t)(reads.machine_ns - sampler->read_ns);
+        slice->irregular = true;
+    }
+    sampler->read_ns = reads.machine_ns;
+    answer_request(sampler);
+    sampler->setup.on_tick(sampler->setup.context, slice, READING_REQUEST);
+    supervisor_end_tick(&sampler->supervisor);
+}
+
 /* Discovery was likely held up as well, and a tick ahead of its news would give a new target's work to an outer one. */
 static void recover(struct sampler *sampler)
 {
@@ -241,6 +280,9 @@ static bool sample(struct sampler *sampler)
             if (take_boundary(sampler, &boundary) && boundary.due_ns >= sampler->end_ns)
                 return true;
             busy = true;
+        } else if (sampler->requested) {
+            take_request(sampler);
+            busy = true;
         } else if (instant.monotonic_ns >= sampler->end_ns) {
             return false;
         }
@@ -259,6 +301,8 @@ static void *run(void *argument)
     struct sampler *sampler = argument;
     if (!sample(sampler)) {
         catch_up(sampler);
+        if (sampler->setup.on_request && sampler->phase == SAMPLER_STARTING)
+            take_request(sampler);
         struct boundary boundary = ticker_finish(&sampler->ticker, now());
         struct reads reads = read_counters(sampler, true);
         send_tick(sampler, &boundary, &reads, true);
@@ -296,6 +340,7 @@ struct sampler *sampler_new(const struct sampler_setup *setup, struct error *err
     }
     *sampler = (struct sampler){.setup = *setup, .end_ns = INT64_MAX, .lock = PTHREAD_MUTEX_INITIALIZER};
     pthread_cond_init(&sampler->woken, NULL);
+    pthread_cond_init(&sampler->served, NULL);
     if (init(sampler, err))
         return sampler;
     sampler_stop(sampler);
@@ -307,10 +352,12 @@ bool sampler_start(struct sampler *sampler, struct error *err)
     catch_up(sampler);
     struct health *health = sampler->setup.health;
     health->started_ns = clock_monotonic_ns();
-    if (counters_layout(sampler->setup.counters, false)->slot_count)
+    if (counters_layout(sampler->setup.counters, false)->slot_count && !sampler->setup.without_cgroups)
         log_info("counting %" PRIu64 " cgroup%s", (uint64_t)health->targets, health->targets == 1 ? "" : "s");
 
     ticker_start(&sampler->ticker, sampler->setup.config->period_ms, now());
+    if (sampler->setup.on_request)
+        sampler->ticker.due_ns = INT64_MAX;
     if (sampler->setup.resumes) {
         sampler->phase = SAMPLER_SAMPLING;
         if (sampler->setup.duration_ms)
@@ -318,6 +365,15 @@ bool sampler_start(struct sampler *sampler, struct error *err)
     }
     sampler->started = thread_start(&sampler->thread, "sensor-ticker", run, sampler, err);
     return sampler->started;
+}
+
+void sampler_read(struct sampler *sampler)
+{
+    lock_scope(&sampler->lock);
+    sampler->requested = true;
+    pthread_cond_signal(&sampler->woken);
+    while (sampler->requested)
+        pthread_cond_wait(&sampler->served, &sampler->lock);
 }
 
 int sampler_phase_fd(const struct sampler *sampler)
@@ -332,7 +388,7 @@ enum sampler_phase sampler_phase(struct sampler *sampler)
     return sampler->phase;
 }
 
-void sampler_stop(struct sampler *sampler)
+void sampler_finish(struct sampler *sampler)
 {
     if (!sampler)
         return;
@@ -342,7 +398,15 @@ void sampler_stop(struct sampler *sampler)
     pthread_cond_signal(&sampler->woken);
     if (sampler->started)
         pthread_join(sampler->thread, NULL);
+    sampler->started = false;
     sampler->phase = SAMPLER_ENDED;
+}
+
+void sampler_stop(struct sampler *sampler)
+{
+    if (!sampler)
+        return;
+    sampler_finish(sampler);
     take_changes(sampler, 0);
 
     supervisor_clear(&sampler->supervisor);
@@ -351,5 +415,6 @@ void sampler_stop(struct sampler *sampler)
     if (sampler->phase_fd >= 0)
         close(sampler->phase_fd);
     pthread_cond_destroy(&sampler->woken);
+    pthread_cond_destroy(&sampler->served);
     free(sampler);
 }

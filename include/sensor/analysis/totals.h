@@ -2,7 +2,6 @@
 #pragma once
 
 #include <sensor/analysis/usage.h>
-#include <sensor/output/sink.h>
 
 #include <czmq.h>
 
@@ -11,10 +10,10 @@ struct total {
     struct sum sum;
 };
 
-/* Starts zeroed but for `job_path`. */
+/* For one thread at a time. */
 struct totals {
     const char *job_path;
-    atomic_uint_fast64_t last_initial_id; /* targets after it started meanwhile */
+    uint64_t last_initial_id; /* targets after it started meanwhile */
 
     struct schema *schema;
     struct usage_columns columns;
@@ -28,15 +27,32 @@ struct totals {
     uint64_t unmeasured_ns[DOMAIN_COUNT]; /* in which a meter, on one socket or another, gave no reading */
 };
 
-/* Its context is the totals, which may be read once the outputs have stopped. */
-extern const struct sink_ops totals_sink;
-
+/* It takes a reference to the schema. `job_path` outlives it. Nothing counts as started meanwhile until that id is set.
+ */
+void totals_open(struct totals *totals, struct schema *schema, const char *job_path);
+/* Takes ticks of that schema, in the order of time. */
+void totals_add(struct totals *totals, const struct tick *tick);
+/* Accepts a zeroed one. */
 void totals_clear(struct totals *totals);
+
+/* A part of a command's run, which may have been entered several times. */
+struct phase {
+    const char *name;
+    uint64_t count;
+    int64_t elapsed_ns;
+    struct totals totals;
+};
 
 struct job_result {
     char **command;
     int status;
     int64_t elapsed_ns;
+    json_object *counters; /* as the `start` record describes them */
+    /* With the last two, they add up to the whole. */
+    struct phase *phases;
+    size_t phase_count;
+    struct phase before_phases;
+    struct phase marks;
 };
 
 void totals_print(const struct totals *totals, const struct job_result *result, FILE *out);

@@ -25,12 +25,18 @@ struct startup {
     struct sampler *sampler; /* not yet started */
 };
 
+struct startup_options {
+    bool runs_command;
+    bool machine_only;     /* it counts no cgroup */
+    pid_t counted_process; /* or 0; it counts that, with all that it starts, in place of cgroups */
+};
+
 /*
  * Drops privileges, opens the counters and the steps, and makes a sampler of `setup`, in which it fills in what it
- * opened. With `machine_only` it counts no cgroup. `startup` must not move. It is closed by the caller, also after a
+ * opened. `startup` must not move. It is closed by the caller, also after a
  * failure.
  */
-bool startup_open(struct startup *startup, struct sampler_setup setup, bool runs_command, bool machine_only,
+bool startup_open(struct startup *startup, struct sampler_setup setup, struct startup_options options,
                   struct error *err);
 /* {"version", "base"}, for the caller to own; NULL without a hierarchy. */
 json_object *startup_describe_cgroups(const struct startup *startup);

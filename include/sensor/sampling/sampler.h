@@ -6,6 +6,12 @@
 #include <sensor/sampling/budget.h>
 #include <sensor/sources/counters.h>
 
+enum reading_cause {
+    READING_BOUNDARY,
+    READING_LAST,    /* the sampler stops */
+    READING_REQUEST, /* sampler_read() */
+};
+
 /* What it points to outlives the sampler. The two functions are called from its thread, and must not block. */
 struct sampler_setup {
     const struct config *config;
@@ -17,8 +23,13 @@ struct sampler_setup {
     size_t socket_count;
     uint64_t duration_ms; /* from the first tick boundary; 0 for no end */
     bool resumes;         /* it follows another sampler: its first tick, and its duration, begin at once */
-    /* Takes the only reference to a tick of raw readings. False if memory ran out and it was lost. */
-    bool (*on_tick)(void *context, struct tick *tick);
+    bool without_cgroups; /* its one target is a process */
+    bool on_request;      /* it begins with the first sampler_read(), and not at a boundary */
+    /*
+     * Takes the only reference to a tick of raw readings. False if memory ran out and it was lost. After a reading on
+     * request, which may be NULL, the tick at the next boundary has its whole interval but only the counts since.
+     */
+    bool (*on_tick)(void *context, struct tick *tick, enum reading_cause cause);
     void (*on_record)(void *context, const char *type, int64_t timestamp_ms, json_object *fields); /* frees `fields` */
     void *context;
 };
@@ -38,10 +49,15 @@ void sampler_listen(void *sampler, const struct target_change *changes, size_t c
 /* Opens the targets heard of so far, then starts ticking. False, with the error, if its thread does not start. */
 bool sampler_start(struct sampler *sampler, struct error *err);
 
+/* Has every counter read now, and returns once they are. For one thread, and a sampler that begins `on_request`. */
+void sampler_read(struct sampler *sampler);
+
 /* Readable when the phase has changed since sampler_phase() was last called. */
 int sampler_phase_fd(const struct sampler *sampler);
 /* For the thread that waits on that descriptor, which stays the sampler's. */
 enum sampler_phase sampler_phase(struct sampler *sampler);
 
-/* Sends the last tick and the `stop` record if it was started, closes every counter, and frees. Accepts NULL. */
+/* Sends the last tick and the `stop` record, if it was started and has not yet. Accepts NULL. */
+void sampler_finish(struct sampler *sampler);
+/* The same, and closes every counter, and frees. */
 void sampler_stop(struct sampler *sampler);

@@ -10,15 +10,47 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 const struct perf_event_attr perf_dummy = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY};
 
-int perf_member_open(const struct perf_event_attr *what, bool disabled, unsigned cpu, int cgroup_fd, int leader_fd)
+static struct perf_event_attr as_member(struct perf_event_attr attr, bool disabled)
 {
-    struct perf_event_attr attr = *what;
+    attr.size = sizeof attr;
     attr.read_format = PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
     attr.disabled = disabled;
+    return attr;
+}
+
+int perf_member_open(const struct perf_event_attr *what, bool disabled, unsigned cpu, int cgroup_fd, int leader_fd)
+{
+    struct perf_event_attr attr = as_member(*what, disabled);
     return kernel_event_open(&attr, cpu, cgroup_fd, leader_fd);
+}
+
+static int open_on_process(struct perf_event_attr attr, pid_t process, int cpu, int leader_fd)
+{
+    return (int)syscall(SYS_perf_event_open, &attr, process, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC);
+}
+
+int perf_inherited_open(const struct host *host, const struct perf_event_attr *what, bool disabled, int cpu,
+                        int leader_fd)
+{
+    struct perf_event_attr attr = as_member(*what, disabled);
+    attr.inherit = true;
+    attr.exclude_kernel |= host->reach == REACH_USER_CODE;
+    return open_on_process(attr, host->counted_process, cpu, leader_fd);
+}
+
+int perf_trial_open(const struct host *host, const struct perf_event_attr *what, bool disabled, unsigned cpu,
+                    int leader_fd)
+{
+    const struct pmu *pmu = host_pmu_of_type(host, what->type);
+    if (host->reach == REACH_MACHINE || host->reach == REACH_NOTHING || (pmu && pmu->shared))
+        return perf_member_open(what, disabled, cpu, -1, leader_fd);
+    struct perf_event_attr attr = as_member(*what, disabled);
+    attr.exclude_kernel |= host->reach == REACH_USER_CODE;
+    return open_on_process(attr, 0, -1, leader_fd);
 }
 
 static bool confined_by_selinux(void)

@@ -34,6 +34,12 @@ static inline size_t perf_group_read_size(size_t count)
 
 /* Opens one event so that it reads as a perf_group_counts. As kernel_event_open() otherwise. */
 int perf_member_open(const struct perf_event_attr *what, bool disabled, unsigned cpu, int cgroup_fd, int leader_fd);
+/* The same on the host's counted process and all that it starts from now on. `cpu` is -1 for any. */
+int perf_inherited_open(const struct host *host, const struct perf_event_attr *what, bool disabled, int cpu,
+                        int leader_fd);
+/* The same to see whether it opens: on the CPU or, where that is beyond the host's reach, on the calling thread. */
+int perf_trial_open(const struct host *host, const struct perf_event_attr *what, bool disabled, unsigned cpu,
+                    int leader_fd);
 /* An event that counts nothing. */
 extern const struct perf_event_attr perf_dummy;
 /* Adds the remedy for the cause of a failed perf_event_open(), where there is one. Returns false. */
