@@ -8,18 +8,21 @@ import random
 import resource
 import shutil
 import statistics
+import subprocess
 import time
 from pathlib import Path
 from typing import Any, Callable, Iterator, Optional
 
-from support import Sysfs, read_records, wait_until
+from support import Cgroup, Sysfs, read_records, sensor_binary, wait_until
 from support.power import drawing
+from support.users import NOBODY, home_of_nobody
 
-from .contenders import (DESCRIPTORS_PER_TARGET, WARM_UP_S, Contender, Destinations, Floor, Hwpc, Measurement, PerfStat,
-                         Probe, Sensor, make_fleet, measure, program, run_for_number)
+from .contenders import (DESCRIPTORS_PER_TARGET, EVENTS, WARM_UP_S, Contender, Destinations, Floor, Hwpc, Measurement,
+                         PerfStat, Probe, Sensor, make_fleet, measure, program, run_for_number)
 from .machines import MACHINES, score_models
 
 Table = Iterator[list[object]]
+MOST_COMMAND_RATIO = 3
 
 
 @dataclasses.dataclass
@@ -252,8 +255,38 @@ def energy(bench: Bench) -> Table:
                        f"{result.peak_rss_mb:.1f}"]
 
 
+def command(bench: Bench) -> Table:
+    """Measuring `true`, from start to exit"""
+    assert shutil.which("perf"), "perf is not installed"
+    yield ["Program", "Elapsed, ms", "× perf stat"]
+    with home_of_nobody() as home, Cgroup.scratch() as cgroup:
+        sensor = shutil.copy(sensor_binary(), home)
+        (home / "config.json").write_text(json.dumps({
+            "cgroup_basepath": str(cgroup), "frequency": 100, "container": {"core": {"events": EVENTS}},
+            "output": {"type": "csv", "directory": "configured"}}))
+        lines = {"`perf stat true`": ["perf", "stat", "true"],
+                 "`sensor -- true`": [sensor, "--", "true"],
+                 "The same with a config": [sensor, "-c", "config.json", "--", "true"],
+                 "The same as an ordinary user": [sensor, "-r", "csv", "-U", "user", "--", "true"],
+                 "`sensor mark`, with no sensor": [sensor, "mark", "phase"]}
+
+        def elapsed_ms(name: str) -> float:
+            start = time.perf_counter()
+            subprocess.run(lines[name], cwd=home, check=True, stderr=subprocess.DEVNULL,
+                           user=NOBODY if "user" in name else None)
+            return (time.perf_counter() - start) * 1e3
+
+        rounds = [{name: elapsed_ms(name) for name in lines} for _ in range(bench.rounds * 10)]
+    medians = {name: statistics.median(each[name] for each in rounds) for name in lines}
+    for name, median in medians.items():
+        ratio = median / medians["`perf stat true`"]
+        if ratio > MOST_COMMAND_RATIO:
+            bench.shortfalls.append(f"{name} took {ratio:.1f} times as long as perf stat")
+        yield [name, f"{median:.1f}", f"{ratio:.2f}"]
+
+
 SCENARIOS: dict[str, Callable[[Bench], Table]] = {
     scenario.__name__: scenario
     for scenario in (idle, busy, scaling, latency, allocations, fast, skew, encoders, switches, backends, attribution,
-                     energy)
+                     energy, command)
 }

@@ -203,7 +203,7 @@ static bool begin_run(struct session *session, struct error *err)
 static void end_run(struct session *session)
 {
     session_finish(session);
-    discovery_stop(steal(session->discovery));
+    discovery_let_go(session->discovery);
     sampler_stop(steal(session->counting.sampler));
     slices_clear(&session->slices);
 }
@@ -230,6 +230,7 @@ static bool count_anew(struct session *session, struct error *err)
     log_info("RAPL has appeared; opening the counters anew to read it");
     end_run(session);
     startup_close(&session->counting);
+    discovery_stop(steal(session->discovery));
     health_begin_run(&session->health);
     int64_t left_ms = session->end_ns ? MAX(1, (session->end_ns - clock_monotonic_ns()) / NS_PER_MS) : 0;
     if (!open_counting(session, (uint64_t)left_ms, true, err) || !begin_run(session, err))
@@ -270,6 +271,7 @@ static bool take_apart(struct session *session, struct error *err)
     end_run(session);
     bool delivered = outputs_stop(session->outputs, err);
     startup_close(&session->counting);
+    discovery_stop(steal(session->discovery));
     reloader_clear(&session->reloader);
     json_object_put(session->description);
     if (session->signal_fd >= 0)

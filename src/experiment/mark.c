@@ -12,6 +12,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <time.h>
 
 enum {
@@ -52,6 +53,10 @@ bool mark_send(const char *name, struct error *err)
     auto_json json_object *request = json_object_new_object();
     json_set_text(request, "request", MARK_REQUEST);
     json_set(request, "name", json_object_new_string(name));
+    /* A fork has no children yet, and a shell that runs its last command without one mostly has. */
+    struct rusage children = {0};
+    getrusage(RUSAGE_CHILDREN, &children);
+    json_set(request, "reused", json_object_new_boolean(children.ru_minflt > 0));
     json_set_u64(request, "waited_ns", own_waited_ns());
     json_set_u64(request, "cpu_ns", (uint64_t)mark_own_cpu_ns());
     json_set_u64(request, "sent_ns", (uint64_t)clock_monotonic_ns());
@@ -68,6 +73,7 @@ static int64_t time_of(json_object *request, const char *key)
 bool mark_parse(json_object *request, struct mark *mark, struct error *err)
 {
     *mark = (struct mark){json_text(request, "name"), time_of(request, "sent_ns"), time_of(request, "cpu_ns"),
-                          time_of(request, "waited_ns")};
+                          time_of(request, "waited_ns"),
+                          json_object_get_boolean(json_object_object_get(request, "reused"))};
     return mark_check_name(mark->name, err);
 }

@@ -91,8 +91,8 @@ static bool serve_mark(void *context, json_object *request, UNUSED json_object *
     struct stretch next = {SLICE_RUN, runner->stretch.run, .phase = name_phase(runner, mark.name, err)};
     if (!next.phase)
         return false;
-    /* A shell runs its last command without a fork, and that marker then has the shell's work on its account. */
-    if (mark.cpu_ns > runner->most_marker_ns)
+    /* A marker with other work on its account is taken to have cost what the last one did. */
+    if (mark.reused || mark.cpu_ns > runner->most_marker_ns)
         mark = (struct mark){.sent_ns = mark.sent_ns, .cpu_ns = runner->marker_ns};
     runner->marker_ns = mark.cpu_ns;
     int64_t sent_ns = mark.sent_ns >= runner->begun_ns && mark.sent_ns <= now_ns ? mark.sent_ns : now_ns;

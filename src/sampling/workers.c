@@ -15,6 +15,7 @@ struct worker {
 };
 
 struct workers {
+    struct counters *counters;
     size_t count;
     struct worker each[];
 };
@@ -59,7 +60,9 @@ struct workers *workers_start(size_t count, struct counters *counters, struct er
         error_no_memory(err);
         return NULL;
     }
-    zsys_handler_set(NULL);
+    workers->counters = counters;
+    if (count)
+        zsys_handler_set(NULL);
     for (; workers->count < count; workers->count++) {
         struct worker *worker = &workers->each[workers->count];
         worker->counters = counters;
@@ -88,6 +91,8 @@ void workers_stop(struct workers *workers)
 
 void workers_send(struct workers *workers, struct actor_batch batch)
 {
+    if (!workers->count)
+        actors_receive(&batch, workers->counters);
     size_t used = MIN(workers->count, batch.count);
     for (size_t i = 0; i < used; i++) {
         struct worker *worker = &workers->each[i];

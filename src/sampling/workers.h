@@ -7,6 +7,7 @@ struct workers;
 
 /* How many descriptors so many workers take. czmq aborts if they cannot be opened. */
 size_t workers_descriptors(size_t count);
+/* With a count of 0, the thread that sends a message runs the actors itself. */
 struct workers *workers_start(size_t count, struct counters *counters, struct error *err);
 /* Accepts NULL. */
 void workers_stop(struct workers *workers);

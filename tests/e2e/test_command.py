@@ -1,13 +1,14 @@
 """`sensor -- COMMAND`. RAPL is simulated."""
 
 import json
+import platform
 import re
 import signal
 import sys
 
 import pytest
 
-from support import read_jsonl, tool, totals
+from support import read_jsonl, read_records, require, tool, totals
 from support.power import drawing
 from support.terminal import Terminal
 
@@ -114,14 +115,43 @@ def test_an_interrupt_that_ends_the_command_ends_the_sensor_after_the_totals(sen
     assert "exit status 130" in result.stderr and children(cgroup) == []
 
 
-def test_no_signal_starts_the_command_before_its_counters(sensors, cgroup):
-    sensor = sensors.start("--", "touch", "started", frequency=3_600_000, prefix=["nohup"], wait=False)
-    sensor.wait_log("counting")
-    sensor.signal(signal.SIGHUP)
-    sensor.signal(signal.SIGTERM)
-    sensor.wait(143)
-    assert "the command was not started" in sensor.log()
-    assert not (sensor.directory / "started").exists() and children(cgroup) == []
+@pytest.mark.backends
+def test_the_command_waits_for_no_boundary(measure, tmp_path):
+    result = measure(tool("burn"), "-m", "20", frequency=3_600_000)
+    assert result["command"]["cpu_time_ns"] > 15e6 and "phases" not in result
+    assert result["sampled_ns"] >= result["elapsed_ns"]
+
+
+def test_ticks_stay_on_their_boundaries_and_the_records_tell_the_rest(measure, cli, tmp_path):
+    result = measure("sh", "-c", "sleep 0.35; exit 3", expect=3, extra_outputs=[{"type": "csv", "directory": "out"}])
+    machine = [report for report in read_jsonl(tmp_path / "reports.jsonl") if report.target == "all"]
+    assert len(machine) > 1 and {report.timestamp % 100 for report in machine[:-1]} == {0}
+    records = read_records(tmp_path / "out/runs.jsonl")
+    [ended] = [record for record in records if record["type"] == "exit"]
+    assert (ended["exit_status"], ended["elapsed_ns"]) == (3, result["elapsed_ns"])
+    assert records[0]["timestamp"] < ended["timestamp"] <= machine[-1].timestamp and records[-1]["type"] == "stop"
+    assert machine[0].interval_ns in [record.get("interval_ns") for record in records
+                                      if record["timestamp"] == machine[0].timestamp]
+
+
+def test_totals_can_go_to_standard_output(sensors, tmp_path):
+    result = sensors.run("--totals", "-", "--", "true", config=sensors.config())
+    assert json.loads(result.stdout)["program"] == "true" and "Totals" not in result.stderr
+    assert not (tmp_path / "-").exists()
+
+
+def test_a_signal_that_comes_first_keeps_the_command_from_running(sensors, cgroup, tmp_path):
+    signalled = ["env", "--block-signal=TERM", sys.executable, "-c",
+                 "import os, sys; os.kill(os.getpid(), 15); os.execv(sys.argv[1], sys.argv[1:])"]
+    sensors.run("--totals", "-", "--", "env", "--default-signal=TERM", "touch", "started", config=sensors.config(),
+                prefix=signalled, expect=143)
+    assert not (tmp_path / "started").exists() and children(cgroup) == []
+
+
+def test_a_command_loads_no_library_that_it_does_not_use(sensors):
+    require(platform.machine() in ("x86_64", "aarch64"), "libraries are loaded at the start on this architecture")
+    maps = sensors.run("--", "sh", "-c", "cat /proc/$PPID/maps", config=sensors.config()).stdout
+    assert "libczmq" in maps and not re.search("libmongoc|libcurl|libmicrohttpd", maps)
 
 
 def test_the_duration_ends_the_command(measure):

@@ -14,6 +14,7 @@ struct mark {
     int64_t sent_ns;   /* monotonic */
     int64_t cpu_ns;    /* since it was forked */
     int64_t waited_ns; /* for a CPU, likewise */
+    bool reused;       /* the process ran another program first, so those two are not the mark's */
 };
 
 /* Whether it can name a phase. */
