@@ -10,7 +10,9 @@ static const char help[] =
     "Usage: sensor mark NAME\n"
     "\n"
     "Inside a command that `sensor --` or `sensor compare` measures, takes a reading and begins\n"
-    "the phase NAME. Anywhere else it does nothing, so a script can keep its marks.\n";
+    "the phase NAME. Anywhere else it does nothing, so a script can keep its marks.\n"
+    "\n"
+    "  -h, --help  print this help\n";
 
 int command_mark(int argc, char **argv)
 {

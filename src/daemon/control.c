@@ -14,7 +14,7 @@
 #include <sys/un.h>
 
 enum {
-    MAX_CLIENTS = 16,
+    MAX_CLIENTS = 32,
     MAX_REQUEST_BYTES = 4096,
     MAX_REPLY_BYTES = 16 << 20,
     PATIENCE_S = 10,

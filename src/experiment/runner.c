@@ -153,6 +153,16 @@ static bool find_place(struct runner *runner, struct error *err)
     return prctl(PR_SET_CHILD_SUBREAPER, 1) == 0 || error_set_errno(err, STATUS_FAILED, "cannot adopt processes");
 }
 
+/* A recording that nobody asked for is no reason to refuse a command, in a directory of root's for instance. */
+static bool can_record(const struct config *config)
+{
+    const char *path = config->outputs[0].path;
+    if (!config->default_output || euidaccess(path, W_OK) == 0 || (errno == ENOENT && euidaccess(".", W_OK) == 0))
+        return true;
+    log_warning("nothing is recorded, as %s cannot be written: %m; name another place with -r csv -U DIRECTORY", path);
+    return false;
+}
+
 static bool start(struct runner *runner, const struct invocation *invocation, struct error *err)
 {
     if (!config_has_targets(runner->config))
@@ -165,7 +175,7 @@ static bool start(struct runner *runner, const struct invocation *invocation, st
         return false;
     if (!runner->job.path)
         process_list_children(getpid(), NULL, &runner->strangers);
-    struct session_options options = {.without_outputs = runner->options.without_outputs,
+    struct session_options options = {.without_outputs = runner->options.without_outputs || !can_record(runner->config),
                                       .ends_on_hangup = true,
                                       .consumer_context = &runner->stretches,
                                       .own_job = runner->path,

@@ -138,6 +138,9 @@ bool privileges_drop(const struct privilege_needs *needs, struct error *err)
         keep(kept, held, CAP_NET_BIND_SERVICE);
     if (needs->signals)
         keep(kept, held, CAP_KILL);
+    /* Counting a process that has kept more capabilities takes this one, where the machine may not be counted. */
+    if (needs->signals && counting_is_denied(-1, true))
+        keep(kept, held, CAP_SYS_PTRACE);
     bool bpf_needs_admin = needs->bpf && !(permits(held, CAP_BPF) && permits(held, CAP_PERFMON));
     if (permits(held, CAP_SYS_ADMIN) && (bpf_needs_admin || counting_needs_admin(kept)))
         keep(kept, held, CAP_SYS_ADMIN);

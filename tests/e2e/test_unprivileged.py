@@ -1,4 +1,4 @@
-"""An ordinary user measures a command: with inherited counters, and where those are denied by the kernel's accounting."""
+"""An ordinary user measures a command, with inherited counters or else by the kernel's accounting."""
 
 import json
 import re
@@ -86,19 +86,32 @@ def test_with_the_right_to_count_only_the_cgroup_is_missed(home):
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_user_gets_joules_where_rapl_is_readable_and_else_the_step_that_grants_it(home, backend):
     sysfs = Sysfs(home / "sys")
-    require(len(sysfs.sockets) == 1, "needs a machine with one socket")
-    zone = sysfs.add_zone("package-0")
-    [counter] = sysfs.root.glob("class/powercap/*/energy_uj")
-    counter.chmod(0o400)
+    zones = {sysfs.add_zone(f"package-{socket}"): 40 for socket in sysfs.sockets}
+    counters = list(sysfs.root.glob("class/powercap/*/energy_uj"))
+    for counter in counters:
+        counter.chmod(0o400)
     config = {"sysfs_root": str(sysfs)}
     denied = measure(home, user(backend), "true", "-r", "null", config=config)
     assert "joules" not in denied["command"]
     assert re.search(r"`chmod a\+r \S+/energy_uj`, which .* every user", " ".join(denied["notes"]))
-    counter.chmod(0o644)
-    with drawing({zone: 40}):
+    for counter in counters:
+        counter.chmod(0o644)
+    with drawing(zones):
         result = measure(home, user(backend), "./burn -m 100", config=config)
     assert 0 < result["command"]["joules"]["pkg"] <= result["machine"]["joules"]["pkg"]
     check_conservation(read_csv(home / "sensor-data"), "pkg")
+
+
+def test_root_of_a_user_namespace_has_inherited_counters(home):
+    require(PARANOIA in (1, 2), "needs perf_event_paranoid 1 or 2")
+    assert measure(home, [*as_nobody(), "unshare", "-Ur"], "true")["backend"] == "inherited"
+
+
+def test_only_a_recording_that_was_asked_for_must_be_writable(home):
+    (home / "sensor-data").mkdir()
+    assert "nothing is recorded" in run_sensor("--", "true", cwd=home, prefix=as_nobody()).stderr
+    refusal = run_sensor("-r", "csv", "-U", "sensor-data", "--", "true", cwd=home, prefix=as_nobody(), expect=1).stderr
+    assert "permission denied" in refusal.lower()
 
 
 def test_what_a_command_leaves_running_is_told(home):

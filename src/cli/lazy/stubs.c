@@ -57,17 +57,23 @@ HIDDEN void *lazy_bind(struct lazy_function *function);
 #define LAZY(name, library, version)                                                                                   \
     HIDDEN struct lazy_function lazy_##name = {lazy_enter, #name, library, version};                                   \
     STUB(#name)
-#include "lazy_functions.h"
+#include <lazy_functions.h>
 #undef LAZY
+
+static void *look_up(const struct lazy_function *function)
+{
+    void *preloaded = dlsym(RTLD_DEFAULT, function->name);
+    void *library = preloaded ? NULL : dlopen(function->library, RTLD_LAZY);
+    if (!library)
+        return preloaded;
+    return *function->version ? dlvsym(library, function->name, function->version) : dlsym(library, function->name);
+}
 
 /* A library that is missing ends the program, as it would have at the start. */
 void *lazy_bind(struct lazy_function *function)
 {
     int cause = errno;
-    void *library = dlopen(function->library, RTLD_LAZY);
-    void *address = !library             ? NULL
-                    : *function->version ? dlvsym(library, function->name, function->version)
-                                         : dlsym(library, function->name);
+    void *address = look_up(function);
     if (!address) {
         log_error("cannot load %s: %s", function->library, dlerror());
         log_flush(false);

@@ -170,9 +170,9 @@ bool confined_finish(struct plan *plan, struct buffer *left_out, struct error *e
                                       : privileges_remedy(reaches[host->reach].remedy));
     if (plan->config->backend == BACKEND_BPF)
         plan_note(plan, LOG_LEVEL_WARNING, "\"backend\": \"bpf\" is not used, as the command has no cgroup");
-    if (plan->config->energy != ENERGY_OFF && plan->rapl->powercap_domains && !plan_knows_sockets(plan))
-        plan_note(
-            plan, LOG_LEVEL_WARNING,
-            "the command gets no share of the energy: the kernel's accounting does not say on which socket it ran");
+    if (host->reach == REACH_NOTHING && host_socket_count(host) > 1)
+        plan_note(plan, LOG_LEVEL_INFO,
+                  "the kernel's accounting does not say on which socket the command ran, so its "
+                  "counts are spread over the CPUs by how busy each was");
     return true;
 }

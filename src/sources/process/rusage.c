@@ -31,6 +31,10 @@ struct rusage_set {
     const struct plan *plan;
     struct buffer strangers; /* of pid_t: the children that were there before any command */
     struct account reported;
+    /* With several sockets, a set of its own on the CPUs' busy time, and room for its reading. */
+    const struct group *busy_group;
+    void *busy_set;
+    struct reading busy;
 };
 
 /* Its own CPU time is exact. That of the children which it has waited for comes in clock ticks, rounded down. */
@@ -76,28 +80,78 @@ static struct account take_account(const struct rusage_set *set)
     return account;
 }
 
-static bool set_read(void *context, struct reading *reading, UNUSED struct error *err)
+static void add_entry(const struct rusage_set *set, size_t p, struct account account, struct reading *reading)
 {
-    struct rusage_set *set = context;
-    struct account now = take_account(set);
-    uint64_t cpu_ns = now.cpu_ns - MIN(now.cpu_ns, set->reported.cpu_ns);
-    uint64_t faults = now.faults - MIN(now.faults, set->reported.faults);
-    set->reported.cpu_ns += cpu_ns;
-    set->reported.faults += faults;
     for (const struct group *group = set->plan->groups; group < set->plan->groups + set->plan->group_count; group++) {
         if (group->source != SOURCE_RUSAGE)
             continue;
-        uint64_t *entry = reading->values + group->places[0].offset;
-        entry[COLUMN_TIME_ENABLED] += cpu_ns;
-        entry[COLUMN_TIME_RUNNING] += cpu_ns;
+        uint64_t *entry = reading->values + group->places[p].offset;
+        entry[COLUMN_TIME_ENABLED] += account.cpu_ns;
+        entry[COLUMN_TIME_RUNNING] += account.cpu_ns;
         for (size_t e = 0; e < group->event_count; e++)
-            entry[COLUMN_FIRST_EVENT + e] += group->events[e].role == ROLE_CPU_TIME ? cpu_ns : faults;
-        reading->present[group->places[0].index] = true;
+            entry[COLUMN_FIRST_EVENT + e] += group->events[e].role == ROLE_CPU_TIME ? account.cpu_ns : account.faults;
+        reading->present[group->places[p].index] = true;
     }
+}
+
+/* Energy is divided socket by socket, so the work is taken to have been where the CPUs were busy. Returns the rest. */
+static struct account spread(struct rusage_set *set, struct account left, struct reading *reading)
+{
+    const struct group *group = set->busy_group;
+    uint64_t all_ns = 0;
+    for (size_t p = 0; p < group->place_count; p++)
+        all_ns += set->busy.values[group->places[p].offset + COLUMN_FIRST_EVENT];
+    for (size_t p = 0; all_ns; p++) {
+        uint64_t *busy_ns = &set->busy.values[group->places[p].offset + COLUMN_FIRST_EVENT];
+        struct account part = {(uint64_t)((__uint128_t)left.cpu_ns * *busy_ns / all_ns),
+                               (uint64_t)((__uint128_t)left.faults * *busy_ns / all_ns)};
+        if (*busy_ns)
+            add_entry(set, p, part, reading);
+        left = (struct account){left.cpu_ns - part.cpu_ns, left.faults - part.faults};
+        all_ns -= *busy_ns;
+        *busy_ns = 0;
+    }
+    return left;
+}
+
+static bool set_read(void *context, struct reading *reading, struct error *err)
+{
+    struct rusage_set *set = context;
+    if (set->busy_set && !busy_time_source.set_read(set->busy_set, &set->busy, err))
+        return false;
+    struct account now = take_account(set);
+    struct account used = {now.cpu_ns - MIN(now.cpu_ns, set->reported.cpu_ns),
+                           now.faults - MIN(now.faults, set->reported.faults)};
+    set->reported.cpu_ns += used.cpu_ns;
+    set->reported.faults += used.faults;
+    add_entry(set, 0, set->busy_set ? spread(set, used, reading) : used, reading);
     return true;
 }
 
-static void *set_open(void *source, UNUSED const struct target *target, struct error *err)
+static void set_close(void *context)
+{
+    struct rusage_set *set = context;
+    if (set->busy_set)
+        busy_time_source.set_close(set->busy_set);
+    free(set->busy.values);
+    free(set->busy.present);
+    buffer_free(&set->strangers);
+    free(set);
+}
+
+static bool open_busy_time(struct rusage_set *set, void *plan, const struct target *target, struct error *err)
+{
+    const struct group *group = set->plan->groups;
+    while (group->source != SOURCE_BUSY_TIME)
+        group++;
+    set->busy_group = group;
+    const struct place *last = &group->places[group->place_count - 1];
+    return (set->busy.values = allocate((last->offset + group_column_count(group)) * sizeof(uint64_t), err)) &&
+           (set->busy.present = allocate((last->index + 1) * sizeof(bool), err)) &&
+           (set->busy_set = busy_time_source.set_open(plan, target, err));
+}
+
+static void *set_open(void *source, const struct target *target, struct error *err)
 {
     struct rusage_set *set = allocate(sizeof *set, err);
     if (!set)
@@ -105,14 +159,9 @@ static void *set_open(void *source, UNUSED const struct target *target, struct e
     set->plan = source;
     process_list_children(getpid(), NULL, &set->strangers);
     set->reported = take_account(set);
+    if (host_socket_count(set->plan->host) > 1 && !open_busy_time(set, source, target, err))
+        set_close(steal(set));
     return set;
-}
-
-static void set_close(void *context)
-{
-    struct rusage_set *set = context;
-    buffer_free(&set->strangers);
-    free(set);
 }
 
 const struct source_ops rusage_source = {
