@@ -16,10 +16,10 @@ COPY . /src
 # Such as -DSENSOR_WITH_BPF=OFF.
 ARG CMAKE_OPTIONS=
 RUN cmake -S /src -B /build -G Ninja -DCMAKE_BUILD_TYPE=Release -DSENSOR_BUILD_TESTS=OFF ${CMAKE_OPTIONS} \
-    && ninja -C /build sensor \
+    && ninja -C /build sensor sensor-linked \
     && install -D -s /build/sensor /image/usr/bin/sensor \
     && install -D -m 644 /src/LICENSE /image/usr/share/doc/sensor/copyright \
-    && /src/docker/collect-root /image
+    && /src/docker/collect-root /image /build/sensor-linked
 
 FROM scratch
 LABEL org.opencontainers.image.title="sensor" \

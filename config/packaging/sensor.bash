@@ -7,7 +7,7 @@ _sensor_offer() {
 
 # Offering nothing leaves it to the names of files.
 _sensor() {
-    local commands="check targets explain events calibrate top summary report attribute export help"
+    local commands="check targets explain events calibrate top mark summary report attribute export help"
     local flags="-v --verbose -h --help --version"
     local config="-c -x --config-file"
     local base="-p --cgroup-basepath"
@@ -35,7 +35,7 @@ _sensor() {
     report) flags+=" -o --output --figures --share-idle --carbon --pue" ;;
     attribute) flags+=" $config $estimating --save-model" ;;
     export) flags+=" $config $output --from --to --nodes" ;;
-    help) ;;
+    help | mark) ;;
     *) flags+=" $all --totals" ;;
     esac
 

@@ -16,6 +16,7 @@ static const struct command commands[] = {
     {"events", command_events, false, "events that open on this machine"},
     {"calibrate", command_calibrate, true, "measure this node's idle power, or its power model"},
     {"top", command_top, true, "a live table of workloads"},
+    {"mark", command_mark, false, "begin a phase of the command that is being measured"},
     {"summary", command_summary, false, "totals of a recording, or a table to analyse"},
     {"report", command_report, false, "a recording as one HTML page, with charts"},
     {"attribute", command_attribute, false, "divide a recording's energy among its targets"},

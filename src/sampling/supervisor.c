@@ -54,7 +54,9 @@ bool supervisor_init(struct supervisor *supervisor, struct records *records, str
     supervisor->batch_size = count * MAX(1, DESCRIPTORS_PER_STEP / MAX(1, supervisor->traits->descriptors_per_target));
     if (!descriptors_require(descriptors_to_come(setup, count), err))
         return false;
-    supervisor->workers = workers_start(count, setup->counters, err);
+    /* A command waits for the start and for each reading, and one worker would only add to that. */
+    bool own_thread = setup->on_request && count == 1 && !setup->config->workers;
+    supervisor->workers = workers_start(own_thread ? 0 : count, setup->counters, err);
     if (!supervisor->workers)
         return false;
 

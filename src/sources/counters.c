@@ -95,7 +95,7 @@ static void measure_perf_traits(struct counters *counters)
     while (nesting < MAX_NESTING && !counters->multiplexed && fit_together(plan, nesting + 1, NULL, 0))
         nesting++;
     counters->traits = (struct counter_traits){
-        .includes_inner_targets = true,
+        .includes_inner_targets = !plan->host->counted_process,
         .max_nesting = nesting,
         .descriptors_per_target = count_descriptors(plan, false),
     };
@@ -162,7 +162,10 @@ static bool prepare(struct counters *counters, struct error *err)
     struct plan *plan = &counters->plan;
     if (!plan_groups(plan, err) || !energy_plan(plan, err) || !build_schema(counters, err))
         return false;
-    give_container_groups(plan, plan->config->backend == BACKEND_PERF ? SOURCE_PERF : SOURCE_BPF);
+    if (plan->host->counted_process)
+        give_container_groups(plan, plan->host->reach == REACH_NOTHING ? SOURCE_RUSAGE : SOURCE_INHERITED);
+    else
+        give_container_groups(plan, plan->config->backend == BACKEND_PERF ? SOURCE_PERF : SOURCE_BPF);
     counters->placement = placement_open(plan, err);
     if (!counters->placement)
         return false;
@@ -238,7 +241,11 @@ json_object *counters_describe(const struct counters *counters)
         const struct rapl_driver *driver = sources[group->source].driver;
         json_append(groups, group_describe(plan, group, driver ? driver->name : sources[group->source].ops->name));
     }
-    json_set_text(object, "backend", has_group(plan, SOURCE_BPF, false) ? "bpf" : "perf");
+    enum source_id backend = SOURCE_PERF;
+    for (size_t g = plan->group_count; g--;)
+        if (!plan->groups[g].system && plan->groups[g].source != SOURCE_CGROUP)
+            backend = plan->groups[g].source;
+    json_set_text(object, "backend", sources[backend].ops->name);
     json_set(object, "multiplexed", json_object_new_boolean(counters->multiplexed));
     json_set(object, "groups", steal(groups));
     json_set(object, "meters", meters_describe(plan));

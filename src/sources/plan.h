@@ -19,6 +19,8 @@ enum {
 #define COUNTER_SOURCES(ROW)                                                                                           \
     ROW(SOURCE_METERS, meter_source) /* serves every type of METER_TYPES but RAPL */                                   \
     ROW(SOURCE_BUSY_TIME, busy_time_source)                                                                            \
+    ROW(SOURCE_INHERITED, inherited_source)                                                                            \
+    ROW(SOURCE_RUSAGE, rusage_source)                                                                                  \
     ROW(SOURCE_BPF, bpf_source) /* serves all container groups; before perf, which takes them if it cannot open */     \
     ROW(SOURCE_PERF, perf_source)                                                                                      \
     ROW(SOURCE_CGROUP, cgroup_source)
@@ -138,5 +140,6 @@ static inline bool group_is_rapl(const struct group *group)
 
 static inline bool group_opens_events(const struct group *group)
 {
-    return group->source == SOURCE_PERF || group->source == SOURCE_PERF_RAPL || group->source == SOURCE_BPF;
+    return group->source == SOURCE_PERF || group->source == SOURCE_PERF_RAPL || group->source == SOURCE_BPF ||
+           group->source == SOURCE_INHERITED;
 }

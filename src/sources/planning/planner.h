@@ -1,4 +1,5 @@
-/* The steps that build a plan. Each file calls only later ones of: planner, automatic, energy_inputs, group, fit. */
+/* The steps that build a plan. Each file calls only later ones of: planner, confined, automatic, energy_inputs, group,
+ * fit. */
 #pragma once
 
 #include "sources/plan.h"
@@ -26,6 +27,12 @@ bool group_settle(struct plan *plan, struct group *group, struct error *err);
 /* Whether it is counted on every core type. */
 bool covers_all_cores(const struct plan *plan, unsigned core_types);
 
+/* Fills a group for a user who may not count the machine, and adds ", NAME" to `left_out` for what it cannot have. */
+bool confined_fill(struct plan *plan, struct group *group, const struct group_config *config, struct buffer *missing,
+                   struct buffer *left_out, struct error *err);
+/* After the config's groups, for a command that has no cgroup: adds what it always gets, and notes what it lacks. */
+bool confined_finish(struct plan *plan, struct buffer *left_out, struct error *err);
+
 /* Fills a group whose events are "auto". It stays empty where the machine has none, and `missing` says what lacks. */
 bool automatic_fill(struct plan *plan, struct group *group, struct buffer *missing, struct error *err);
 /* Software events, which every machine has. */
@@ -33,6 +40,8 @@ bool automatic_fill_software(struct plan *plan, struct group *group, struct erro
 
 /* The machine-wide events that attribution will want and the plan lacks. Returns how many. */
 size_t energy_reserve(const struct plan *plan, struct event events[MAX_ENERGY_INPUTS]);
+/* Adds the group of the CPUs' busy time, unless it is there. NULL on failure. */
+struct group *energy_add_busy_time(struct plan *plan, struct error *err);
 /* Finds or adds what attribution reads, and marks those events. */
 bool energy_plan(struct plan *plan, struct error *err);
 
