@@ -7,7 +7,7 @@ _sensor_offer() {
 
 # Offering nothing leaves it to the names of files.
 _sensor() {
-    local commands="check targets explain events calibrate top mark summary report attribute export help"
+    local commands="check targets explain events calibrate top compare mark summary report attribute export help"
     local flags="-v --verbose -h --help --version"
     local config="-c -x --config-file"
     local base="-p --cgroup-basepath"
@@ -31,6 +31,10 @@ _sensor() {
     events) flags+=" $config --json" ;;
     calibrate) flags+=" $counting --force --model" ;;
     top) flags+=" $counting $estimating --cgroup-discovery-interval --sort" ;;
+    compare)
+        flags+=" $all --runs --warmup --rest --prepare --parameter --seed --show-output"
+        flags+=" --json --csv --html --figures --baseline --fail-above"
+        ;;
     summary) flags+=" --by --where --scope --from --to --every --share-idle --carbon --pue --format --csv --json" ;;
     report) flags+=" -o --output --figures --share-idle --carbon --pue" ;;
     attribute) flags+=" $config $estimating --save-model" ;;

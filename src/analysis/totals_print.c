@@ -245,11 +245,6 @@ void totals_print(const struct totals *totals, const struct job_result *result, 
         fputs("\nNot everything that started meanwhile is listed.\n", out);
 }
 
-static json_object *describe_figure(double value)
-{
-    return isnan(value) ? NULL : json_object_new_double_s(value, human_fixed(value, 6).text);
-}
-
 static json_object *describe_total(const struct totals *totals, const struct total *total)
 {
     if (!total)
@@ -269,7 +264,7 @@ static json_object *describe_total(const struct totals *totals, const struct tot
             if (!column_is_attributed(&group->columns[c]))
                 continue;
             joules = joules ? joules : json_object_new_object();
-            json_set(joules, energy_title(&group->columns[c]).text, describe_figure((double)sum * J_PER_UJ));
+            json_set(joules, energy_title(&group->columns[c]).text, usage_describe_figure((double)sum * J_PER_UJ));
         }
         json_set(groups, group->name, sums);
     }
@@ -287,25 +282,6 @@ static json_object *describe_total(const struct totals *totals, const struct tot
     json_set(json, "joules", joules);
     json_set(json, "groups", groups);
     return json;
-}
-
-static json_object *describe_basis(const struct totals *totals)
-{
-    json_object *domains = NULL;
-    for (enum domain d = 0; d < DOMAIN_COUNT; d++) {
-        const struct domain_basis *basis = &totals->basis.domains[d];
-        if (!basis->methods)
-            continue;
-        json_object *json = json_object_new_object();
-        json_set_text(json, "method", basis_method(basis));
-        json_set(json, "baseline_watts", describe_figure(basis_baseline_watts(basis)));
-        json_set(json, "error_percent", describe_figure(basis_error_percent(basis)));
-        json_set_u64(json, "proportional_ns", (uint64_t)basis->method_ns[METHOD_PROPORTIONAL]);
-        json_set_u64(json, "learned_ns", (uint64_t)basis->method_ns[METHOD_LEARNED]);
-        domains = domains ? domains : json_object_new_object();
-        json_set(domains, energy_domains[d].name, json);
-    }
-    return domains;
 }
 
 static json_object *describe_unmeasured(const struct totals *totals)
@@ -332,7 +308,7 @@ static json_object *describe_phase(const struct phase *phase)
             json_set(json, key, json_object_get(value));
     }
     json_set(json, "machine", describe_total(totals, totals->machine));
-    json_set(json, "attribution", describe_basis(totals));
+    json_set(json, "attribution", usage_describe_basis(&totals->basis));
     return json;
 }
 
@@ -370,6 +346,6 @@ json_object *totals_describe(const struct totals *totals, const struct job_resul
         describe_phases(result, json);
     json_set(json, "started_meanwhile", started);
     json_set(json, "machine", describe_total(totals, totals->machine));
-    json_set(json, "attribution", describe_basis(totals));
+    json_set(json, "attribution", usage_describe_basis(&totals->basis));
     return json;
 }

@@ -100,7 +100,7 @@ static json_object *parse(json_tokener *tokener, const char **position, struct e
     return NULL;
 }
 
-json_object *json_text_load(const char *text, size_t size, struct error *err)
+json_object *json_text_parse(const char *text, size_t size, struct error *err)
 {
     if (strlen(text) != size) {
         error_format(err, STATUS_INVALID, "expected JSON in UTF-8, not UTF-16 or binary data; save it as UTF-8");
@@ -108,10 +108,6 @@ json_object *json_text_load(const char *text, size_t size, struct error *err)
     }
     if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
         text += strlen(BYTE_ORDER_MARK);
-    if (json_tree_bytes(text, strlen(text)) > MAX_TREE_BYTES) {
-        error_format(err, STATUS_INVALID, "too many values: the limit is 24 MiB of memory, or about 20,000 objects");
-        return NULL;
-    }
     json_tokener *tokener = json_tokener_new();
     if (!tokener) {
         error_no_memory(err);
@@ -124,6 +120,15 @@ json_object *json_text_load(const char *text, size_t size, struct error *err)
     if (!json)
         name_position(text, position, err);
     return json;
+}
+
+json_object *json_text_load(const char *text, size_t size, struct error *err)
+{
+    if (json_tree_bytes(text, strlen(text)) > MAX_TREE_BYTES) {
+        error_format(err, STATUS_INVALID, "too many values: the limit is 24 MiB of memory, or about 20,000 objects");
+        return NULL;
+    }
+    return json_text_parse(text, size, err);
 }
 
 json_object *json_file_load(const char *path, struct error *err)

@@ -41,6 +41,7 @@ struct runner {
     json_object *description;
     uint64_t last_initial_id;
     bool sensor_ended;
+    int rest_signal;
     int status;
 
     struct stretches stretches;
@@ -348,11 +349,18 @@ bool runner_rest(struct runner *runner, int64_t duration_ns)
         turn(runner, 0, &(struct stretch){SLICE_REST, .run = runner->run_count});
     struct session_wait wait = {.deadline_ns = clock_monotonic_ns() + duration_ns};
     while (!runner->sensor_ended && await(runner, &wait) == SESSION_SIGNAL) {
-        if (wait.signal.ssi_signo != SIGCHLD)
+        if (wait.signal.ssi_signo != SIGCHLD) {
+            runner->rest_signal = (int)wait.signal.ssi_signo;
             return false;
+        }
         reap(0, &(struct run_result){0});
     }
     return !runner->sensor_ended;
+}
+
+int runner_signal(const struct runner *runner)
+{
+    return runner->rest_signal;
 }
 
 int runner_stop(struct runner *runner)

@@ -193,6 +193,8 @@ struct arguments {
     size_t operand_count;
     char **operands;
     char **command; /* what follows "--", ending in NULL; or NULL */
+
+    bool wants_energy; /* set by a command for which "energy" is "auto" by default, even with groups named */
 };
 
 /* Takes every common flag, and skips `argv[0]`. The result is cleared by the caller, also on failure. Not for two

@@ -78,6 +78,8 @@ uint64_t runner_last_initial_id(const struct runner *runner);
 bool runner_run(struct runner *runner, size_t command, struct run_result *result, struct error *err);
 /* Samples for so long with no command. False if a signal, such as Ctrl-C, or a failed output cut that short. */
 bool runner_rest(struct runner *runner, int64_t duration_ns);
+/* The last signal that cut a rest short; or 0. */
+int runner_signal(const struct runner *runner);
 
 /* Delivers the last slices, flushes the outputs and removes the cgroup. Returns the exit status, with a failure logged.
  */
