@@ -216,3 +216,33 @@ def test_a_watch_that_cannot_work_is_refused_at_the_start(sensors, scripted, tmp
         del kubernetes[key]
     result = sensors.run(config=sensors.config(kubernetes=kubernetes), prefix=CLEAN_ENVIRONMENT, expect=3)
     assert message in result.stderr
+
+
+@pytest.mark.sanitize
+def test_a_pod_is_given_the_workload_that_people_name_with_no_further_request(start, scripted, cgroup):
+    def owned(kind, name, **keys):
+        return {"ownerReferences": [{"kind": "Other", "name": "x"}, {"kind": kind, "name": name, "controller": True}],
+                **keys}
+
+    cases = [
+        (owned("ReplicaSet", "my-web-5d4f8", labels={"pod-template-hash": "5d4f8"}), "Deployment", "my-web"),
+        (owned("ReplicaSet", "by-hand", labels={"pod-template-hash": "5d4f8"}), "ReplicaSet", "by-hand"),
+        (owned("ReplicaSet", "canary-7c", labels={"rollouts-pod-template-hash": "7c"}), "Rollout", "canary"),
+        (owned("ReplicationController", "old-3", annotations={"openshift.io/deployment-config.latest-version": "3"}),
+         "DeploymentConfig", "old"),
+        (owned("Job", "night-ly-29000000"), "CronJob", "night-ly"),
+        (owned("Job", "backup-20260301"), "Job", "backup-20260301"),
+        (owned("Job", "run-1772366401"), "Job", "run-1772366401"),
+        (owned("StatefulSet", "db-29000000"), "StatefulSet", "db-29000000"),
+        (owned("Node", "test"), None, None),
+        ({"ownerReferences": [None, 7]}, None, None),
+        ({}, None, None),
+    ]
+    containers = [make_container(cgroup, scripted.add_pod("p", **keys)["metadata"]["uid"]) for keys, _, _ in cases]
+    make_container(cgroup, scripted.add_pod("p", **owned("DaemonSet", "agent"))["metadata"]["uid"])
+    sensor = start(scripted.config(), select={"deny": {"owner_kind": "daemonset"}})
+    tick = wait_monitored(sensor, *containers)
+    assert [(tick[c.target].get("owner_kind"), tick[c.target].get("owner_name")) for c in containers] == \
+        [case[1:] for case in cases]
+    sensor.wait_for(lambda: len(scripted.requests) > 1, "the watch")
+    assert ["watch" in request for request in scripted.requests] == [False, True]

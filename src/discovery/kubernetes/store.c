@@ -1,7 +1,8 @@
-/* Reduces Pod objects to their names, labels and annotations. */
+/* Reduces Pod objects to their names, owners, labels and annotations. */
 #include "store.h"
 
 #include "discovery/names/json.h"
+#include "owner.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/log.h>
@@ -95,7 +96,8 @@ static bool read_pod(json_object *object, struct pod *pod)
     return names_set(&pod->common, "pod_name", names_json_text(metadata, "name")) &&
            names_set(&pod->common, "namespace", names_json_text(metadata, "namespace")) &&
            names_set_map(&pod->common, "label_", json_object_object_get(metadata, "labels")) &&
-           names_set_map(&pod->common, "annotation_", json_object_object_get(metadata, "annotations"));
+           names_set_map(&pod->common, "annotation_", json_object_object_get(metadata, "annotations")) &&
+           pod_set_owner(&pod->common, metadata);
 }
 
 static const char *uid_of(json_object *object)
