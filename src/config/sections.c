@@ -153,6 +153,8 @@ bool read_http(json_object *value, void *destination, struct error *err)
         {"port", NULL, read_port, offsetof(struct http_config, port)},
         {"max_series", NULL, field_count, offsetof(struct http_config, max_series)},
         {"keep_ended", NULL, field_duration, offsetof(struct http_config, keep_ended_ms)},
+        {"kepler", NULL, field_bool, offsetof(struct http_config, kepler)},
+        {"totals_by", NULL, read_totals, 0},
     };
     struct http_config *http = destination;
     return read_switchable(value, fields, COUNT_OF(fields), http, &http->enabled, err);

@@ -9,10 +9,11 @@ struct health {
     atomic_int_fast64_t last_tick_ns; /* monotonic; 0 before the first tick */
     atomic_int_fast64_t started_ns;   /* monotonic; 0 until the first targets are counting */
     atomic_uint_fast64_t ticks;
-    atomic_uint_fast64_t targets;         /* counting now */
-    atomic_uint_fast64_t refused_targets; /* waiting for room in a budget now */
-    atomic_uint_fast64_t failing_targets; /* waiting for a retry now */
-    atomic_uint_fast64_t missed_targets;  /* gone before they could be counted, ever */
+    atomic_uint_fast64_t targets;          /* counting now */
+    atomic_uint_fast64_t refused_targets;  /* waiting for room in a budget now */
+    atomic_uint_fast64_t failing_targets;  /* waiting for a retry now */
+    atomic_uint_fast64_t excluded_targets; /* left out by `select` now */
+    atomic_uint_fast64_t missed_targets;   /* gone before they could be counted, ever */
     atomic_uint_fast64_t overruns;
     atomic_uint_fast64_t missed_periods;
     atomic_uint_fast64_t multiplexed_rows; /* rows that ran for less time than they were enabled, ever */

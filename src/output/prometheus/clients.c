@@ -2,6 +2,7 @@
 #include "clients.h"
 
 #include <netdb.h>
+#include <poll.h>
 #include <string.h>
 
 static void forget(struct clients *clients, size_t index)
@@ -30,6 +31,19 @@ static void make_room(struct clients *clients)
     forget(clients, chosen);
 }
 
+void client_address(struct MHD_Connection *connection, char address[INET6_ADDRSTRLEN])
+{
+    const struct sockaddr *peer = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
+    getnameinfo(peer, peer->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6), address,
+                INET6_ADDRSTRLEN, NULL, 0, NI_NUMERICHOST);
+}
+
+bool client_has_hung_up(struct MHD_Connection *connection)
+{
+    int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    return poll(&(struct pollfd){.fd = fd, .events = POLLRDHUP}, 1, 0) > 0;
+}
+
 void clients_notice(void *context, struct MHD_Connection *connection, void **own,
                     enum MHD_ConnectionNotificationCode event)
 {
@@ -43,9 +57,7 @@ void clients_notice(void *context, struct MHD_Connection *connection, void **own
     }
     struct client *client = &clients->each[clients->count++];
     *client = (struct client){.connection = connection};
-    const struct sockaddr *peer = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
-    getnameinfo(peer, peer->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6),
-                client->address, sizeof client->address, NULL, 0, NI_NUMERICHOST);
+    client_address(connection, client->address);
     if (clients->count == MAX_CONNECTIONS)
         make_room(clients);
 }

@@ -20,6 +20,9 @@ struct clients {
     struct log_limit log;
 };
 
+void client_address(struct MHD_Connection *connection, char address[INET6_ADDRSTRLEN]);
+bool client_has_hung_up(struct MHD_Connection *connection);
+
 /* For MHD_OPTION_NOTIFY_CONNECTION, with a `struct clients` as its context. */
 void clients_notice(void *context, struct MHD_Connection *connection, void **own,
                     enum MHD_ConnectionNotificationCode event);

@@ -17,6 +17,7 @@ static const struct {
     {"targets", OF(targets), false, "Cgroups being counted."},
     {"refused_targets", OF(refused_targets), false, "Targets waiting for room in a budget."},
     {"failing_targets", OF(failing_targets), false, "Targets whose counters failed, waiting for a retry."},
+    {"excluded_targets", OF(excluded_targets), false, "Targets that selection leaves out."},
     {"missed_targets_total", OF(missed_targets), false, "Targets that were gone before their counters opened."},
     {"ticks_total", OF(ticks), false, "Ticks read."},
     {"overruns_total", OF(overruns), false, "Ticks that were held up, and do not cover one period."},
@@ -67,19 +68,25 @@ static size_t add_outputs(const struct outputs *outputs, struct buffer *out)
     return count;
 }
 
-size_t prometheus_add_health(const struct sink_setup *setup, size_t omitted_targets, struct buffer *out)
+size_t prometheus_add_health(const struct sink_setup *setup, const struct series *series, struct buffer *out)
 {
     prometheus_add_heading(out, "sensor_", "info", "The sensor's name and version.");
     buffer_add_text(out, "sensor_info{");
     prometheus_add_label(out, "sensor", setup->schema->sensor);
     buffer_add_text(out, "version=\"" SENSOR_VERSION "\"} 1\n");
     prometheus_add_heading(out, "sensor_", "omitted_targets", "Targets left out of these metrics by http.max_series.");
-    buffer_printf(out, "sensor_omitted_targets %zu\n", omitted_targets);
+    buffer_printf(out, "sensor_omitted_targets %zu\n", series->omitted_targets);
+    prometheus_add_heading(out, "sensor_", "omitted_sums",
+                           "Targets that it leaves out of a sum, such as a namespace's.");
+    buffer_printf(out, "sensor_omitted_sums %zu\n", series->omitted_sums);
+    prometheus_add_heading(out, "sensor_", "meters", "Energy domains that have a meter.");
+    buffer_printf(out, "sensor_meters %d\n",
+                  __builtin_popcount(prometheus_metered_domains(series->schema ? series->schema : setup->schema)));
     for (size_t m = 0; m < COUNT_OF(sampling_metrics); m++) {
         uint64_t value = *(const atomic_uint_fast64_t *)((const char *)setup->health + sampling_metrics[m].offset);
         prometheus_add_heading(out, "sensor_", sampling_metrics[m].name, sampling_metrics[m].help);
         buffer_printf(out, "sensor_%s %.15g\n", sampling_metrics[m].name,
                       (double)value / (sampling_metrics[m].in_ns ? (double)NS_PER_S : 1));
     }
-    return 2 + COUNT_OF(sampling_metrics) + add_outputs(setup->outputs, out) * (1 + COUNT_OF(output_metrics));
+    return 4 + COUNT_OF(sampling_metrics) + add_outputs(setup->outputs, out) * (1 + COUNT_OF(output_metrics));
 }

@@ -22,12 +22,14 @@ enum {
 struct exporter {
     struct sink_setup setup;
     struct MHD_Daemon *server;
-    struct clients clients; /* the server thread's own */
+    struct clients clients;   /* the server thread's own */
+    struct scrapers scrapers; /* likewise */
     struct metrics metrics;
     pthread_mutex_t lock; /* of the series; held for a tick or a chunk, never across a write to a client */
     struct series series;
     struct schema *schema; /* of the metrics and the series */
     struct log_limit omission_log;
+    struct log_limit sum_log;
     struct log_limit eviction_log;
 };
 
@@ -35,6 +37,9 @@ struct exporter {
 struct response {
     struct exporter *exporter;
     const struct schema *schema; /* that it began with */
+    struct MHD_Connection *connection;
+    struct scraper_id client;
+    bool periodic;
     struct scrape scrape;
     struct buffer chunk;
     size_t sent;
@@ -49,9 +54,12 @@ static ssize_t read_response(void *context, uint64_t position, char *out, size_t
         response->sent = 0;
         pthread_mutex_lock(&exporter->lock);
         if (!position) {
-            prometheus_add_health(&exporter->setup, exporter->series.omitted_targets, &response->chunk);
+            prometheus_add_health(&exporter->setup, &exporter->series, &response->chunk);
             prometheus_add_attribution(&exporter->series, &response->chunk);
             response->schema = exporter->schema;
+            response->scrape.changes = exporter->series.changes;
+            response->scrape.served =
+                scrapers_recall(&exporter->scrapers, &response->client, response->periodic, response->scrape.changes);
         }
         response->chunk.failed |= response->schema != exporter->schema;
         metrics_add_lines(&exporter->metrics, &exporter->series, &response->scrape, CHUNK_BYTES, &response->chunk);
@@ -60,8 +68,14 @@ static ssize_t read_response(void *context, uint64_t position, char *out, size_t
     if (response->chunk.failed)
         return MHD_CONTENT_READER_END_WITH_ERROR;
     size_t size = MIN(room, response->chunk.length - response->sent);
-    if (!size)
+    if (!size) {
+        const struct scrape *scrape = &response->scrape;
+        /* A scrape that has timed out is thrown away, and its zeros with it. */
+        if (!response->periodic || !client_has_hung_up(response->connection))
+            scrapers_note(&exporter->scrapers, &response->client,
+                          (struct served){scrape->changes, scrape->served.last});
         return MHD_CONTENT_READER_END_OF_STREAM;
+    }
     memcpy(out, response->chunk.data + response->sent, size);
     response->sent += size;
     return (ssize_t)size;
@@ -98,6 +112,12 @@ static enum MHD_Result reply_metrics(struct MHD_Connection *connection, struct e
     if (!response)
         return MHD_NO;
     response->exporter = exporter;
+    response->connection = connection;
+    const char *agent = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_USER_AGENT);
+    snprintf(response->client.agent, sizeof response->client.agent, "%s", agent ? agent : "");
+    client_address(connection, response->client.address);
+    response->periodic =
+        MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "X-Prometheus-Scrape-Timeout-Seconds");
     struct MHD_Response *stream =
         MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, CHUNK_BYTES, read_response, response, free_response);
     if (!stream)
@@ -163,22 +183,22 @@ static void forget_schema(struct exporter *exporter)
     series_clear(&exporter->series);
     metrics_clear(&exporter->metrics);
     schema_unref(steal(exporter->schema));
-    exporter->series = (struct series){0};
-    exporter->metrics = (struct metrics){0};
 }
 
 /* Every counter starts again from 0, as after a restart. */
 static bool use_schema(struct exporter *exporter, struct schema *schema)
 {
-    const struct http_config *http = &exporter->setup.config->http;
+    const struct config *config = exporter->setup.config;
+    struct metrics *metrics = &exporter->metrics;
     forget_schema(exporter);
-    if (metrics_init(&exporter->metrics, schema)) {
+    if (metrics_add_columns(metrics, schema, config) &&
+        (!config->http.kepler || metrics_add_kepler(metrics, schema, config))) {
         auto_buffer struct buffer health = {0};
-        size_t fixed = prometheus_add_health(&exporter->setup, 0, &health) + OWN_OUTPUT_SERIES +
-                       prometheus_attribution_series(schema) + exporter->metrics.in_scope[SCOPE_MACHINE];
-        size_t each = exporter->metrics.in_scope[SCOPE_TARGET];
-        size_t most = each && http->max_series > fixed ? (http->max_series - fixed) / each : 0;
-        if (series_init(&exporter->series, schema, most, http->keep_ended_ms)) {
+        size_t fixed = prometheus_add_health(&exporter->setup, &exporter->series, &health) + OWN_OUTPUT_SERIES +
+                       prometheus_attribution_series(schema) + metrics->in_scope[SCOPE_MACHINE];
+        exporter->series.keeps_latest = metrics->has_gauges;
+        if (series_init(&exporter->series, schema, config, metrics->in_scope,
+                        config->http.max_series - MIN(fixed, config->http.max_series))) {
             exporter->schema = schema_ref(schema);
             return true;
         }
@@ -222,7 +242,8 @@ static void *prometheus_open(const struct sink_setup *setup, struct error *err)
     struct exporter *exporter = allocate(sizeof *exporter, err);
     if (!exporter)
         return NULL;
-    *exporter = (struct exporter){.setup = *setup, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *exporter = (struct exporter){
+        .setup = *setup, .scrapers.started_ns = clock_monotonic_ns(), .lock = PTHREAD_MUTEX_INITIALIZER};
     if (start(exporter, err))
         return exporter;
     prometheus_close(exporter);
@@ -237,6 +258,7 @@ static enum sink_result prometheus_write_tick(void *sink, const struct tick *tic
     if (ready)
         series_add(&exporter->series, tick, clock_monotonic_ns());
     size_t omitted = exporter->series.omitted_targets;
+    size_t unsummed = exporter->series.omitted_sums;
     size_t evicted = exporter->series.evicted;
     pthread_mutex_unlock(&exporter->lock);
     if (!ready) {
@@ -246,6 +268,9 @@ static enum sink_result prometheus_write_tick(void *sink, const struct tick *tic
     if (omitted)
         log_limited(&exporter->omission_log, 1, LOG_LEVEL_WARNING,
                     "/metrics leaves out %zu targets; raise http.max_series, or select fewer targets", omitted);
+    if (unsummed)
+        log_limited(&exporter->sum_log, 1, LOG_LEVEL_WARNING,
+                    "/metrics has no room for %zu sums, such as a namespace's; raise http.max_series", unsummed);
     if (evicted)
         log_limited(&exporter->eviction_log, 1, LOG_LEVEL_WARNING,
                     "/metrics let %zu ended targets or namespaces go early, to make room; raise http.max_series",

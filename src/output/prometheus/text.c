@@ -1,99 +1,22 @@
-/* Writes sums as counters in base units. */
+/* Writes the lines of a scrape, as one client is to see them. */
 #include "text.h"
 
-#include <sensor/base/cleanup.h>
+#include <math.h>
 
-#define S_PER_NS 1e-9
-
-enum family_id {
-    FAMILY_EVENTS,
-    FAMILY_CPU,
-    FAMILY_EVENT_SECONDS,
-    FAMILY_ENABLED,
-    FAMILY_RUNNING,
-    FAMILY_RAPL,
-    FAMILY_ENERGY,
-    FAMILY_IDLE_ENERGY,
-    FAMILY_UNATTRIBUTED_ENERGY,
-    FAMILY_PREDICTED_ENERGY,
-    FAMILY_COUNT,
-};
-
-static const struct family {
-    const char *name;
-    double unit;
-    const char *help;
-} families[FAMILY_COUNT] = {
-    {"events_total", 1, "Events counted; scaled for multiplexing only if the series says so."},
-    {"cpu_seconds_total", S_PER_NS, "CPU time."},
-    {"event_seconds_total", S_PER_NS, "Events that count time. The machine's include idle time."},
-    {"group_enabled_seconds_total", S_PER_NS, "Time for which a group of events was enabled."},
-    {"group_running_seconds_total", S_PER_NS, "Time for which it counted: less than enabled under multiplexing."},
-    {"rapl_joules_total", J_PER_RAPL_UNIT, "Energy as RAPL reports it."},
-    {"energy_joules_total", J_PER_UJ, "Energy: measured for the machine, and an estimated share of that for others."},
-    {"idle_energy_joules_total", J_PER_UJ, "The part of the measured energy that is put down to idle power."},
-    {"unattributed_energy_joules_total", J_PER_UJ, "The part that is put down to work outside any target."},
-    {"predicted_energy_joules_total", J_PER_UJ, "The energy that a model expected, in the ticks that it divided."},
-};
-
-static const enum family_id family_of_role[ROLE_COUNT] = {
-    [ROLE_TIME_ENABLED] = FAMILY_ENABLED,
-    [ROLE_TIME_RUNNING] = FAMILY_RUNNING,
-    [ROLE_CPU_TIME] = FAMILY_EVENT_SECONDS,
-    [ROLE_METER] = FAMILY_RAPL,
-    [ROLE_ENERGY] = FAMILY_ENERGY,
-    [ROLE_IDLE_ENERGY] = FAMILY_IDLE_ENERGY,
-    [ROLE_UNATTRIBUTED_ENERGY] = FAMILY_UNATTRIBUTED_ENERGY,
-    [ROLE_PREDICTED_ENERGY] = FAMILY_PREDICTED_ENERGY,
-};
-
-static const char *const prefixes[SCOPE_COUNT] = {"sensor_", "sensor_namespace_", "sensor_machine_"};
-
-void prometheus_add_label(struct buffer *out, const char *name, const char *value)
+static bool is_counter(const char *name)
 {
-    if (!value)
-        return;
-    buffer_printf(out, "%s=\"", name);
-    /* Values are printable text, so there is no newline to escape. */
-    for (; *value; value++) {
-        if (*value == '"' || *value == '\\')
-            buffer_add_char(out, '\\');
-        buffer_add_char(out, *value);
-    }
-    buffer_add_text(out, "\",");
+    return strstr(name, "_total");
 }
 
 void prometheus_add_heading(struct buffer *out, const char *prefix, const char *name, const char *help)
 {
-    const char *type = strstr(name, "_total") ? "counter" : "gauge";
+    const char *type = is_counter(name) ? "counter" : "gauge";
     buffer_printf(out, "# HELP %s%s %s\n# TYPE %s%s %s\n", prefix, name, help, prefix, name, type);
 }
 
-void prometheus_end_labels(struct buffer *out)
+bool metrics_add(struct metrics *metrics, struct metric metric, struct buffer *labels)
 {
-    if (out->failed)
-        return;
-    if (out->data[out->length - 1] == ',')
-        out->data[out->length - 1] = '}';
-    else
-        out->length--;
-}
-
-static bool add_metric(struct metrics *metrics, const struct schema *schema, struct metric metric)
-{
-    const struct schema_group *group = &schema->groups[metric.group];
-    const struct column *column = &group->columns[metric.column];
-    struct buffer labels = {0};
-    if (column->role >= ROLE_ENERGY) {
-        prometheus_add_label(&labels, "domain", energy_domains[column->domain].name);
-    } else if (metric.family != &families[FAMILY_CPU]) {
-        bool is_event = !column_is_time(column);
-        prometheus_add_label(&labels, "group", group->name);
-        prometheus_add_label(&labels, "event", is_event ? column->name : NULL);
-        prometheus_add_label(&labels, "domain", energy_domains[column->domain].name);
-        prometheus_add_label(&labels, "scaled", is_event && group->scaled ? "true" : NULL);
-    }
-    metric.labels = buffer_take_text(&labels);
+    metric.labels = buffer_take_text(labels);
     struct metric *each = metric.labels ? reallocarray(metrics->each, metrics->count + 1, sizeof *each) : NULL;
     if (!each) {
         free(metric.labels);
@@ -102,33 +25,7 @@ static bool add_metric(struct metrics *metrics, const struct schema *schema, str
     metrics->each = each;
     each[metrics->count++] = metric;
     metrics->in_scope[metric.scope]++;
-    return true;
-}
-
-static bool add_family(struct metrics *metrics, const struct schema *schema, enum scope scope, enum family_id family,
-                       struct column_ref cpu_time)
-{
-    for (size_t g = 0; g < schema->group_count; g++) {
-        const struct schema_group *group = &schema->groups[g];
-        for (size_t c = 0;
-             group_is_shown(group) && group->system == (scope == SCOPE_MACHINE) && c < group->column_count; c++) {
-            bool is_cpu_time = cpu_time.group == (int)g && cpu_time.column == (int)c;
-            enum family_id own = family_of_role[group->columns[c].role];
-            bool belongs =
-                family == FAMILY_CPU ? is_cpu_time : own == family && !(is_cpu_time && own == FAMILY_EVENT_SECONDS);
-            if (belongs && !add_metric(metrics, schema, (struct metric){&families[family], scope, g, c, NULL}))
-                return false;
-        }
-    }
-    return true;
-}
-
-bool metrics_init(struct metrics *metrics, const struct schema *schema)
-{
-    for (enum scope scope = 0; scope < SCOPE_COUNT; scope++)
-        for (enum family_id family = 0; family < FAMILY_COUNT; family++)
-            if (!add_family(metrics, schema, scope, family, schema_find_cpu_time(schema)))
-                return false;
+    metrics->has_gauges |= !is_counter(metric.family->name);
     return true;
 }
 
@@ -137,16 +34,34 @@ void metrics_clear(struct metrics *metrics)
     for (size_t i = 0; i < metrics->count; i++)
         free(metrics->each[i].labels);
     free(metrics->each);
+    *metrics = (struct metrics){0};
+}
+
+double metric_read_sum(const struct metric *metric, const struct series *series, const struct series_set *set)
+{
+    return (double)sum_of_column(&set->sum, series->schema, metric->column) * metric->unit;
+}
+
+/* The other state is another series, so it comes only when the client has had all of the running one. */
+static const char *state_of(const struct series_set *set, const struct served *served)
+{
+    return set->ended && set->ended <= served->last && set->born <= served->before_last ? "terminated" : "running";
 }
 
 static void add_line(const struct metric *metric, const struct series *series, const struct series_set *set,
-                     struct buffer *out)
+                     struct scrape *scrape, struct buffer *out)
 {
-    buffer_printf(out, "%s%s{%s%s", prefixes[metric->scope], metric->family->name, set->labels, metric->labels);
+    const struct family *family = metric->family;
+    double value = family->read(metric, series, set);
+    if (isnan(value))
+        return;
+    if (!scrape->described)
+        prometheus_add_heading(out, metric->prefix, family->name, family->help);
+    scrape->described = true;
+    buffer_printf(out, "%s%s{%s%s", metric->prefix, family->name, set->labels, metric->labels);
+    prometheus_add_label(out, "state", scope_has_state(metric->scope) ? state_of(set, &scrape->served) : NULL);
     prometheus_end_labels(out);
-    wide_sum sum =
-        sum_of_column(&set->sum, series->schema, (struct column_ref){(int)metric->group, (int)metric->column});
-    buffer_printf(out, " %.15g\n", (double)sum * metric->family->unit);
+    buffer_printf(out, " %.15g\n", set->born > scrape->served.last && is_counter(family->name) ? 0 : value);
 }
 
 void metrics_add_lines(const struct metrics *metrics, const struct series *series, struct scrape *scrape, size_t size,
@@ -158,15 +73,12 @@ void metrics_add_lines(const struct metrics *metrics, const struct series *serie
         if (scrape->place >= table->place_count) {
             scrape->place = 0;
             scrape->described &= ++scrape->metric < metrics->count && metric[1].family == metric->family &&
-                                 metric[1].scope == metric->scope;
+                                 metric[1].prefix == metric->prefix;
             continue;
         }
         const struct series_set *set = table->places[scrape->place++];
-        if (!set || !set->labels)
-            continue;
-        if (!scrape->described)
-            prometheus_add_heading(out, prefixes[metric->scope], metric->family->name, metric->family->help);
-        scrape->described = true;
-        add_line(metric, series, set, out);
+        /* One that was born during the scrape waits for the next, in which all its families get their 0. */
+        if (set && set->labels && set->born <= scrape->changes)
+            add_line(metric, series, set, scrape, out);
     }
 }
