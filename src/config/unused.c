@@ -27,7 +27,7 @@ void config_warn_of_unused_keys(const struct config *config)
     bool pod_watch_is_off = !config->kubernetes.watch_pods;
     bool has_no_targets = !config_has_targets(config);
     const struct dependency dependencies[] = {
-        {NULL, KEYS("idle_watts", "attribution", "model", "model_state"), energy_is_off,
+        {NULL, KEYS("meters", "idle_watts", "attribution", "model", "model_state"), energy_is_off,
          "energy is off; set \"energy\" to true"},
         {NULL, KEYS("model_state"),
          !energy_is_off && (config->model_path || config->attribution == ATTRIBUTION_PROPORTIONAL),

@@ -23,12 +23,14 @@ static inline bool summary_is_series(const struct summary_request *request)
     return request->every_ms || request->every_tick;
 }
 
-/* Rows of different scopes are never added together: the first three sum to the last, where energy is attributed. */
+/* Rows of different scopes are never added together: the first three sum to the machine's, where energy is attributed.
+ */
 enum summary_scope {
     SCOPE_WORKLOAD,
     SCOPE_UNATTRIBUTED,
     SCOPE_IDLE,
     SCOPE_MACHINE,
+    SCOPE_OTHER, /* what the node's meter has beyond the domains that add up to a workload's energy */
     SCOPE_COUNT,
 };
 

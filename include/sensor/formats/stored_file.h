@@ -9,7 +9,7 @@
 #define MAX_TIMESTAMP_MS INT64_C(253402300799999)
 
 enum {
-    MAX_STORED_SOCKETS = 256,
+    MAX_STORED_SOCKETS = 65536, /* on Arm, an id is an offset into a table of ACPI */
 };
 
 /* Reads a file line by line, and can let go of its descriptor in between. */

@@ -8,6 +8,7 @@
 
 #include <json-c/linkhash.h>
 #include <string.h>
+#include <sys/param.h>
 
 static size_t known_groups(const struct run *run)
 {
@@ -64,7 +65,7 @@ static void take_start(struct run *run, json_object *start)
     json_object_object_foreach (sockets, id, cpus) {
         unsigned long socket = strtoul(id, NULL, 10);
         if (cpus && socket < MAX_STORED_SOCKETS)
-            run->has_socket[socket] = true;
+            setbit(run->sockets, socket);
     }
 }
 
@@ -110,7 +111,8 @@ bool runs_note_tick(struct runs *runs, const struct tick *tick, struct error *er
                     "the events of \"%s\" differ within the tick of %s at %s, and a CSV file has one header",
                     group->name, tick->schema->sensor, timestamp_text(tick->timestamp_ms).text);
             *place_of(run, row->group) = 1;
-            run->has_socket[row->socket] |= group->system;
+            if (group->system && group_is_by_socket(group))
+                setbit(run->sockets, row->socket);
         }
     }
     return true;
