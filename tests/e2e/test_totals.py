@@ -220,3 +220,14 @@ def test_a_short_container_is_seen_running_from_zero_to_its_total_before_it_is_t
     settled(sensor, port)
     for state, expected in [("running", [0]), ("running", seconds(sensor, job)), ("terminated", seconds(sensor, job))]:
         assert Scrape(port).values("kepler_container_cpu_seconds_total", state=state) == expected
+
+
+def test_a_meter_of_the_whole_machine_is_keplers_platform(serve, port, sysfs):
+    sysfs.add_acpi_meter(180)
+    sensor = serve({"kepler": True}, sysfs_root=str(sysfs), energy=True)
+    watts = sensor.wait_for(lambda: Scrape(port).values("kepler_platform_watts", node_name="test"), "a reading")
+    assert watts == [pytest.approx(180, rel=0.01)]
+    scrape = settled(sensor, port)
+    scrape.lint()
+    assert scrape.values("sensor_meters") == [1] and not scrape.values("kepler_node_cpu_watts")
+    assert scrape.values("sensor_machine_energy_joules_total", domain="node")[0] > 0

@@ -12,9 +12,10 @@ enum family_id {
     FAMILY_EVENTS,
     FAMILY_CPU,
     FAMILY_EVENT_SECONDS,
-    FAMILY_EVENT_BYTES,
-    FAMILY_LEVEL,
-    FAMILY_LEVEL_BYTES,
+    FAMILY_FILE_SECONDS,
+    FAMILY_FILE_BYTES,
+    FAMILY_FILE_USED_BYTES,
+    FAMILY_FILE_TASKS,
     FAMILY_ENABLED,
     FAMILY_RUNNING,
     FAMILY_RAPL,
@@ -24,6 +25,13 @@ enum family_id {
     FAMILY_PREDICTED_ENERGY,
     FAMILY_COUNT,
 };
+
+/* A file that was never read has no series. */
+static double read_file(const struct metric *metric, const struct series *series, const struct series_set *set)
+{
+    bool read = sum_has_group(&set->sum, series->schema, (size_t)metric->column.group);
+    return read ? metric_read_sum(metric, series, set) : NAN;
+}
 
 static double read_level(const struct metric *metric, const struct series *series, const struct series_set *set)
 {
@@ -36,9 +44,10 @@ static const struct family families[FAMILY_COUNT] = {
     {"events_total", metric_read_sum, "Events counted; scaled for multiplexing only if the series says so."},
     {"cpu_seconds_total", metric_read_sum, "CPU time."},
     {"event_seconds_total", metric_read_sum, "Events that count time. The machine's include idle time."},
-    {"event_bytes_total", metric_read_sum, "Events that count bytes."},
-    {"level", read_level, "A level, such as the number of tasks, in the last tick."},
-    {"level_bytes", read_level, "A level in bytes, such as the memory in use, in the last tick."},
+    {"cgroup_seconds_total", read_file, "Time that a cgroup file counts: CPU time, throttling and pressure."},
+    {"cgroup_bytes_total", read_file, "Bytes that a cgroup file counts."},
+    {"cgroup_used_bytes", read_level, "Bytes in use at the last tick, by a cgroup file."},
+    {"cgroup_tasks", read_level, "Tasks at the last tick, by a cgroup file."},
     {"group_enabled_seconds_total", metric_read_sum, "Time for which a group of events was enabled."},
     {"group_running_seconds_total", metric_read_sum,
      "Time for which it counted: less than enabled under multiplexing."},
@@ -71,11 +80,11 @@ static struct placing place_column(const struct column *column)
     if (by_role[column->role].family != FAMILY_EVENTS)
         return by_role[column->role];
     if (strcmp(column->unit, "bytes") == 0)
-        return (struct placing){column->adds_over_time ? FAMILY_EVENT_BYTES : FAMILY_LEVEL_BYTES, column->scale};
+        return (struct placing){column->adds_over_time ? FAMILY_FILE_BYTES : FAMILY_FILE_USED_BYTES, column->scale};
     if (!column->adds_over_time)
-        return (struct placing){FAMILY_LEVEL, column->scale};
+        return (struct placing){FAMILY_FILE_TASKS, column->scale};
     if (strcmp(column->unit, "us") == 0)
-        return (struct placing){FAMILY_EVENT_SECONDS, S_PER_US * column->scale};
+        return (struct placing){FAMILY_FILE_SECONDS, S_PER_US * column->scale};
     return (struct placing){FAMILY_EVENTS, 1};
 }
 
