@@ -216,5 +216,6 @@ def test_every_query_of_the_manual_returns_data(fleet, page):
     for query in queries:
         # This Prometheus has not run for long enough to record, so a subquery stands in for a rule.
         for rule in rules:
-            query = re.sub(re.escape(rule["record"]) + r"(\{.*?\})?\[\w+\]", lambda _: f"({rule['expr']})[10m:1m]", query)
+            query = re.sub(re.escape(rule["record"]) + r"(\{.*?\})?\[\w+\]",
+                           lambda _: f"({rule['expr']})[10m:1m]", query)
         assert fleet.prometheus.query(query, time=fleet.live + 120 * ("[10m:1m]" in query)), query

@@ -53,7 +53,8 @@ def test_each_alert_fires_for_the_sensor_in_trouble_and_for_no_other(tmp_path):
     for rule in rules:
         own, firing, quiet = ALERTS[rule["alert"]]
         for number, sensor in enumerate([firing, *quiet]):
-            series += [{"series": selector(name, instance=f"{rule['alert']}-{number}", **({} if name in TICKS else own)),
+            instance = f"{rule['alert']}-{number}"
+            series += [{"series": selector(name, instance=instance, **({} if name in TICKS else own)),
                         "values": values} for name, values in sensor.items()]
         labels = {"instance": f"{rule['alert']}-0", **own}
         annotations = {key: re.sub(r"{{ \$labels\.(\w+) }}", lambda m: labels[m[1]], text)

@@ -14,11 +14,14 @@ from support.prometheus import Scrape, fetch
 RULES = [{"name": "pods", "kind": "container", "pattern": "^/(?<namespace>[a-z]+)/(?<team>[^/]+)/[^/]+$"}]
 PROMETHEUS = {"User-Agent": "Prometheus/2", "X-Prometheus-Scrape-Timeout-Seconds": "10"}
 CPU = "sensor_namespace_cpu_seconds_total"
-NODE, CONTAINER = {"node_name", "zone", "path"}, {"node_name", "container_id", "container_name", "runtime", "state", "pod_id"}
-POD, VM = {"node_name", "pod_id", "pod_name", "pod_namespace", "state"}, {"node_name", "vm_id", "vm_name", "hypervisor", "state"}
+NODE = {"node_name", "zone", "path"}
+CONTAINER = {"node_name", "container_id", "container_name", "runtime", "state", "pod_id"}
+POD = {"node_name", "pod_id", "pod_name", "pod_namespace", "state"}
+VM = {"node_name", "vm_id", "vm_name", "hypervisor", "state"}
 # As Kepler's reference of its metrics has them.
 KEPLER = {
-    **{f"kepler_node_cpu_{part}{unit}": NODE for part in ("", "active_", "idle_") for unit in ("joules_total", "watts")},
+    **{f"kepler_node_cpu_{part}{unit}": NODE for part in ("", "active_", "idle_")
+       for unit in ("joules_total", "watts")},
     **{f"kepler_{level}_cpu_{unit}": labels | {"zone"} for unit in ("joules_total", "watts")
        for level, labels in (("container", CONTAINER), ("pod", POD), ("vm", VM))},
     "kepler_container_cpu_seconds_total": CONTAINER,
@@ -96,7 +99,8 @@ def test_totals_that_cannot_be_served_are_refused(cli, totals_by, message):
 def test_keys_that_no_target_has_are_warned_of(cli):
     config = {"http": {"totals_by": ["pod", "label_team", "label_app", "owner_name", "image"]}, "report_labels": "a*"}
     log = cli("check", "--config-only", config=config).stderr
-    assert [line.split('"')[1] for line in log.splitlines() if "totals_by" in line] == ["pod", "label_team", "owner_name"]
+    warned = [line.split('"')[1] for line in log.splitlines() if "totals_by" in line]
+    assert warned == ["pod", "label_team", "owner_name"]
 
 
 @pytest.mark.sanitize
