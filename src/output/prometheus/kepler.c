@@ -25,7 +25,8 @@ static double active_joules(const struct metric *metric, const struct series *se
     struct energy_sum energy = {0};
     sum_of_domain(sum, metric->domain, &energy);
     wide_sum idle_uj = sum_of_column(sum, series->schema, metric->column);
-    return (double)(energy.energy / ENERGY_SUM_PER_UJ - idle_uj) * J_PER_UJ;
+    wide_sum active_uj = energy.energy / ENERGY_SUM_PER_UJ - idle_uj;
+    return (double)active_uj * J_PER_UJ;
 }
 
 /* NAN unless each of the meters had a good reading in the last tick. */
