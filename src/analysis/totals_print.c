@@ -1,4 +1,5 @@
 /* Shows the totals of a command's run, for people and as JSON. */
+#include <sensor/analysis/file_figures.h>
 #include <sensor/analysis/table.h>
 #include <sensor/analysis/totals.h>
 #include <sensor/base/cleanup.h>
@@ -95,6 +96,10 @@ static void add_sums(struct table *table, const struct totals *totals, const str
     bool attributed = totals->columns.has_energy;
     for (size_t g = 0; g < totals->schema->group_count; g++) {
         const struct schema_group *group = &totals->schema->groups[g];
+        if (is_reported(group, total) && group_reads_files(group)) {
+            file_add_totals(table, &total->sum, totals->schema, g, seconds, machine ? "whole machine" : "");
+            continue;
+        }
         for (size_t c = 0; is_reported(group, total) && c < group->column_count; c++) {
             uint64_t sum = value_of(totals, total, (struct column_ref){(int)g, (int)c});
             char digits[24];
@@ -198,7 +203,9 @@ static json_object *describe_total(const struct totals *totals, const struct tot
         if (!is_reported(group, total))
             continue;
         json_object *sums = json_object_new_object();
-        for (size_t c = 0; c < group->column_count; c++) {
+        if (group_reads_files(group))
+            file_describe_totals(sums, &total->sum, totals->schema, g);
+        for (size_t c = 0; !group_reads_files(group) && c < group->column_count; c++) {
             uint64_t sum = value_of(totals, total, (struct column_ref){(int)g, (int)c});
             json_set_u64(sums, group->columns[c].name, sum);
             if (!column_is_attributed(&group->columns[c]))

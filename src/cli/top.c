@@ -35,6 +35,7 @@ static const char help[] = "Usage: sensor top [-c FILE] [--sort COLUMN] [--durat
 struct top {
     pthread_mutex_t lock;
     struct top_view view;
+    bool sort_given;
     struct tick *tick;
     bool on_terminal;
     bool on_screen;
@@ -86,6 +87,8 @@ static void *top_open(const struct sink_setup *setup, struct error *err)
     struct top *top = setup->context;
     top->view.health = setup->health;
     top->view.columns = usage_columns_find(setup->schema);
+    if (top->view.sort == TOP_CPU && !top_view_has(&top->view, TOP_CPU) && !top->sort_given)
+        top->view.sort = TOP_NAME; /* only cgroup files are read */
     if (top_view_has(&top->view, top->view.sort))
         return top;
     error_set(err, STATUS_UNSUPPORTED, "cannot sort by %s: that is not counted here; see `sensor check`",
@@ -224,6 +227,7 @@ int command_top(int argc, char **argv)
     const char *terminal = getenv("TERM");
     top.on_terminal = isatty(STDOUT_FILENO) && terminal && strcmp(terminal, "dumb") != 0;
     struct error err;
+    top.sort_given = sort != top_column_names[TOP_CPU];
     if (!choose_sort(&top.view, sort, &err))
         return log_failure(&err);
     if (!config_has_targets(invocation.config)) {

@@ -2,6 +2,7 @@
 #include <sensor/experiment/measure.h>
 
 #include "job.h"
+#include "job_twins.h"
 
 #include <sensor/analysis/totals.h>
 #include <sensor/base/cleanup.h>
@@ -112,9 +113,15 @@ int measure_command(const struct invocation *invocation, const char *totals_file
     struct job job;
     struct totals totals = {.last_initial_id = UINT64_MAX};
     bool prepared = job_prepare(&job, invocation->arguments.command, &hierarchy, &before, &err);
+    struct job_twins twins = {0};
+    if (prepared)
+        job_twins_make(&twins, invocation->config, &hierarchy, job.path);
+    prepared = prepared && (job_twins_admit(&twins, job.pid) ||
+                            error_set_errno(&err, STATUS_UNSUPPORTED, "cannot move the command into its cgroups"));
     totals.job_path = job.path;
     int status = prepared ? measure(invocation, &job, &totals, file) : log_failure(&err);
     job_clear(&job);
+    job_twins_remove(&twins);
     totals_clear(&totals);
     if (job.interrupted) {
         log_flush(false);

@@ -77,7 +77,7 @@ static bool holds_this_process(const char *mount, const char *cgroup)
  * Its path below `mount`, to free. The kernel spells the path from the root of the cgroup namespace, while a container
  * may have the host's whole tree mounted, or only its own cgroup. Then the tree is searched.
  */
-static char *locate_cgroup(const char *mount, const char *controller)
+char *own_cgroup_below(const char *mount, const char *controller)
 {
     char *cgroup = own_cgroup(controller);
     if (!cgroup || holds_this_process(mount, cgroup))
@@ -99,7 +99,7 @@ static char *locate_cgroup(const char *mount, const char *controller)
 static uint64_t tightest_limit(const char *mount, const char *controller, const char *file)
 {
     uint64_t tightest = NO_LIMIT_BYTES;
-    auto_free char *cgroup = locate_cgroup(mount, controller);
+    auto_free char *cgroup = own_cgroup_below(mount, controller);
     for (char *end = cgroup ? strchr(cgroup, '\0') : NULL; end; end = strrchr(cgroup, '/')) {
         *end = '\0';
         char path[PATH_MAX];

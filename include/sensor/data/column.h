@@ -18,6 +18,7 @@ enum role {
     ROLE_CYCLES,
     ROLE_INSTRUCTIONS,
     ROLE_CACHE_MISSES,
+    ROLE_CGROUP_FILE,         /* its group has one entry, whose times are those of the clock and not of a CPU */
     ROLE_METER,               /* energy as a meter counts it */
     ROLE_ENERGY,              /* on `all` what was measured, and on a cgroup its share of that */
     ROLE_IDLE_ENERGY,         /* the part of what was measured that is put down to idle power */

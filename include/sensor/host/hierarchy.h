@@ -17,3 +17,9 @@ struct hierarchy {
  * point (/sys/fs/cgroup on a v1 or hybrid host). A failure is STATUS_UNSUPPORTED, with the remedy.
  */
 bool hierarchy_find(const char *basepath, struct hierarchy *hierarchy, struct error *err);
+/*
+ * Puts into `base` the directory that has the same path as the hierarchy's base in the v1 hierarchy of `controller`, or
+ * with NULL in the v2 hierarchy. It need not exist. `top` gets the mount point. False if no mount shows that path.
+ */
+bool hierarchy_find_sibling(const struct hierarchy *hierarchy, const char *controller, char base[PATH_MAX],
+                            char top[PATH_MAX]);

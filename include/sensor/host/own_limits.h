@@ -11,3 +11,5 @@ uint64_t own_memory_limit_bytes(void);
 uint64_t own_resident_bytes(void);
 /* The path of its cgroup, to free, in the v1 hierarchy of `controller`, or in v2 for "". NULL if there is none. */
 char *own_cgroup(const char *controller);
+/* The same, but as a path below the mount point of that hierarchy. */
+char *own_cgroup_below(const char *mount, const char *controller);

@@ -5,6 +5,7 @@
 #include <sensor/base/log.h>
 
 #include <string.h>
+#include <sys/param.h>
 
 struct counter {
     const struct schema *schema;
@@ -12,6 +13,7 @@ struct counter {
     const struct schema_group *group;
     const struct column *column;
     size_t measure; /* of an event, once they are laid out */
+    size_t peak;    /* the second measure of a level */
     wide_sum total; /* of a time */
 };
 
@@ -44,12 +46,12 @@ static void meet_group(struct measures *measures, const struct schema *schema, i
     const struct schema_group *group = &schema->groups[index];
     for (int c = 0; group_is_shown(group) && c < (int)group->column_count; c++) {
         const struct column *column = &group->columns[c];
-        if (!column->adds_over_time || !column->adds_over_cgroups)
+        if (column->role != ROLE_CGROUP_FILE && (!column->adds_over_time || !column->adds_over_cgroups))
             log_warning("left out %s of the group %s, as its values do not add up", column->name, group->name);
         else if (column->domain != DOMAIN_NONE)
             meet_energy(measures, group, column);
         else
-            buffer_add(&measures->counters, &(struct counter){schema, {index, c}, group, column, 0, 0},
+            buffer_add(&measures->counters, &(struct counter){schema, {index, c}, group, column, 0, 0, 0},
                        sizeof(struct counter));
     }
 }
@@ -87,21 +89,27 @@ static int compare_counters(const void *a, const void *b)
     const struct counter *first = a;
     const struct counter *second = b;
     int order = (second->column->role == ROLE_CPU_TIME) - (first->column->role == ROLE_CPU_TIME);
+    order = order ? order : second->column->adds_over_time - first->column->adds_over_time;
+    order = order ? order : second->column->adds_over_cgroups - first->column->adds_over_cgroups;
     order = order ? order : strcmp(first->column->name, second->column->name);
     return order ? order : strcmp(first->group->name, second->group->name);
 }
 
 /* Adds none if there is one of that title. Returns its index, or SIZE_MAX when memory ran out. */
-static size_t add_measure(struct measures *measures, const char *group, const struct column *column)
+static size_t add_measure(struct measures *measures, const char *group, const struct column *column, const char *suffix)
 {
     auto_free char *title = NULL;
-    if (asprintf(&title, "%s%s%s", group ? group : "", group ? "/" : "", column->name) < 0)
+    if (asprintf(&title, "%s%s%s%s", group ? group : "", group ? "/" : "", column->name, suffix) < 0)
         return SIZE_MAX;
     for (size_t m = 0; m < measures->count; m++)
         if (measures->items[m].domain == column->domain && strcmp(measures->items[m].title, title) == 0)
             return m;
-    measures->items[measures->count] = (struct summary_measure){
-        steal(title), column->role, column->domain, column->excluded_modes, measures->attributed >> column->domain & 1};
+    measures->items[measures->count] = (struct summary_measure){steal(title),
+                                                                column->role,
+                                                                column->domain,
+                                                                column->excluded_modes,
+                                                                measures->attributed >> column->domain & 1,
+                                                                column->role == ROLE_CGROUP_FILE ? column : NULL};
     return measures->count++;
 }
 
@@ -109,11 +117,11 @@ bool measures_lay_out(struct measures *measures)
 {
     size_t count = measures->counters.length / sizeof(struct counter);
     measures->count = 0;
-    if (!(measures->items = calloc(DOMAIN_COUNT + count, sizeof *measures->items)))
+    if (!(measures->items = calloc(DOMAIN_COUNT + 2 * count, sizeof *measures->items)))
         return false;
     for (enum domain d = 0; d < DOMAIN_COUNT; d++) {
         struct column energy = column_new(energy_domains[d].name, ROLE_ENERGY, d);
-        if ((measures->domains >> d & 1) && add_measure(measures, NULL, &energy) == SIZE_MAX)
+        if ((measures->domains >> d & 1) && add_measure(measures, NULL, &energy, "") == SIZE_MAX)
             return false;
     }
     if (count)
@@ -121,22 +129,58 @@ bool measures_lay_out(struct measures *measures)
     for_each_counter (measures, counter) {
         if (column_is_time(counter->column))
             continue;
-        bool apart = is_counted_twice(measures, counter->column->name);
-        if ((counter->measure = add_measure(measures, apart ? counter->group->name : NULL, counter->column)) ==
-            SIZE_MAX)
+        const char *group = is_counted_twice(measures, counter->column->name) ? counter->group->name : NULL;
+        bool level = !counter->column->adds_over_time;
+        if ((counter->measure = add_measure(measures, group, counter->column, level ? "_mean" : "")) == SIZE_MAX ||
+            (level && (counter->peak = add_measure(measures, group, counter->column, "_peak")) == SIZE_MAX))
             return false;
     }
     return true;
 }
 
-void measures_add_counters(struct measures *measures, const struct sum *sum, struct summary_value *values)
+/* Runs with different events in a group make several counters of one level, each for its own part of the time. */
+static uint64_t time_of_level(const struct measures *measures, const struct sum *sum, size_t measure)
+{
+    uint64_t time_ns = 0;
+    for_each_counter (measures, counter)
+        if (!counter->column->adds_over_time && counter->measure == measure)
+            time_ns += sum_time_of_level(sum, counter->schema, counter->place);
+    return time_ns;
+}
+
+/* The peaks of several nodes need not have fallen together, so their sum would be no figure. */
+static void add_level(const struct measures *measures, const struct counter *counter, const struct sum *sum,
+                      const struct node_share *share, struct summary_value *values)
+{
+    uint64_t all_ns = time_of_level(measures, sum, counter->measure);
+    if (!all_ns || (share->several && !share->row_ns))
+        return;
+    wide_sum mean = sum_of_column(sum, counter->schema, counter->place) *
+                    sum_time_of_level(sum, counter->schema, counter->place) / all_ns;
+    values[counter->measure].present = true;
+    values[counter->measure].sum += share->several ? mean * MIN(sum->reported_ns, share->row_ns) / share->row_ns : mean;
+    values[counter->peak].present = !share->several;
+    if (!share->several)
+        values[counter->peak].sum =
+            MAX(values[counter->peak].sum, sum_peak_of_level(sum, counter->schema, counter->place));
+}
+
+void measures_add_counters(struct measures *measures, const struct sum *sum, const struct node_share *share,
+                           struct summary_value *values)
 {
     for_each_counter (measures, counter) {
         wide_sum value = sum_of_column(sum, counter->schema, counter->place);
         if (column_is_time(counter->column)) {
             counter->total += value;
+        } else if (!sum_has_group(sum, counter->schema, (size_t)counter->place.group)) {
+            continue;
+        } else if (!sum_has_column(sum, counter->schema, counter->place) ||
+                   (share->several && !counter->column->adds_over_cgroups)) {
+            measures->withheld = counter->column->name;
+        } else if (!counter->column->adds_over_time) {
+            add_level(measures, counter, sum, share, values);
         } else {
-            values[counter->measure].present |= sum_has_group(sum, counter->schema, (size_t)counter->place.group);
+            values[counter->measure].present = true;
             values[counter->measure].sum += value;
         }
     }
@@ -144,6 +188,10 @@ void measures_add_counters(struct measures *measures, const struct sum *sum, str
 
 void measures_warn(const struct measures *measures)
 {
+    if (measures->withheld)
+        log_warning(
+            "rows of several targets lack %s and its like, which do not add up over cgroups; see them by target",
+            measures->withheld);
     const char *last = "";
     for_each_counter (measures, enabled) {
         if (enabled->column->role != ROLE_TIME_ENABLED || strcmp(enabled->group->name, last) == 0)

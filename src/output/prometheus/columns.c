@@ -12,6 +12,7 @@ enum family_id {
     FAMILY_EVENTS,
     FAMILY_CPU,
     FAMILY_EVENT_SECONDS,
+    FAMILY_FILE_EVENTS,
     FAMILY_FILE_SECONDS,
     FAMILY_FILE_BYTES,
     FAMILY_FILE_USED_BYTES,
@@ -44,6 +45,7 @@ static const struct family families[FAMILY_COUNT] = {
     {"events_total", metric_read_sum, "Events counted; scaled for multiplexing only if the series says so."},
     {"cpu_seconds_total", metric_read_sum, "CPU time."},
     {"event_seconds_total", metric_read_sum, "Events that count time. The machine's include idle time."},
+    {"cgroup_events_total", read_file, "Events that a cgroup file counts."},
     {"cgroup_seconds_total", read_file, "Time that a cgroup file counts: CPU time, throttling and pressure."},
     {"cgroup_bytes_total", read_file, "Bytes that a cgroup file counts."},
     {"cgroup_used_bytes", read_level, "Bytes in use at the last tick, by a cgroup file."},
@@ -85,7 +87,7 @@ static struct placing place_column(const struct column *column)
         return (struct placing){FAMILY_FILE_TASKS, column->scale};
     if (strcmp(column->unit, "us") == 0)
         return (struct placing){FAMILY_FILE_SECONDS, S_PER_US * column->scale};
-    return (struct placing){FAMILY_EVENTS, 1};
+    return (struct placing){column->role == ROLE_CGROUP_FILE ? FAMILY_FILE_EVENTS : FAMILY_EVENTS, 1};
 }
 
 static bool add_column(struct metrics *metrics, const struct schema *schema, struct metric metric)
