@@ -40,13 +40,15 @@ void config_warn_of_unused_keys(const struct config *config)
          "annotations come from the pod watch; set kubernetes.watch_pods to true"},
         {NULL, KEYS("report_labels"), !config->names.enabled && pod_watch_is_off,
          "labels are not looked up; set names.enabled to true"},
-        {"http", KEYS("address", "port", "max_series", "keep_ended"), !config->http.enabled,
+        {"http", KEYS("address", "port", "max_series", "keep_ended", "kepler", "totals_by"), !config->http.enabled,
          "no metrics are served; set http.enabled to true"},
         {NULL,
          KEYS("model", "model_state", "cgroup_basepath", "cgroup-discovery-interval", "backend", "rules",
               "rules_directory", "builtin_rules", "select", "rest_of_machine", "target_name", "report_labels",
               "report_annotations", "names", "kubernetes"),
          has_no_targets, "only the whole machine is counted; add a group under \"container\""},
+        {"http", KEYS("totals_by"), has_no_targets,
+         "only the whole machine is counted; add a group under \"container\""},
         {"limits", KEYS("targets"), has_no_targets,
          "only the whole machine is counted; add a group under \"container\""},
     };
@@ -57,4 +59,5 @@ void config_warn_of_unused_keys(const struct config *config)
                 log_warning("%s%s%s is not used, as %s", row->section ? row->section : "", row->section ? "." : "",
                             *key, row->reason);
     }
+    config_review_totals(config);
 }

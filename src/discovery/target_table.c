@@ -23,6 +23,7 @@ struct candidate {
     struct metadata found; /* the last answer */
     bool waiting;          /* for the first answer */
     bool selected;         /* by what is known so far */
+    bool excluded;
     const char *name;
     struct target *target;
 };
@@ -41,6 +42,7 @@ struct target_table {
     struct buffer arrivals;
     size_t counted; /* without the rest of the machine */
     size_t provisional;
+    size_t excluded;
     bool emptiness_checked;
     bool incomplete;
     struct log_limit notes;
@@ -290,6 +292,7 @@ static void drop_candidate(struct target_table *table, struct directory *directo
     struct candidate *candidate = steal(directory->candidate);
     if (!candidate)
         return;
+    table->excluded -= candidate->excluded;
     retire(table, candidate, why);
     withdraw_question(table, candidate);
     free(candidate);
@@ -325,6 +328,11 @@ static void on_decided(void *context, struct directory *directory, enum outcome 
         drop_candidate(table, directory, TARGET_DISMISSED);
         return;
     }
+    if (directory->candidate) {
+        table->excluded -= directory->candidate->excluded;
+        directory->candidate->excluded = directory->outcome == OUTCOME_EXCLUDED;
+        table->excluded += directory->candidate->excluded;
+    }
     /* A target that cannot be brought up to date goes, lest it count what those inside it count. */
     bool counted =
         directory_is_counted(directory) && (announce(table, directory->candidate) || run_out_of_memory(table));
@@ -356,6 +364,8 @@ void target_table_commit(struct target_table *table)
     take_answers(table);
     tree_decide(&table->tree);
     flush(table);
+    if (table->options.excluded)
+        *table->options.excluded = table->excluded;
     warn_if_empty(table);
 }
 
