@@ -72,14 +72,17 @@ static void reshape_report(const struct step *step, const struct schema *from, s
 static struct tick *reshape(const struct step *step, struct tick *tick)
 {
     size_t count = tick->report_count;
+    size_t needed_bytes = 0;
     tick->report_count = 0;
     for (size_t i = 0; i < count; i++) {
         reshape_report(step, tick->schema, &tick->reports[i]);
+        needed_bytes += sizeof(struct report) + tick->reports[i].word_count * sizeof(uint64_t);
         tick->reports[tick->report_count++] = tick->reports[i];
         tick_drop_empty_report(tick);
     }
+    /* It may wait in a queue, so it moves if over a fifth of its memory is spare. */
     const struct reshape_options *options = step->state;
-    if (options->sum_per_socket || options->omit_idle_cpus)
+    if ((options->sum_per_socket || options->omit_idle_cpus) && tick->size_bytes > needed_bytes + needed_bytes / 4)
         return tick_repack(tick, step->schema, 0);
     return tick_extend(tick, step->schema, 0);
 }

@@ -13,10 +13,17 @@ static bool is_machine(const struct actor *actor)
     return actor->target->spec.kind == TARGET_MACHINE;
 }
 
+static bool need_reading(struct actor *actor, const struct counters *counters, struct error *err)
+{
+    return actor->reading.values || reading_init(&actor->reading, counters_layout(counters, is_machine(actor))) ||
+           error_no_memory(err);
+}
+
 static bool start(struct actor *actor, struct counters *counters, struct error *err)
 {
-    if (!actor->reading.values && !reading_init(&actor->reading, counters_layout(counters, is_machine(actor))))
-        return error_no_memory(err);
+    bool watched = counters_traits(counters)->tells_of_counts && !is_machine(actor);
+    if (!watched && !need_reading(actor, counters, err))
+        return false;
     struct target_spec spec = actor->target->spec;
     spec.existed = true;
     struct target *target = actor->late ? target_new(&spec, NULL) : target_ref(actor->target);
@@ -26,12 +33,14 @@ static bool start(struct actor *actor, struct counters *counters, struct error *
     actor->set = counter_set_open(counters, target, err);
     target_unref(target);
     actor->due = true;
+    if (watched && actor->set)
+        counter_set_watch(actor->set, &actor->news);
     return actor->set != NULL;
 }
 
-static bool read_set(struct actor *actor, bool last, struct error *err)
+static bool read_set(struct actor *actor, const struct counters *counters, bool last, struct error *err)
 {
-    bool read = counter_set_read(actor->set, &actor->reading, err);
+    bool read = need_reading(actor, counters, err) && counter_set_read(actor->set, &actor->reading, err);
     actor->due = false;
     if (is_machine(actor))
         actor->read_ns = clock_monotonic_ns();
@@ -45,7 +54,8 @@ static bool read_set(struct actor *actor, bool last, struct error *err)
 static void receive(struct actor *actor, enum message message, struct counters *counters)
 {
     struct error err;
-    if (message == MESSAGE_START ? start(actor, counters, &err) : read_set(actor, message == MESSAGE_STOP, &err))
+    if (message == MESSAGE_START ? start(actor, counters, &err)
+                                 : read_set(actor, counters, message == MESSAGE_STOP, &err))
         return;
     actor->failed = true;
     if (!actor->failure)

@@ -13,13 +13,20 @@ enum message {
 struct actor {
     struct target *target;
     struct counter_set *set; /* NULL while it is not counting */
-    struct reading reading;  /* what has been counted and not yet reported; allocated at the first start */
+    struct reading reading;  /* what has been counted and not yet reported; a quiet actor has none */
     struct error *failure;   /* of the last message, until the supervisor takes it */
     bool failed;             /* set even if there was no memory for `failure` */
     bool late;               /* it was refused, or has been started before: its cgroup's past is not its own */
     bool due;                /* the tick that is being read still needs it */
+    bool news;               /* where the sources tell of counts: its set has some that are not read yet */
     int64_t read_ns;         /* when the last read ended; kept for `all` only */
 };
+
+/* Whether it counts, and is known to have nothing to report but zeros. It is then not read. */
+static inline bool actor_is_quiet(const struct actor *actor)
+{
+    return actor->set && !actor->reading.values && !actor->news;
+}
 
 /* One message for several actors. */
 struct actor_batch {

@@ -118,6 +118,7 @@ void monitor_table_forget(struct monitor_table *table, struct monitor *monitor)
 {
     zhashx_delete(table->by_id, &monitor->id);
     monitor->removed = true;
+    table->removed_count++;
     table->sorted = false;
 }
 
@@ -169,6 +170,7 @@ void monitor_table_sweep(struct monitor_table *table)
         struct monitor *monitor = table->monitors[i];
         if (monitor->state == MONITOR_ENDED) {
             dequeue(table, monitor);
+            table->removed_count -= monitor->removed;
             monitor_free(monitor);
         } else {
             table->monitors[kept++] = monitor;

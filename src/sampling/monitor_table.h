@@ -45,6 +45,12 @@ struct monitor {
     int64_t *own;     /* while it is suspended: its own part of what it had counted before; freed with `overlap` */
 };
 
+/* For a walk over all monitors, which have left the caches since the last tick. */
+enum {
+    MONITORS_AHEAD = 12,
+    MONITOR_HOT_BYTES = offsetof(struct monitor, failures),
+};
+
 static inline struct monitor *monitor_of(struct actor *actor)
 {
     return (struct monitor *)actor;
@@ -72,6 +78,7 @@ struct monitor_table {
     struct actor **scratch;    /* room for a pointer to each, and one more */
     size_t count;
     size_t capacity;
+    size_t removed_count;
     bool sorted;
 };
 

@@ -1,6 +1,7 @@
 /* Settles and merges readings, and packs them into a tick as they are. */
-#include "reading.h"
 #include "supervisor.h"
+
+#include <sensor/base/prefetch.h>
 
 static const struct layout *layout_of(const struct supervisor *supervisor, const struct actor *actor)
 {
@@ -31,32 +32,49 @@ static void check_multiplexing(struct supervisor *supervisor, const struct actor
 static bool has_report(const struct monitor *monitor, const struct layout *layout)
 {
     const struct actor *actor = &monitor->actor;
-    if (!actor->reading.values || monitor->excluded || monitor_is_held(monitor))
+    if ((!actor->reading.values && !actor_is_quiet(actor)) || monitor->excluded || monitor_is_held(monitor))
         return false;
     bool known = (!actor->target->spec.fallback || monitor->reported) && !monitor->suspended && !monitor->overdue;
     return (known && (actor->set || memchr(actor->reading.present, true, layout->slot_count))) ||
-           !reading_is_zero(&actor->reading, layout);
+           (actor->reading.values && !reading_is_zero(&actor->reading, layout));
+}
+
+static void merge(struct supervisor *supervisor, struct actor *later, struct actor *earlier)
+{
+    if (actor_is_quiet(earlier))
+        return;
+    if (actor_is_quiet(later)) {
+        later->reading = earlier->reading;
+        earlier->reading = (struct reading){0};
+        reading_add(&later->reading, &supervisor->quiet, supervisor->nesting.layout);
+    } else {
+        reading_add(&later->reading, &earlier->reading, supervisor->nesting.layout);
+    }
 }
 
 /* Lists in the table's scratch the actors that have a report, by name and each name once. Returns how many. */
-static size_t gather(struct supervisor *supervisor)
+static size_t gather(struct supervisor *supervisor, size_t *quiet_count)
 {
     const struct layout *layout = supervisor->nesting.layout;
     struct actor **actors = supervisor->table.scratch;
     size_t count = 0;
     const struct monitor *previous = NULL;
     for (size_t i = 0; i < supervisor->table.count; i++) {
+        if (i + MONITORS_AHEAD < supervisor->table.count)
+            prefetch(supervisor->table.monitors[i + MONITORS_AHEAD]->actor.target, CACHE_LINE_BYTES);
         struct monitor *monitor = supervisor->table.monitors[i];
         if (!has_report(monitor, layout))
             continue;
         /* A path that was made again has one report, under its newest metadata. */
         if (previous && previous->removed &&
             strcmp(previous->actor.target->spec.name, monitor->actor.target->spec.name) == 0)
-            reading_add(&monitor->actor.reading, &actors[--count]->reading, layout);
+            merge(supervisor, &monitor->actor, actors[--count]);
         actors[count++] = &monitor->actor;
         monitor->reported = true;
         previous = monitor;
     }
+    for (size_t i = 0; i < count; i++)
+        *quiet_count += actor_is_quiet(actors[i]);
     if (!supervisor->machine.set)
         return count;
     size_t at = count;
@@ -67,30 +85,42 @@ static size_t gather(struct supervisor *supervisor)
 }
 
 /*
- * With `sparse` it keeps only the first idle CPU of each group and socket. That changes nothing where idle CPUs are to
- * be omitted or summed, and spares the memory of a whole tick.
+ * Writes a reading's rows at `words`, unless that is NULL, and returns how many words they take. With `sparse` it keeps
+ * only the first idle CPU of each group and socket. That changes nothing where idle CPUs are to be omitted or summed,
+ * and spares the memory of a whole tick.
  */
-static void add_rows(struct tick *tick, const struct reading *reading, const struct layout *layout, bool sparse)
+static size_t put_rows(uint64_t *words, const struct schema *schema, const struct reading *reading,
+                       const struct layout *layout, bool sparse)
 {
+    size_t count = 0;
     const struct slot *idle = NULL;
     for (const struct slot *slot = layout->slots; slot < layout->slots + layout->slot_count; slot++) {
-        const struct schema_group *group = &tick->schema->groups[slot->group];
+        size_t columns = schema->groups[slot->group].column_count;
         const uint64_t *entry = reading->values + slot->offset;
         if (!reading->present[slot->index])
             continue;
-        if (sparse && values_are_zero(entry, group->column_count)) {
+        if (sparse && values_are_zero(entry, columns)) {
             if (idle && idle->group == slot->group && idle->socket == slot->socket)
                 continue;
             idle = slot;
         }
-        memcpy(tick_add_row(tick, slot->group, slot->socket, slot->cpu), entry, group->column_count * sizeof *entry);
+        if (words) {
+            struct row *row = (struct row *)(words + count);
+            *row = (struct row){slot->group, slot->socket, slot->cpu};
+            memcpy(row->values, entry, columns * sizeof *entry);
+        }
+        count += 1 + columns;
     }
+    return count;
 }
 
-static struct tick *pack(const struct supervisor *supervisor, size_t count, const struct buffer *gaps)
+static struct tick *pack(const struct supervisor *supervisor, size_t count, size_t quiet_count)
 {
     const struct sampler_setup *setup = supervisor->setup;
+    const struct buffer *gaps = &supervisor->records->gaps;
     struct schema *schema = counters_schema(setup->counters);
+    bool sparse = setup->config->omit_idle_cpus || setup->config->sum_per_socket;
+    size_t quiet_words = quiet_count ? put_rows(NULL, schema, &supervisor->quiet, &supervisor->layout, sparse) : 0;
     size_t gap_count = gaps->length / sizeof(struct energy_gap);
     size_t word_count = gap_words(gap_count);
     size_t room[2];
@@ -98,21 +128,29 @@ static struct tick *pack(const struct supervisor *supervisor, size_t count, cons
         const struct layout *layout = counters_layout(setup->counters, system);
         size_t machines = supervisor->machine.set != NULL;
         room[system] = report_room(schema, setup->final_schema, system, setup->socket_count);
-        word_count +=
-            (system ? machines : count - machines) * (layout->slot_count + layout->value_count + room[system]);
+        word_count += (system ? machines : count - machines - quiet_count) *
+                      (layout->slot_count + layout->value_count + room[system]);
     }
-    struct tick *tick = tick_new(schema, count, word_count);
+    struct tick *tick = tick_new(schema, count, word_count + quiet_count * (quiet_words + room[false]));
     if (!tick)
         return NULL;
-    bool sparse = setup->config->omit_idle_cpus || setup->config->sum_per_socket;
+    const uint64_t *quiet_rows = NULL; /* those of the first quiet actor, which the others copy */
     for (size_t i = 0; i < count; i++) {
         const struct actor *actor = supervisor->table.scratch[i];
         bool system = actor == &supervisor->machine;
-        tick_add_report(tick, actor->target);
-        add_rows(tick, &actor->reading, layout_of(supervisor, actor), sparse && !system);
-        tick->word_count += room[system];
-        if (!room[system]) /* or a step may yet give it rows */
-            tick_drop_empty_report(tick);
+        uint64_t *words = tick->words + tick->word_count;
+        size_t size = quiet_words;
+        if (!actor_is_quiet(actor)) {
+            size = put_rows(words, schema, &actor->reading, layout_of(supervisor, actor), sparse && !system);
+        } else if (quiet_rows) {
+            memcpy(words, quiet_rows, size * sizeof *words);
+        } else {
+            put_rows(words, schema, &supervisor->quiet, &supervisor->layout, sparse);
+            quiet_rows = words;
+        }
+        if (size + room[system]) /* a step may yet give it rows */
+            tick->reports[tick->report_count++] = (struct report){target_ref(actor->target), words, size};
+        tick->word_count += size + room[system];
     }
     tick_set_gaps(tick, (const struct energy_gap *)gaps->data, gap_count);
     return tick;
@@ -126,11 +164,15 @@ static void clear_readings(struct supervisor *supervisor, bool held_too)
         struct monitor *monitor = supervisor->table.monitors[i];
         if (!monitor->actor.reading.values || (monitor_is_held(monitor) && !held_too))
             continue;
-        if (monitor->actor.set)
-            reading_clear(&monitor->actor.reading, supervisor->nesting.layout);
-        else
+        if (!monitor->actor.set) {
             reading_free(&monitor->actor.reading);
+            continue;
+        }
+        reading_clear(&monitor->actor.reading, supervisor->nesting.layout);
+        if (supervisor->traits->tells_of_counts)
+            reading_pool_give(&supervisor->pool, &monitor->actor.reading);
     }
+    reading_clear(&supervisor->quiet, supervisor->nesting.layout);
 }
 
 struct tick *supervisor_take_tick(struct supervisor *supervisor)
@@ -141,9 +183,12 @@ struct tick *supervisor_take_tick(struct supervisor *supervisor)
     for (size_t i = 0; i < table->count; i++)
         if (table->monitors[i]->actor.reading.values)
             check_multiplexing(supervisor, &table->monitors[i]->actor);
-    nesting_settle(&supervisor->nesting, table->monitors, table->count);
+    if (supervisor->traits->includes_inner_targets)
+        nesting_settle(&supervisor->nesting, table->monitors, table->count);
     monitor_table_sort(table);
-    struct tick *tick = pack(supervisor, gather(supervisor), &supervisor->records->gaps);
+    size_t quiet_count = 0;
+    size_t count = gather(supervisor, &quiet_count);
+    struct tick *tick = pack(supervisor, count, quiet_count);
     clear_readings(supervisor, false);
     return tick;
 }

@@ -88,6 +88,30 @@ void reading_drop_files(struct reading *reading, const struct layout *layout)
         reading->present[slot->index] &= layout->kinds[slot->offset] == VALUE_COUNTER;
 }
 
+void reading_pool_take(struct reading_pool *pool, struct reading *reading)
+{
+    if (reading->values || !pool->spare.length)
+        return;
+    pool->spare.length -= sizeof *reading;
+    memcpy(reading, pool->spare.data + pool->spare.length, sizeof *reading);
+}
+
+void reading_pool_give(struct reading_pool *pool, struct reading *reading)
+{
+    buffer_add(&pool->spare, reading, sizeof *reading);
+    if (pool->spare.failed)
+        reading_free(reading);
+    pool->spare.failed = false;
+    *reading = (struct reading){0};
+}
+
+void reading_pool_clear(struct reading_pool *pool)
+{
+    for (size_t i = 0; i < pool->spare.length / sizeof(struct reading); i++)
+        reading_free((struct reading *)pool->spare.data + i);
+    buffer_free(&pool->spare);
+}
+
 void overlap_add(int64_t *overlap, const struct reading *reading, int sign, const struct layout *layout)
 {
     for (size_t i = 0; i < layout->value_count; i++)

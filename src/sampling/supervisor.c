@@ -2,8 +2,8 @@
 #include "supervisor.h"
 
 #include "handover.h"
-#include "reading.h"
 
+#include <sensor/base/prefetch.h>
 #include <sensor/host/descriptors.h>
 
 #include <inttypes.h>
@@ -45,12 +45,13 @@ bool supervisor_init(struct supervisor *supervisor, struct records *records, str
     supervisor->retry_ns = INT64_MAX;
     supervisor->multiplexing_logs = calloc(setup->final_schema->group_count + 1, sizeof(struct log_limit));
     if (!supervisor->multiplexing_logs || !monitor_table_init(&supervisor->table) ||
-        !layout_find_kinds(&supervisor->layout, counters_schema(setup->counters)))
+        !layout_find_kinds(&supervisor->layout, counters_schema(setup->counters)) ||
+        !reading_init(&supervisor->quiet, &supervisor->layout))
         return error_no_memory(err);
 
     size_t count = setup->config->workers;
-    if (!count)
-        count = MIN(MAX_WORKERS, howmany(setup->cpu_count, CPUS_PER_WORKER));
+    if (!count) /* Where the sources tell of counts, a target takes no system call, and workers would only queue. */
+        count = supervisor->traits->tells_of_counts ? 1 : MIN(MAX_WORKERS, howmany(setup->cpu_count, CPUS_PER_WORKER));
     supervisor->batch_size = count * MAX(1, DESCRIPTORS_PER_STEP / MAX(1, supervisor->traits->descriptors_per_target));
     if (!descriptors_require(descriptors_to_come(setup, count), err))
         return false;
@@ -73,6 +74,8 @@ void supervisor_clear(struct supervisor *supervisor)
     workers_stop(supervisor->workers);
     monitor_table_clear(&supervisor->table);
     actor_clear(&supervisor->machine);
+    reading_free(&supervisor->quiet);
+    reading_pool_clear(&supervisor->pool);
     free(supervisor->multiplexing_logs);
     free(supervisor->layout.kinds);
 }
@@ -326,7 +329,9 @@ bool supervisor_step(struct supervisor *supervisor)
 void supervisor_begin_tick(struct supervisor *supervisor, bool last)
 {
     struct monitor_table *table = &supervisor->table;
-    for (size_t i = 0; supervisor->traits->collects_at_tick && i < table->count; i++) {
+    if (!supervisor->traits->collects_at_tick || !(last || table->removed_count))
+        return;
+    for (size_t i = 0; i < table->count; i++) {
         struct monitor *monitor = table->monitors[i];
         monitor->in_last_tick = monitor->removed && !handover_is_pending(table, monitor->gone ? monitor : NULL);
         /* What waits inside a dismissed monitor may be the very work that it gives way to, unless it takes any. */
@@ -365,13 +370,31 @@ static size_t list_due(struct monitor_table *table, size_t count, unsigned depth
     return count;
 }
 
+/* The same for all that are not quiet, where the sources tell of counts and so no monitor is inside another. */
+static size_t list_with_counts(struct supervisor *supervisor, size_t count)
+{
+    struct monitor_table *table = &supervisor->table;
+    for (size_t i = 0; i < table->count; i++) {
+        if (i + MONITORS_AHEAD < table->count)
+            prefetch(table->monitors[i + MONITORS_AHEAD], MONITOR_HOT_BYTES);
+        struct actor *actor = &table->monitors[i]->actor;
+        if (!actor->set || actor_is_quiet(actor))
+            continue;
+        reading_pool_take(&supervisor->pool, &actor->reading);
+        actor->due = true;
+        table->scratch[count++] = actor;
+    }
+    return count;
+}
+
 static bool read_depth(struct supervisor *supervisor, unsigned depth, bool with_machine, const atomic_bool *pause)
 {
     struct monitor_table *table = &supervisor->table;
     size_t first_monitor = 0;
     if (with_machine)
         table->scratch[first_monitor++] = &supervisor->machine;
-    size_t count = list_due(table, first_monitor, depth);
+    size_t count = supervisor->traits->tells_of_counts ? list_with_counts(supervisor, first_monitor)
+                                                       : list_due(table, first_monitor, depth);
     workers_send(supervisor->workers, (struct actor_batch){MESSAGE_TICK, table->scratch, count, pause});
 
     supervisor_log_failure(supervisor, &supervisor->machine);
@@ -400,7 +423,11 @@ static void record_omission(void *records, const struct target *target, const ch
  */
 bool supervisor_read(struct supervisor *supervisor, bool resume, const atomic_bool *pause)
 {
-    unsigned deepest = mark_due(&supervisor->table, !resume);
+    unsigned deepest = 0;
+    if (supervisor->traits->tells_of_counts)
+        counters_read_quiet(supervisor->setup->counters, &supervisor->quiet);
+    else
+        deepest = mark_due(&supervisor->table, !resume);
     for (unsigned depth = 0; depth <= deepest; depth++)
         if (!read_depth(supervisor, depth, supervisor->machine.set && !resume && !depth, pause))
             return false;
@@ -411,7 +438,7 @@ bool supervisor_read(struct supervisor *supervisor, bool resume, const atomic_bo
 void supervisor_end_tick(struct supervisor *supervisor)
 {
     struct monitor_table *table = &supervisor->table;
-    for (size_t i = 0; supervisor->traits->collects_at_tick && i < table->count; i++) {
+    for (size_t i = 0; supervisor->traits->collects_at_tick && table->removed_count && i < table->count; i++) {
         struct monitor *monitor = table->monitors[i];
         if (!monitor->removed || monitor->state == MONITOR_ENDED)
             continue;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "nesting.h"
+#include "reading.h"
 #include "records.h"
 #include "workers.h"
 
@@ -19,6 +20,8 @@ struct supervisor {
     struct monitor_table table;
     struct layout layout; /* of cgroups, with its kinds; the slots are borrowed */
     struct nesting nesting;
+    struct reading quiet; /* stands for the reading of every quiet actor */
+    struct reading_pool pool;
     struct records *records;
     int64_t retry_ns; /* no resting monitor is due before it */
     struct log_limit failure_log;

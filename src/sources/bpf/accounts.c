@@ -7,9 +7,11 @@
 
 #define ANY_SERIAL UINT64_MAX
 
-void accounts_init(struct accounts *accounts, size_t cpu_limit, size_t column_count)
+void accounts_init(struct accounts *accounts, size_t column_count)
 {
-    *accounts = (struct accounts){.by_path = zhashx_new(), .cpu_limit = cpu_limit, .column_count = column_count};
+    *accounts = (struct accounts){.by_path = zhashx_new(), .column_count = column_count};
+    zhashx_set_key_duplicator(accounts->by_path, NULL);
+    zhashx_set_key_destructor(accounts->by_path, NULL);
     cgroup_tree_init(&accounts->tree);
 }
 
@@ -19,15 +21,10 @@ void accounts_release(struct accounts *accounts)
     cgroup_tree_release(&accounts->tree);
 }
 
-static size_t sum_count(const struct accounts *accounts)
+static void tell_reader(const struct account *account)
 {
-    return accounts->cpu_limit * accounts->column_count;
-}
-
-static void add(uint64_t *to, const uint64_t *from, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        to[i] += from[i];
+    if (account->news)
+        *account->news = true;
 }
 
 /* Discovery sees one cgroup where a path was made, removed and made again before it looked. */
@@ -49,37 +46,39 @@ static struct account *nearest_account(const struct accounts *accounts, const st
     return NULL;
 }
 
-bool accounts_charge(struct accounts *accounts, uint64_t cgroup_id, size_t cpu, const uint64_t *sums)
+void accounts_charge(struct accounts *accounts, uint64_t cgroup_id, size_t cpu, const uint64_t *sums)
 {
     struct cgroup_node *node = cgroup_tree_find(&accounts->tree, cgroup_id);
     if (!node)
-        return true;
+        return;
     /* Its first process: discovery is about to hear of that, as of a new cgroup. */
     if (node->vacant && !node->account) {
         node->vacant = node->claimed = false;
         cgroup_tree_renew(&accounts->tree, node);
     }
-    size_t offset = cpu * accounts->column_count;
     if (node->young && !node->claimed) {
-        if (!node->held && !(node->held = calloc(sum_count(accounts), sizeof *node->held)))
-            return false;
-        add(node->held + offset, sums, accounts->column_count);
-        return true;
+        accounts->lost |= !tally_add(&node->held, cpu, sums, accounts->column_count);
+        return;
     }
     struct account *account = nearest_account(accounts, node, ANY_SERIAL);
     if (account) {
-        add(account->sums + offset, sums, accounts->column_count);
-        account->charged = true;
+        accounts->lost |= !tally_add(&account->sums, cpu, sums, accounts->column_count);
+        tell_reader(account);
     }
-    return true;
+}
+
+bool accounts_want(const struct accounts *accounts, uint64_t cgroup_id)
+{
+    const struct cgroup_node *node = cgroup_tree_find(&accounts->tree, cgroup_id);
+    return node && (node->account || node->young || node->vacant);
 }
 
 /* With no account the counts are nobody's. */
-static void release(const struct accounts *accounts, uint64_t **counts, struct account *account)
+static void release(struct accounts *accounts, struct tally **counts, struct account *account)
 {
     if (account && *counts) {
-        add(account->sums, *counts, sum_count(accounts));
-        account->charged = true;
+        accounts->lost |= !tally_move(&account->sums, counts, accounts->column_count);
+        tell_reader(account);
     }
     free(steal(*counts));
 }
@@ -99,7 +98,7 @@ static bool may_get_nearer_account(const struct cgroup_node *node, const struct 
     return undecided;
 }
 
-static void settle(const struct accounts *accounts, const struct cgroup_node *node, uint64_t **counts, uint64_t serial,
+static void settle(struct accounts *accounts, const struct cgroup_node *node, struct tally **counts, uint64_t serial,
                    int64_t now_ns)
 {
     struct account *nearest = nearest_account(accounts, node, serial);
@@ -164,23 +163,19 @@ static void set_past_aside(struct accounts *accounts, const struct account *late
     {
         if (!node->held || !(is_within(node, late->node) || (earlier_lives_too && heir_of(accounts, node) == late)))
             continue;
-        if (node->past) {
-            add(node->past, node->held, sum_count(accounts));
-            free(steal(node->held));
-        } else {
-            node->past = steal(node->held);
+        if (!node->past)
             node->past_serial = late->serial;
-        }
+        accounts->lost |= !tally_move(&node->past, &node->held, accounts->column_count);
     }
 }
 
 struct account *account_open(struct accounts *accounts, struct cgroup_node *node, const struct target_spec *spec)
 {
-    struct account *account = calloc(1, sizeof *account + sum_count(accounts) * sizeof *account->sums);
-    if (!account || !(account->path = strdup(spec->path))) {
-        free(account);
+    size_t path_size = strlen(spec->path) + 1;
+    struct account *account = calloc(1, sizeof *account + path_size);
+    if (!account)
         return NULL;
-    }
+    memcpy(account->path, spec->path, path_size);
     account->node = node;
     account->older = node->account;
     node->account = account;
@@ -188,7 +183,9 @@ struct account *account_open(struct accounts *accounts, struct cgroup_node *node
     node->sealed = false;
     node->vacant &= !spec->encloses;
     node->references++;
-    zhashx_update(accounts->by_path, account->path, account);
+    /* An update would keep the old key, which is freed with its account. */
+    zhashx_delete(accounts->by_path, account->path);
+    zhashx_insert(accounts->by_path, account->path, account);
     if (!spec->existed) {
         release(accounts, &node->held, account);
         release(accounts, &node->past, account);
@@ -211,6 +208,6 @@ void account_close(struct accounts *accounts, struct account *account)
     if (zhashx_lookup(accounts->by_path, account->path) == account)
         zhashx_delete(accounts->by_path, account->path);
     cgroup_tree_unref(&accounts->tree, account->node);
-    free(account->path);
+    free(account->sums);
     free(account);
 }

@@ -46,23 +46,21 @@ enum cgroup_subsys_id {
     perf_event_cgrp_id
 };
 
-/* What a cgroup has counted on one CPU, and the ledger has yet to get. */
-struct pending_charge {
-    __u64 cgroup_id;
-    __u64 slices;
-    __u64 sums[CHARGE_MAX_COLUMNS];
+enum {
+    SHEET_PROBES = 16,
+    IDLE_EXIT = -1, /* the state that the tracepoint cpu_idle gives on waking */
 };
 
 struct cpu_state {
     __u64 events;
-    __u32 owner; /* remembered, because by the time that a task leaves the CPU it may be in another cgroup */
-    __u32 ledger;
-    __u32 trouble;  /* the next flush's result */
+    __u64 owner_id; /* remembered, because by the time that a task leaves the CPU it may be in another cgroup */
+    __u32 cpu;
     __u32 charging; /* a charge can be interrupted by another */
-    __u64 last[CHARGE_MAX_COLUMNS];
-    __u64 deltas[CHARGE_MAX_COLUMNS];
-    /* The owner's and the one's before. Most switches go back and forth between two, and so need no look-up. */
-    struct pending_charge pending[2];
+    struct {
+        __u64 last;
+        __u64 delta;
+    } columns[CHARGE_MAX_COLUMNS];
+    __u64 no_sums[CHARGE_MAX_COLUMNS];
 };
 
 const volatile struct charge_settings settings;
@@ -81,12 +79,25 @@ struct {
     __uint(value_size, sizeof(int));
 } counters SEC(".maps");
 
-/* The CPUs write to one while user space empties the other, so no sum needs a lock or an atomic instruction. */
-struct ledger {
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct cpu_board));
+} boards SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct sheet_row));
+} sheets SEC(".maps");
+
+struct spill {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(key_size, sizeof(struct charge_key));
     __uint(value_size, sizeof(__u64));
-} ledger_0 SEC(".maps"), ledger_1 SEC(".maps");
+} spill_0 SEC(".maps"), spill_1 SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -96,6 +107,11 @@ static __always_inline struct cpu_state *this_cpu(void)
 {
     __u32 only = 0;
     return bpf_map_lookup_elem(&cpu_states, &only);
+}
+
+static __always_inline struct cpu_board *board_of(__u32 cpu)
+{
+    return bpf_map_lookup_elem(&boards, &cpu);
 }
 
 static __always_inline struct cgroup *cgroup_of(struct task_struct *task)
@@ -108,9 +124,9 @@ static __always_inline struct cgroup *cgroup_of(struct task_struct *task)
 
 static __always_inline __s64 advance(struct cpu_state *state, __u32 column, __u64 value)
 {
-    __u64 delta = value - state->last[column];
-    state->last[column] = value;
-    state->deltas[column] = delta;
+    __u64 delta = value - state->columns[column].last;
+    state->columns[column].last = value;
+    state->columns[column].delta = delta;
     return (__s64)delta;
 }
 
@@ -142,63 +158,82 @@ static __noinline __s64 read_event(struct cpu_state *state, __u32 first_index, _
 }
 
 /* Fills the deltas. The result is 0 if they all are, and negative after a failure or if a counter went back. */
-static __always_inline __s64 read_counters(struct cpu_state *state, __u32 cpu)
+static __always_inline __s64 read_counters(struct cpu_state *state)
 {
     __u32 count = settings.event_count;
     __u32 column = 0;
     __s64 any = 0;
     for (__u32 event = 0; event < count; event++)
-        any |= read_event(state, cpu * count, event, &column);
+        any |= read_event(state, state->cpu * count, event, &column);
     return any;
 }
 
-/* The CPU then rests until its next flush. */
-static __always_inline void fail(struct cpu_state *state)
+/* The CPU then counts nothing until its next flush. */
+static __always_inline void fail(struct cpu_state *state, struct cpu_board *board)
 {
-    state->trouble |= FLUSH_FAILED_READ;
+    board->trouble |= FLUSH_FAILED_READ;
     state->events = 0;
 }
 
-static __always_inline struct pending_charge *pending_at(struct cpu_state *state, __u32 index)
-{
-    return &state->pending[index & 1];
-}
-
-static __always_inline void add_columns(__u64 *sums, const __u64 *more)
+static __always_inline void add_deltas(__u64 *sums, const struct cpu_state *state)
 {
     for (__u32 column = 0, count = settings.column_count; column < count; column++)
-        sums[column] += more[column];
+        sums[column] += state->columns[column].delta;
+}
+
+/* The owner's sums in this CPU's sheet, or NULL if the rows that it may take are others'. */
+static __always_inline __u64 *find_row(const struct cpu_state *state, struct cpu_board *board, __u32 ledger)
+{
+    __u64 id = state->owner_id;
+    __u32 first = id * 0x9e3779b97f4a7c15ULL >> (64 - SHEET_BITS);
+    __u32 start = sheet_start(state->cpu, ledger);
+#pragma unroll
+    for (__u32 probe = 0; probe < SHEET_PROBES; probe++) {
+        __u32 at = (first + probe) % SHEET_ROWS;
+        __u32 index = start + at;
+        struct sheet_row *row = bpf_map_lookup_elem(&sheets, &index);
+        if (!row)
+            return NULL;
+        if (row->cgroup_id == id)
+            return row->sums;
+        if (!row->cgroup_id) {
+            row->cgroup_id = id;
+            barrier_var(at);
+            board->used[ledger][at % SHEET_ROWS / 64] |= 1ULL << at % 64;
+            return row->sums;
+        }
+    }
+    return NULL;
+}
+
+static __always_inline __u64 *find_spilled(const struct cpu_state *state, struct cpu_board *board, __u32 ledger)
+{
+    struct charge_key key = {.cgroup_id = state->owner_id, .cpu = state->cpu};
+    void *spill = ledger ? (void *)&spill_1 : (void *)&spill_0;
+    board->spilled[ledger] = true;
+    __u64 *sums = bpf_map_lookup_elem(spill, &key);
+    if (sums)
+        return sums;
+    bpf_map_update_elem(spill, &key, state->no_sums, BPF_NOEXIST);
+    return bpf_map_lookup_elem(spill, &key);
 }
 
 static __always_inline void charge_owner(struct cpu_state *state)
 {
-    __s64 any = state->events ? read_counters(state, bpf_get_smp_processor_id()) : 0;
-    if (any < 0)
-        fail(state);
-    if (any <= 0)
+    __s64 any = state->events ? read_counters(state) : 0;
+    struct cpu_board *board = board_of(state->cpu);
+    if (!board || !any)
         return;
-    struct pending_charge *charge = pending_at(state, state->owner);
-    add_columns(charge->sums, state->deltas);
-    charge->slices++;
-}
-
-/* Empties a pending charge into the ledger. */
-static __always_inline void post(struct cpu_state *state, struct pending_charge *charge)
-{
-    if (!charge->slices)
+    if (any < 0) {
+        fail(state, board);
         return;
-    struct charge_key key = {.cgroup_id = charge->cgroup_id, .cpu = bpf_get_smp_processor_id()};
-    void *ledger = state->ledger ? (void *)&ledger_1 : (void *)&ledger_0;
-    __u64 *sums = bpf_map_lookup_elem(ledger, &key);
-    if (sums) {
-        add_columns(sums, charge->sums);
-    } else if (bpf_map_update_elem(ledger, &key, charge->sums, BPF_NOEXIST)) {
-        __u32 room = ~state->trouble & FLUSH_LOST_CHARGES;
-        state->trouble += charge->slices < room ? (__u32)charge->slices : room;
     }
-    for (__u32 column = 0, count = settings.column_count; column < count; column++)
-        *(volatile __u64 *)&charge->sums[column] = 0; /* or clang would call memset, which BPF lacks */
-    charge->slices = 0;
+    __u32 ledger = *(volatile __u32 *)&board->ledger & 1;
+    __u64 *sums = find_row(state, board, ledger);
+    if (sums || (sums = find_spilled(state, board, ledger)))
+        add_deltas(sums, state);
+    else if (~board->trouble & FLUSH_LOST_CHARGES)
+        board->trouble++;
 }
 
 static __always_inline void set_charging(struct cpu_state *state, bool charging)
@@ -212,14 +247,11 @@ static __always_inline int hand_over(struct task_struct *task)
 {
     struct cpu_state *state = this_cpu();
     __u64 id = cgroup_of(task)->kn->id;
-    if (!state || id == pending_at(state, state->owner)->cgroup_id || state->charging)
+    if (!state || id == state->owner_id || state->charging)
         return 0;
     set_charging(state, true);
     charge_owner(state);
-    struct pending_charge *next = pending_at(state, ++state->owner);
-    if (next->cgroup_id != id)
-        post(state, next);
-    next->cgroup_id = id;
+    state->owner_id = id;
     set_charging(state, false);
     return 0;
 }
@@ -238,30 +270,42 @@ int on_move(void *arguments __attribute__((unused)))
     return hand_over(bpf_get_current_task_btf());
 }
 
-/* Not attached: user space runs it on each CPU in turn. */
+/* The first argument is the idle state that the CPU enters. */
+SEC("raw_tp")
+int on_idle(__u64 *arguments)
+{
+    struct cpu_state *state = this_cpu();
+    struct cpu_board *board = board_of(bpf_get_smp_processor_id());
+    if (state && board)
+        board->resting = (__s32)arguments[0] != IDLE_EXIT && state->owner_id == ROOT_CGROUP_ID;
+    return 0;
+}
+
+/* Not attached: user space runs it on each CPU that does not rest. */
 SEC("raw_tp")
 int flush(struct flush_request *request)
 {
+    __u32 cpu = bpf_get_smp_processor_id();
     struct cpu_state *state = this_cpu();
-    if (!state)
+    struct cpu_board *board = board_of(cpu);
+    if (!state || !board)
         return FLUSH_FAILED_READ;
     if (state->charging)
         return FLUSH_BUSY;
     set_charging(state, true);
+    state->cpu = cpu;
     charge_owner(state);
-    post(state, &state->pending[0]);
-    post(state, &state->pending[1]);
     if (state->events != request->events) {
         state->events = request->events;
         /* The first reading may go back from the old events' values, but the second must not. */
-        read_counters(state, bpf_get_smp_processor_id());
-        if (read_counters(state, bpf_get_smp_processor_id()) < 0)
-            fail(state);
+        read_counters(state);
+        if (read_counters(state) < 0)
+            fail(state, board);
     }
-    pending_at(state, state->owner)->cgroup_id = cgroup_of(bpf_get_current_task_btf())->kn->id;
-    state->ledger = request->ledger;
-    __u32 trouble = state->trouble;
-    state->trouble = 0;
+    state->owner_id = cgroup_of(bpf_get_current_task_btf())->kn->id;
+    board->ledger = request->ledger;
+    __u32 trouble = board->trouble;
+    board->trouble = 0;
     set_charging(state, false);
     return trouble;
 }
@@ -277,9 +321,9 @@ static __always_inline void announce(struct cgroup_notice *notice, __u64 name_si
     __u64 size = __builtin_offsetof(struct cgroup_notice, name) + name_size;
     if (!bpf_ringbuf_output(&notices, notice, size, BPF_RB_NO_WAKEUP))
         return;
-    struct cpu_state *state = this_cpu();
-    if (state)
-        state->trouble |= FLUSH_LOST_NOTICES;
+    struct cpu_board *board = board_of(bpf_get_smp_processor_id());
+    if (board)
+        board->trouble |= FLUSH_LOST_NOTICES;
 }
 
 /* Fires before the directory can be seen, and so before anything runs in it. */

@@ -29,7 +29,8 @@ bool cpus_init(struct cpus *cpus, const struct plan *plan, struct error *err)
 {
     *cpus = (struct cpus){.settings.cgroup_version = (uint32_t)plan->hierarchy->version, .limit = 1};
     cpus->stations = calloc(plan->group_count * plan->host->cpu_count, sizeof *cpus->stations);
-    if (!cpus->stations)
+    cpus->whole = calloc(plan->group_count * plan->host->cpu_count, sizeof *cpus->whole);
+    if (!cpus->stations || !cpus->whole)
         return error_no_memory(err);
     for (size_t i = 0; i < plan->group_count; i++) {
         const struct group *group = &plan->groups[i];
@@ -42,12 +43,19 @@ bool cpus_init(struct cpus *cpus, const struct plan *plan, struct error *err)
         add_group(cpus, group);
     }
     cpus->watches = calloc(cpus->limit, sizeof *cpus->watches);
-    return cpus->watches || error_no_memory(err);
+    if (!cpus->watches)
+        return error_no_memory(err);
+    for (struct station *station = cpus->stations; station < cpus->stations + cpus->station_count; station++) {
+        station->next_on_cpu = cpus->watches[station->place->cpu].stations;
+        cpus->watches[station->place->cpu].stations = station;
+    }
+    return true;
 }
 
 void cpus_release(struct cpus *cpus)
 {
     free(cpus->stations);
+    free(cpus->whole);
     free(cpus->watches);
 }
 
@@ -126,12 +134,14 @@ bool cpus_follow_plan(struct cpus *cpus, struct program *program, struct error *
     return followed;
 }
 
-bool cpus_turn_ledger(struct cpus *cpus, struct program *program, struct error *err)
+bool cpus_turn_ledger(struct cpus *cpus, struct program *program, bool with_root, struct error *err)
 {
     bool turned = true;
     cpus->ledger ^= 1;
     for (unsigned cpu = 0; cpu < cpus->limit; cpu++) {
         struct error failure;
+        if (!with_root && program_turn_resting(program, cpu, cpus->ledger))
+            continue;
         if (!flush(cpus, program, cpu, &failure) && !is_offline(&failure)) {
             *err = failure;
             turned = false;
@@ -143,11 +153,13 @@ bool cpus_turn_ledger(struct cpus *cpus, struct program *program, struct error *
 bool cpus_end_tick(struct cpus *cpus, struct error *err)
 {
     bool read = true;
+    cpus->whole_count = 0;
     for (size_t i = 0; i < cpus->station_count; i++) {
         struct station *station = &cpus->stations[i];
         uint32_t trouble = cpus->watches[station->place->cpu].trouble;
         bool counting = station->stamp != 0 && station->stamp == atomic_load(&station->place->stamp);
-        station->whole = counting && !(trouble & (FLUSH_FAILED_READ | FLUSH_LOST_CHARGES));
+        if (counting && !(trouble & (FLUSH_FAILED_READ | FLUSH_LOST_CHARGES)))
+            cpus->whole[cpus->whole_count++] = station->place->index;
         if (!(trouble & FLUSH_FAILED_READ))
             continue;
         station->stamp = 0;

@@ -11,10 +11,11 @@ struct station {
     unsigned first_event;  /* among those of all groups */
     unsigned first_column; /* in a ledger's sums */
     unsigned stamp;        /* the place's when its events were opened; 0 while they are not */
-    bool whole;            /* nothing is missing from it in this tick, so a target with no count there was idle */
+    const struct station *next_on_cpu;
 };
 
 struct cpu_watch {
+    const struct station *stations;
     uint64_t events;  /* those that the program is to read */
     uint32_t trouble; /* the FLUSH_ bits since the tick before */
 };
@@ -23,6 +24,9 @@ struct cpus {
     struct charge_settings settings;
     size_t station_count;
     struct station *stations;
+    /* The places' indexes where nothing is missing from this tick, so that a target with no count there was idle. */
+    uint32_t *whole;
+    size_t whole_count;
     unsigned limit;            /* one more than the highest CPU number */
     struct cpu_watch *watches; /* by CPU number */
     unsigned ledger;           /* the one being written */
@@ -36,7 +40,10 @@ void cpus_release(struct cpus *cpus);
 
 /* Opens and closes groups as their places say. It goes on after a failure, and the next call tries that again. */
 bool cpus_follow_plan(struct cpus *cpus, struct program *program, struct error *err);
-/* Has every CPU charge what it has counted and turn to the other ledger. It goes on after a failure. */
-bool cpus_turn_ledger(struct cpus *cpus, struct program *program, struct error *err);
+/*
+ * Has every CPU charge what it has counted and turn to the other ledger. It goes on after a failure. An idle CPU is
+ * woken only `with_root`, since all that it has yet to charge is the root cgroup's.
+ */
+bool cpus_turn_ledger(struct cpus *cpus, struct program *program, bool with_root, struct error *err);
 /* Judges which stations were whole in this tick, and marks for reopening those that could not be read. */
 bool cpus_end_tick(struct cpus *cpus, struct error *err);

@@ -11,6 +11,7 @@
 #include <malloc.h>
 #include <string.h>
 #include <sys/capability.h>
+#include <sys/mman.h>
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 #define OR_PERF ", or set \"backend\" to \"perf\""
@@ -18,7 +19,7 @@
 enum {
     BATCH_ROWS = 512,
     NOTICE_BYTES = 1 << 20, /* the making and removal of 8,000 containers */
-    MAX_LINKS = 6,
+    MAX_LINKS = 7,
 };
 
 __asm__(".pushsection .rodata\n"
@@ -38,7 +39,9 @@ struct program {
     struct ring_buffer *notices;
     int flush_fd;
     int counters_fd;
-    int ledger_fds[2];
+    int spill_fds[2];
+    struct cpu_board *boards; /* by CPU; mapped, as the sheets are */
+    char *sheets;
     struct charge_key keys[BATCH_ROWS];
     uint64_t sums[]; /* of one batch */
 };
@@ -118,7 +121,28 @@ static struct bpf_program *find_function(const struct program *program, const ch
     return bpf_object__find_program_by_name(program->object, name);
 }
 
-static bool size_ledger(const struct program *program, const char *name)
+static uint32_t row_bytes(const struct program *program)
+{
+    return (uint32_t)(sizeof(struct sheet_row) + program->options.settings.column_count * sizeof(uint64_t));
+}
+
+static size_t boards_bytes(const struct program *program)
+{
+    return program->options.cpu_limit * sizeof(struct cpu_board);
+}
+
+static size_t sheets_bytes(const struct program *program)
+{
+    return (size_t)sheet_start(program->options.cpu_limit, 0) * row_bytes(program);
+}
+
+static void *share(const struct program *program, const char *name, size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(find_map(program, name)), 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+static bool size_spill(const struct program *program, const char *name)
 {
     struct bpf_map *map = find_map(program, name);
     return bpf_map__set_max_entries(map, program->options.ledger_capacity) == 0 &&
@@ -132,7 +156,10 @@ static bool configure(const struct program *program)
     return bpf_map__set_initial_value(find_map(program, ".rodata"), settings, sizeof *settings) == 0 &&
            bpf_map__set_max_entries(find_map(program, "counters"), counter_count) == 0 &&
            bpf_map__set_max_entries(find_map(program, "notices"), NOTICE_BYTES) == 0 &&
-           size_ledger(program, "ledger_0") && size_ledger(program, "ledger_1");
+           bpf_map__set_max_entries(find_map(program, "boards"), program->options.cpu_limit) == 0 &&
+           bpf_map__set_max_entries(find_map(program, "sheets"), sheet_start(program->options.cpu_limit, 0)) == 0 &&
+           bpf_map__set_value_size(find_map(program, "sheets"), row_bytes(program)) == 0 &&
+           size_spill(program, "spill_0") && size_spill(program, "spill_1");
 }
 
 static int pass_notice(void *context, void *record, UNUSED size_t size)
@@ -157,8 +184,11 @@ static bool load(struct program *program, struct error *err)
     }
     program->flush_fd = bpf_program__fd(find_function(program, "flush"));
     program->counters_fd = bpf_map__fd(find_map(program, "counters"));
-    program->ledger_fds[0] = bpf_map__fd(find_map(program, "ledger_0"));
-    program->ledger_fds[1] = bpf_map__fd(find_map(program, "ledger_1"));
+    program->spill_fds[0] = bpf_map__fd(find_map(program, "spill_0"));
+    program->spill_fds[1] = bpf_map__fd(find_map(program, "spill_1"));
+    if (!(program->boards = share(program, "boards", boards_bytes(program))) ||
+        !(program->sheets = share(program, "sheets", sheets_bytes(program))))
+        return error_set_errno(err, STATUS_FAILED, "cannot map the program's counts");
     program->notices = ring_buffer__new(bpf_map__fd(find_map(program, "notices")), pass_notice, program, NULL);
     return program->notices || error_set_errno(err, STATUS_FAILED, "cannot map the ring of cgroup notices");
 }
@@ -199,6 +229,8 @@ static bool attach(struct program *program, struct error *err)
     attach_to_interrupts(program, on_move);
     /* A kernel may skip the program at a switch. From Linux 6.16 this tracepoint sees the new task all the same. */
     keep_link(program, bpf_program__attach_raw_tracepoint(on_move, "sched_exit_tp"));
+    /* Without this one no CPU is known to rest, and each is flushed. */
+    keep_link(program, bpf_program__attach_raw_tracepoint(find_function(program, "on_idle"), "cpu_idle"));
     return true;
 }
 
@@ -234,6 +266,10 @@ void program_close(struct program *program)
         return;
     for (size_t i = 0; i < program->link_count; i++)
         bpf_link__destroy(program->links[i]);
+    if (program->boards)
+        munmap(program->boards, boards_bytes(program));
+    if (program->sheets)
+        munmap(program->sheets, sheets_bytes(program));
     ring_buffer__free(program->notices);
     bpf_object__close(program->object);
     free(program);
@@ -259,23 +295,72 @@ bool program_flush(struct program *program, unsigned cpu, struct flush_request r
     return true;
 }
 
+static bool rests(const struct cpu_board *board)
+{
+    return __atomic_load_n(&board->resting, __ATOMIC_SEQ_CST) && !__atomic_load_n(&board->trouble, __ATOMIC_RELAXED);
+}
+
+/*
+ * The first look keeps earlier work out of the new ledger. The second shows that the CPU is not writing to the old one,
+ * and will see the new one when it wakes.
+ */
+bool program_turn_resting(struct program *program, unsigned cpu, unsigned ledger)
+{
+    struct cpu_board *board = &program->boards[cpu];
+    if (!rests(board))
+        return false;
+    __atomic_store_n(&board->ledger, ledger, __ATOMIC_SEQ_CST);
+    return rests(board);
+}
+
 void program_read_notices(struct program *program)
 {
     ring_buffer__consume(program->notices);
 }
 
-bool program_drain(struct program *program, unsigned ledger, struct error *err)
+static void drain_sheet(struct program *program, unsigned cpu, unsigned ledger)
+{
+    __u64 *used = program->boards[cpu].used[ledger];
+    size_t size = row_bytes(program);
+    for (size_t word = 0; word < SHEET_ROWS / 64; word++) {
+        char *rows = program->sheets + (sheet_start(cpu, ledger) + word * 64) * size;
+        for (; used[word]; used[word] &= used[word] - 1) {
+            struct sheet_row *row = (struct sheet_row *)(rows + (size_t)__builtin_ctzll(used[word]) * size);
+            program->options.on_charge(program->options.context, &(struct charge_key){row->cgroup_id, cpu},
+                                       (const uint64_t *)row->sums);
+            memset(row, 0, size);
+        }
+    }
+}
+
+static bool drain_spill(struct program *program, unsigned ledger, struct error *err)
 {
     const struct program_options *options = &program->options;
     uint32_t bucket = 0;
     for (bool more = true; more;) {
         uint32_t count = BATCH_ROWS;
-        more = bpf_map_lookup_and_delete_batch(program->ledger_fds[ledger], &bucket, &bucket, program->keys,
+        more = bpf_map_lookup_and_delete_batch(program->spill_fds[ledger], &bucket, &bucket, program->keys,
                                                program->sums, &count, NULL) == 0;
         if (!more && errno != ENOENT)
             return error_set_errno(err, STATUS_FAILED, "cannot collect the counts of the BPF program");
         for (size_t i = 0; i < count; i++)
             options->on_charge(options->context, &program->keys[i], &program->sums[i * options->settings.column_count]);
     }
+    return true;
+}
+
+bool program_drain(struct program *program, unsigned ledger, struct error *err)
+{
+    bool spilled = false;
+    for (unsigned cpu = 0; cpu < program->options.cpu_limit; cpu++) {
+        drain_sheet(program, cpu, ledger);
+        spilled |= program->boards[cpu].spilled[ledger] != 0;
+    }
+    if (!spilled)
+        return true;
+    if (!drain_spill(program, ledger, err))
+        return false;
+    for (unsigned cpu = 0; cpu < program->options.cpu_limit; cpu++)
+        program->boards[cpu].spilled[ledger] = false;
     return true;
 }

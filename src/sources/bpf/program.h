@@ -14,7 +14,7 @@ typedef void charge_handler(void *context, const struct charge_key *key, const u
 struct program_options {
     struct charge_settings settings;
     uint32_t cpu_limit;       /* one more than the highest CPU number */
-    uint32_t ledger_capacity; /* pairs of a cgroup and a CPU */
+    uint32_t ledger_capacity; /* pairs of a cgroup and a CPU, beyond the sheets */
     notice_handler *on_notice;
     charge_handler *on_charge;
     void *context;
@@ -37,6 +37,8 @@ bool program_set_counter(struct program *program, unsigned cpu, unsigned event, 
  */
 bool program_flush(struct program *program, unsigned cpu, struct flush_request request, uint32_t *trouble,
                    struct error *err);
+/* Turns an idle CPU to `ledger` without waking it. It keeps the root cgroup's counts. False if it needs a flush. */
+bool program_turn_resting(struct program *program, unsigned cpu, unsigned ledger);
 /* Passes the waiting notices to their handler, oldest first. */
 void program_read_notices(struct program *program);
 /* Empties a ledger that no CPU writes to into the charge handler. */

@@ -18,7 +18,7 @@ enum {
     LEDGER_ROWS_PER_CPU = 512,
     MAX_LEDGER_ROWS = 1 << 20,
     NODE_BYTES = 512, /* a cgroup's node, account, names and table entries */
-    DESCRIPTORS = 26, /* programs, maps, links and a scan */
+    DESCRIPTORS = 30, /* programs, maps, links and a scan */
     WARNINGS_PER_MINUTE = 3,
 };
 
@@ -36,11 +36,6 @@ struct source {
     uint64_t logged_lost_charges;
     struct log_limit failures;
     struct log_limit losses;
-};
-
-struct set {
-    struct source *source;
-    struct account *account;
 };
 
 static void warn_of(struct source *source, const struct error *err)
@@ -61,11 +56,16 @@ static void on_notice(void *context, const struct cgroup_notice *notice)
 static void on_charge(void *context, const struct charge_key *key, const uint64_t *sums)
 {
     struct source *source = context;
-    if (key->cpu >= source->cpus.limit || accounts_charge(&source->accounts, key->cgroup_id, key->cpu, sums))
-        return;
-    source->cpus.watches[key->cpu].trouble |= FLUSH_LOST_CHARGES;
-    log_limited(&source->failures, WARNINGS_PER_MINUTE, LOG_LEVEL_WARNING,
-                "cannot keep the counts of a new cgroup: out of memory");
+    if (key->cpu < source->cpus.limit)
+        accounts_charge(&source->accounts, key->cgroup_id, key->cpu, sums);
+}
+
+/* No CPU is whole in this tick, so no target is taken for idle. */
+static void lose_counts(struct source *source, const struct error *err)
+{
+    warn_of(source, err);
+    for (unsigned cpu = 0; cpu < source->cpus.limit; cpu++)
+        source->cpus.watches[cpu].trouble |= FLUSH_LOST_CHARGES;
 }
 
 static bool scan(struct source *source, struct error *err)
@@ -76,12 +76,12 @@ static bool scan(struct source *source, struct error *err)
 }
 
 /* The notices come after the flush, so that every cgroup in the ledger is known. */
-static void collect(struct source *source)
+static void collect(struct source *source, bool with_root)
 {
     struct error err;
     struct cpus *cpus = &source->cpus;
     unsigned filled = cpus->ledger;
-    if (!cpus_turn_ledger(cpus, source->program, &err))
+    if (!cpus_turn_ledger(cpus, source->program, with_root || accounts_want(&source->accounts, ROOT_CGROUP_ID), &err))
         warn_of(source, &err);
     program_read_notices(source->program);
     if (cpus->lost_notices) {
@@ -91,18 +91,15 @@ static void collect(struct source *source)
         if (!scan(source, &err))
             warn_of(source, &err);
     }
-    if (!program_drain(source->program, filled, &err)) {
-        warn_of(source, &err);
-        for (unsigned cpu = 0; cpu < cpus->limit; cpu++)
-            cpus->watches[cpu].trouble |= FLUSH_LOST_CHARGES;
-    }
+    if (!program_drain(source->program, filled, &err))
+        lose_counts(source, &err);
     source->collected_ns = clock_monotonic_ns();
 }
 
 static void collect_unless_fresh(struct source *source)
 {
     if (clock_monotonic_ns() - source->collected_ns > COLLECTION_REUSE_NS)
-        collect(source);
+        collect(source, false);
 }
 
 static void log_lost_charges(struct source *source)
@@ -124,12 +121,17 @@ static void begin_tick(void *state, UNUSED bool cpus_changed)
     struct source *source = state;
     struct error err;
     lock_scope(&source->lock);
-    collect(source);
+    collect(source, false);
+    accounts_settle(&source->accounts, source->collected_ns);
+    if (source->accounts.lost) {
+        error_format(&err, STATUS_FAILED, "cannot keep the counts of some cgroups: out of memory");
+        lose_counts(source, &err);
+        source->accounts.lost = false;
+    }
     if (!cpus_end_tick(&source->cpus, &err))
         warn_of(source, &err);
     if (!cpus_follow_plan(&source->cpus, source->program, &err))
         warn_of(source, &err);
-    accounts_settle(&source->accounts, source->collected_ns);
     log_lost_charges(source);
 }
 
@@ -179,7 +181,7 @@ static bool start(struct source *source, struct error *err)
     if (!descriptors_require(DESCRIPTORS, err) || !cpus_init(cpus, source->plan, err))
         return false;
     cpus->settings.pinned = !program_can_read_times();
-    accounts_init(&source->accounts, cpus->limit, cpus->settings.column_count);
+    accounts_init(&source->accounts, cpus->settings.column_count);
     source->ledger_rows = size_ledger(source->plan);
     struct program_options options = {
         .settings = cpus->settings,
@@ -215,8 +217,10 @@ static void *open_source(const struct plan *plan, struct counter_traits *traits,
     }
     *traits = (struct counter_traits){
         .collects_at_tick = true,
+        .tells_of_counts = true,
         .max_nesting = UINT_MAX,
-        .bytes_per_target = NODE_BYTES + sizeof(uint64_t) * source->cpus.limit * source->cpus.settings.column_count,
+        .bytes_per_target =
+            NODE_BYTES + sizeof(uint64_t) * source->cpus.limit * (1 + source->cpus.settings.column_count),
     };
     return source;
 }
@@ -248,7 +252,10 @@ static struct account *open_account(struct source *source, const struct target *
     struct cgroup_node *node = find_cgroup(source, target, err);
     if (!node)
         return NULL;
-    if (target->spec.existed)
+    /* Idle CPUs hold the root cgroup's past. */
+    if (node->id == ROOT_CGROUP_ID)
+        collect(source, true);
+    else if (target->spec.existed)
         collect_unless_fresh(source);
     struct account *account = account_open(&source->accounts, node, &target->spec);
     if (!account) {
@@ -258,63 +265,85 @@ static struct account *open_account(struct source *source, const struct target *
     return account;
 }
 
+/* A set is its target's account. */
 static void *open_set(void *state, const struct target *target, struct error *err)
 {
     struct source *source = state;
-    auto_free struct set *set = calloc(1, sizeof *set);
-    if (!set) {
-        error_format_errno(err, STATUS_FAILED, "cannot count %s", target->spec.path);
-        return NULL;
-    }
-    set->source = source;
-    pthread_mutex_lock(&source->lock);
-    set->account = open_account(source, target, err);
-    pthread_mutex_unlock(&source->lock);
-    return set->account ? steal(set) : NULL;
+    lock_scope(&source->lock);
+    struct account *account = open_account(source, target, err);
+    if (account)
+        account->reader = source;
+    return account;
 }
 
-static void take_sums(const struct cpus *cpus, const struct station *station, struct account *account,
-                      struct reading *reading)
+static struct source *source_of(const struct account *account)
+{
+    return account->reader;
+}
+
+static void watch_set(void *state, bool *news)
+{
+    struct account *account = state;
+    lock_scope(&source_of(account)->lock);
+    account->news = news;
+    *news = account->sums != NULL;
+}
+
+static void mark_whole(const struct cpus *cpus, struct reading *reading)
+{
+    for (size_t i = 0; i < cpus->whole_count; i++)
+        reading->present[cpus->whole[i]] = true;
+}
+
+static void read_quiet(void *state, struct reading *reading)
+{
+    struct source *source = state;
+    lock_scope(&source->lock);
+    mark_whole(&source->cpus, reading);
+}
+
+static void add_sums(const struct station *station, const uint64_t *sums, struct reading *reading)
 {
     const struct place *place = station->place;
-    uint64_t *sums = account->sums + (size_t)place->cpu * cpus->settings.column_count + station->first_column;
+    sums += station->first_column;
     for (size_t column = 0; column < COLUMN_FIRST_EVENT + station->group->event_count; column++) {
         reading->present[place->index] |= sums[column] != 0;
         reading->values[place->offset + column] += sums[column];
-        sums[column] = 0;
     }
 }
 
 /* Never fails: a CPU that cannot be read is every target's trouble, and is logged once, at the tick. */
 static bool read_set(void *state, struct reading *reading, UNUSED struct error *err)
 {
-    struct set *set = state;
-    const struct cpus *cpus = &set->source->cpus;
-    lock_scope(&set->source->lock);
-    for (size_t i = 0; i < cpus->station_count; i++) {
-        const struct station *station = &cpus->stations[i];
-        reading->present[station->place->index] |= station->whole;
-        if (set->account->charged)
-            take_sums(cpus, station, set->account, reading);
+    struct account *account = state;
+    const struct cpus *cpus = &source_of(account)->cpus;
+    lock_scope(&source_of(account)->lock);
+    mark_whole(cpus, reading);
+    if (account->news)
+        *account->news = false;
+    if (!account->sums)
+        return true;
+    for (size_t i = 0; i < account->sums->count; i++) {
+        const uint64_t *entry = tally_entry(account->sums, i, cpus->settings.column_count);
+        for (const struct station *station = cpus->watches[*entry].stations; station; station = station->next_on_cpu)
+            add_sums(station, entry + 1, reading);
     }
-    set->account->charged = false;
+    account->sums->count = 0;
     return true;
 }
 
 static void end_set(void *state)
 {
-    struct set *set = state;
-    lock_scope(&set->source->lock);
-    set->account->ending = true;
+    struct account *account = state;
+    lock_scope(&source_of(account)->lock);
+    account->ending = true;
 }
 
 static void close_set(void *state)
 {
-    struct set *set = state;
-    pthread_mutex_lock(&set->source->lock);
-    account_close(&set->source->accounts, set->account);
-    pthread_mutex_unlock(&set->source->lock);
-    free(set);
+    struct source *source = source_of(state);
+    lock_scope(&source->lock);
+    account_close(&source->accounts, state);
 }
 
 const struct source_ops bpf_source = {
@@ -327,5 +356,7 @@ const struct source_ops bpf_source = {
     .set_open = open_set,
     .set_read = read_set,
     .set_end = end_set,
+    .set_watch = watch_set,
+    .read_quiet = read_quiet,
     .set_close = close_set,
 };

@@ -12,6 +12,7 @@
 #define TREE_GRACE_NS (2 * NS_PER_S)
 
 struct account;
+struct tally;
 /* czmq.h brings grp.h, whose `struct group` is not the plan's. */
 typedef struct _zhashx_t zhashx_t;
 
@@ -19,21 +20,21 @@ struct cgroup_node {
     uint64_t id;
     struct cgroup_node *parent; /* NULL for the base */
     size_t references;          /* from its children, its accounts and the tree's queues */
-    unsigned scan;              /* the last that saw it */
     int64_t made_ns;            /* when the tree learnt of it; set while it is young */
     int64_t removed_ns;         /* likewise; 0 while it exists */
     char *path;                 /* below the base; set while it is young, unless it is too long */
+    unsigned scan;              /* the last that saw it */
     bool young;
     STAILQ_ENTRY(cgroup_node) young_link, removed_link, scan_link;
 
-    /* Kept by bpf_accounts.c. */
+    /* Kept by accounts.c. */
     struct account *account; /* the newest that is open */
     bool claimed;            /* it has had one */
     bool covered;            /* discovery has said that it needs none */
     bool sealed;             /* nor does any cgroup inside it */
     bool vacant;             /* discovery has said that it will need one if anything runs in it */
-    uint64_t *held;          /* counts that wait for one; freed with the node */
-    uint64_t *past;          /* likewise, but from before an account around it was opened late */
+    struct tally *held;      /* counts that wait for one; freed with the node */
+    struct tally *past;      /* likewise, but from before an account around it was opened late */
     uint64_t past_serial;    /* of the first such account */
 
     char name[];

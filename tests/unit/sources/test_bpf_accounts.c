@@ -28,7 +28,7 @@ static int set_up(void **state __attribute__((unused)))
     assert_true(mkdtemp(base) && stat(base, &status) == 0);
     base_id = status.st_ino;
     now_ns = 1;
-    accounts_init(&accounts, 2, 1);
+    accounts_init(&accounts, 1);
     assert_true(cgroup_tree_scan(&accounts.tree, base, now_ns, &err));
     return 0;
 }
@@ -51,7 +51,8 @@ static void unmake(uint64_t id)
 
 static void run(uint64_t id, uint64_t count)
 {
-    assert_true(accounts_charge(&accounts, id, 1, &count));
+    accounts_charge(&accounts, id, 1, &count);
+    assert_false(accounts.lost);
 }
 
 static void note(uint64_t id, enum target_change_kind kind)
@@ -78,9 +79,8 @@ static struct account *open_spec(struct target_spec spec)
 
 static uint64_t close_with_total(struct account *account)
 {
-    uint64_t total = account->sums[1];
-    assert_int_equal(account->sums[0], 0);
-    assert_int_equal(account->charged, total != 0);
+    uint64_t total = account->sums ? account->sums->words[1] : 0;
+    assert_true(!account->sums || (account->sums->count == 1 && account->sums->words[0] == 1));
     account_close(&accounts, account);
     return total;
 }
