@@ -306,7 +306,8 @@ static bool take_document(struct exporter *exporter, const bson_t *document, str
     }
     node->timestamp_ms = timestamp_ms;
     struct stored_item *item = mongodb_decode_report(document, node->catalog, err);
-    if (item && suit_schema(node, item, err) && (buffer_reserve(&node->items, sizeof(struct stored_item *)) || error_no_memory(err))) {
+    if (item && suit_schema(node, item, err) &&
+        (buffer_reserve(&node->items, sizeof(struct stored_item *)) || error_no_memory(err))) {
         item->origin = node->items.length;
         buffer_add(&node->items, &item, sizeof(struct stored_item *));
         return true;

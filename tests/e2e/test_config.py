@@ -135,6 +135,8 @@ def sections(schema=SCHEMA, wrap=lambda value: value):
             base = {key: properties[key].get("const", required[key]) for key in option.get("required", [])}
             if base.get("type") == "socket":
                 base["uri"] = "localhost:1"
+            if base.get("type") == "vm_energy":
+                base["directory"] = "vms"
 
             def place(members, base=base):
                 return wrap({**base, **members})
