@@ -36,6 +36,7 @@ struct device {
     struct use use;
 
     /* Of the ticks since its last reading, which a late reading covers too. */
+    uint64_t slack_ns; /* the length of the tick that had that reading, somewhere in which it was taken */
     struct use unmeasured;
     size_t carried_count;
     struct carried_use *carried;
@@ -194,7 +195,8 @@ static struct use use_covered(struct accel *accel, const struct tick *tick, size
     if (covered_ns <= tick->interval_ns)
         return use;
     struct use whole = add_uses(use, device->unmeasured);
-    if (MAX(whole.elapsed_ns, covered_ns) - MIN(whole.elapsed_ns, covered_ns) > tick->interval_ns) {
+    if (MAX(whole.elapsed_ns, covered_ns) - MIN(whole.elapsed_ns, covered_ns) >
+        MAX(tick->interval_ns, device->slack_ns)) {
         use.elapsed_ns = covered_ns;
         return use;
     }
@@ -227,6 +229,7 @@ static void divide(struct accel *accel, const struct tick *tick, size_t d)
         device->unattributed_uj -= *share;
     }
     forget_unmeasured(device);
+    device->slack_ns = tick->interval_ns;
 }
 
 /* Where the use is not known a target has no entry, as a 0 would say that it did not use the device. */

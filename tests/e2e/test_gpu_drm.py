@@ -1,14 +1,13 @@
 """AMD's and Intel's GPUs. Real processes hold a device's node open; sysfs and the text of fdinfo are simulated."""
 
-import os
 import re
 import time
 from pathlib import Path
 
 import pytest
 
-from support import require, ticks, totals
-from support.gpus import DrmGpu, Users, accel_totals, repeating
+from support import ticks, totals
+from support.gpus import DrmGpu, Users, accel_totals, repeating, require_host_pids
 from support.users import permitted
 
 A, B = "/docker/" + "a" * 64, "/docker/" + "b" * 64
@@ -17,7 +16,7 @@ MS = 1_000_000
 
 @pytest.fixture
 def users(tmp_path):
-    require(os.readlink("/proc/self/ns/pid") == "pid:[4026531836]", "needs the host's PID namespace")
+    require_host_pids()
     with Users(tmp_path) as started:
         yield started
 

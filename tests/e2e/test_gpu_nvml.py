@@ -1,16 +1,17 @@
 """NVIDIA's GPUs, behind a stand-in for NVML. The processes and their cgroups are real."""
 
 import json
-import os
 import re
 import signal
+import subprocess
 import time
 
 import pytest
 
-from support import free_port, read_csv, read_records, require, ticks, totals
-from support import gpus
-from support.gpus import Nvml, Users, accel_totals, repeating
+from support import conda_program, free_port, gpus, read_csv, read_records, ticks, totals
+from support.gpus import Nvml, Users, accel_totals, repeating, require_host_pids
+from support.kubernetes import with_component
+from support.power import drawing
 from support.prometheus import fetch
 from support.recordings import pick, summary_rows
 
@@ -43,6 +44,11 @@ class Rig:
     def records(self, kind):
         return [record for record in read_records(self.sensor.directory / "out/runs.jsonl") if record["type"] == kind]
 
+    def await_fault(self, device, words):
+        """In the records, since the log withholds some of many faults."""
+        return self.sensor.wait_for(lambda: [fault for fault in self.records("meter_fault") if fault["domain"] == "accel"
+                                             and fault["socket"] == device and words in fault["message"]], words)[0]
+
     def await_use(self, percents, device=0):
         """Until two new ticks in a row have this use: by target, and of `all`."""
         since_ms = time.time() * 1000
@@ -73,7 +79,7 @@ class Rig:
 
 @pytest.fixture
 def rig(sensors, sysfs, tmp_path):
-    require(os.readlink("/proc/self/ns/pid") == "pid:[4026531836]", "needs the host's PID namespace")
+    require_host_pids()
     with Users(tmp_path) as users:
         yield Rig(sensors, sysfs, Nvml(tmp_path / "nvml", 2), users)
 
@@ -197,7 +203,7 @@ def test_a_device_that_falls_off_the_bus_is_recorded_and_the_other_goes_on(rig):
         gpu.use({rig.a.pid: 50})
     sensor = rig.start()
     rig.gpu.set(error=gpus.GPU_IS_LOST)
-    sensor.wait_log("accel meter of device 0.*GPU is lost.*fallen off the bus")
+    assert rig.await_fault(0, "fallen off the bus")["cause"] == "unreadable"
     sensor.wait_log("GPU 0 stays unattributed")
     assert rig.draw(3, device=1) == near(a=3)
     assert list([report for report in sensor.reports() if report.target == "all"][-1].groups["energy_accel_total"]) \
@@ -208,7 +214,6 @@ def test_a_device_that_falls_off_the_bus_is_recorded_and_the_other_goes_on(rig):
     assert rig.draw(4) == near(a=4)
     sensor.stop()
     assert [record["known"] for record in rig.records("gpu_use")] == [False, True]
-    assert ("accel", 0, "unreadable") in pick(rig.records("meter_fault"), "domain", "socket", "cause")
 
 
 @pytest.mark.sanitize
@@ -217,11 +222,11 @@ def test_after_a_reload_of_the_driver_each_gpu_keeps_its_number_and_counts_from_
     sensor = rig.start()
     rig.draw(2)
     rig.nvml.set(error=gpus.DRIVER_NOT_LOADED, load=1)
-    sensor.wait_log("meter of device [01].*Driver Not Loaded", 2)
+    rig.await_fault(0, "Driver Not Loaded")
     for gpu in rig.nvml.gpus:
         gpu.draw(-gpu.energy_mj)
     rig.nvml.set(error=None)
-    sensor.wait_log("meter of device [01].*the counter was reset", 2)
+    rig.await_fault(0, "the counter was reset")
     rig.await_use({A: 50, "all": 50})
     assert rig.draw(3) == near(a=3)
     reports = sensor.stop()
@@ -229,9 +234,9 @@ def test_after_a_reload_of_the_driver_each_gpu_keeps_its_number_and_counts_from_
 
 
 def test_an_impossible_step_is_left_out(rig):
-    sensor = rig.start()
+    rig.start()
     rig.gpu.draw(10 ** 12)
-    sensor.wait_log("accel meter of device 0.*not possible")
+    assert rig.await_fault(0, "not possible")["cause"] == "impossible"
     assert rig.draw(2) == near(unattributed=2)
 
 
@@ -279,12 +284,13 @@ def test_a_gpu_that_cannot_be_measured_is_named_and_the_others_are_read(rig):
 
 def test_summary_and_the_metrics_show_the_joules_with_their_basis_and_attribute_keeps_or_remakes_them(rig, cli, sysfs,
                                                                                                       tmp_path):
-    sysfs.add_zone("package-0")
+    package = sysfs.add_zone("package-0")
     port = free_port()
     rig.gpu.use({rig.a.pid: 30, rig.b.pid: 10})
     sensor = rig.start(http={"port": port})
-    rig.await_use({A: 30, B: 10, "all": 40})
-    rig.draw(40)
+    with drawing({package: 40}):
+        rig.await_use({A: 30, B: 10, "all": 40})
+        rig.draw(40)
     text = sensor.wait_for(lambda: re.search(r'idle.*accel', text := fetch(port, "/metrics")[1]) and text, "metrics")
     assert 'sensor_attribution_info{domain="accel",method="proportional"} 1' in text and "accel_busy" not in text
     sensor.wait_for(lambda: re.search(r'^sensor_energy_joules_total\{.*aaaa.*"accel".* (30|29\.9999)',
@@ -295,11 +301,21 @@ def test_summary_and_the_metrics_show_the_joules_with_their_basis_and_attribute_
     assert (float(joules), method) == (pytest.approx(30), "proportional")
 
     cli("attribute", out, "kept")
+    assert re.search(" (learned|mixed), accel proportional ", cli("summary", "kept").stdout)
     assert accel_totals(read_csv(tmp_path / "kept")) == accel_totals(reports)
     cli("attribute", "kept", "remade", config={"idle_watts": {"accel": [100, 0]}})
     parts = accel_totals(read_csv(tmp_path / "remade"))
     assert sum(parts.values()) == 40 * J and parts["idle"] > 0 and parts[A] == pytest.approx(3 * parts[B], abs=100)
     assert read_records(tmp_path / "remade/runs.jsonl")[0]["energy_accel"]["idle_uw_by_device"] == [100 * J, 0]
+
+
+@pytest.mark.parametrize("component, lines", [
+    ("gpu-nvidia", ["hostPID: true", "runtimeClassName: nvidia", "name: NVIDIA_DRIVER_CAPABILITIES"]),
+    ("gpu-drm", ["hostPID: true", "- SYS_PTRACE", "- DAC_READ_SEARCH"])])
+def test_the_components_for_gpus_apply_to_the_daemonset(tmp_path, component, lines):
+    rendered = subprocess.check_output([conda_program("kubernetes-client", "kubectl"), "kustomize",
+                                        with_component(component, tmp_path)], text=True)
+    assert [line for line in lines if line not in rendered] == []
 
 
 def test_top_and_a_commands_totals_show_the_joules_with_their_basis(rig, tmp_path):

@@ -8,13 +8,16 @@ import stat
 import subprocess
 import tempfile
 import threading
+import time
 from pathlib import Path
 from typing import Callable, Iterator, Optional
 
 from .cgroups import Cgroup
+from .manual import ExampleMachine
 from .paths import tool
 from .reports import Report, ticks
 from .sysfs import Sysfs
+from .waiting import require
 
 NOT_SUPPORTED, NO_PERMISSION, DRIVER_NOT_LOADED, GPU_IS_LOST, UNKNOWN = 3, 4, 9, 15, 999
 DRM_MAJOR = 226
@@ -131,6 +134,24 @@ def repeating(step: Callable[[], None], seconds: float = 0.02) -> Iterator[None]
     finally:
         done.set()
         thread.join()
+
+
+@contextlib.contextmanager
+def example_gpu(machine: ExampleMachine, directory: Path) -> Iterator[None]:
+    """Gives the manual's machine a GPU that draws 300 W, and that two of its workloads use."""
+    require_host_pids()
+    nvml = Nvml(directory / "nvml")
+    gpu, began, start_mj = nvml.gpus[0], time.monotonic(), nvml.gpus[0].energy_mj
+    machine.env.update(nvml.env)
+    with Users(directory) as users, repeating(
+            lambda: gpu.set(energy_mj=start_mj + int((time.monotonic() - began) * 300_000)), 0.005):
+        gpu.use({users.start(machine.cgroup.child(path)).pid: percent
+                 for path, percent in (("slurm/uid_0/job_73/step_0", 72), ("lxc.payload.web", 18))})
+        yield
+
+
+def require_host_pids() -> None:
+    require(os.readlink("/proc/self/ns/pid") == "pid:[4026531836]", "needs the host's PID namespace")
 
 
 def accel_totals(reports: list[Report], device: int = 0) -> dict[str, int]:

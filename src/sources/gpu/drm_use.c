@@ -28,7 +28,7 @@ enum {
     MAX_GUARDED = 4,
     MAX_CLIENTS = 2048,
     MAX_FDINFO_BYTES = 1 << 16,
-    WALK_REST = 50, /* times the CPU time of a walk */
+    WALK_REST = 100, /* times the CPU time of a walk */
 };
 
 struct device {
