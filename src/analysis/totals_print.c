@@ -99,7 +99,7 @@ static void add_sums(struct table *table, const struct totals *totals, const str
             uint64_t sum = value_of(totals, total, (struct column_ref){(int)g, (int)c});
             char digits[24];
             snprintf(digits, sizeof digits, "%" PRIu64, sum);
-            if (attributed ? column_is_attributed(&group->columns[c]) : group->columns[c].role == ROLE_METER)
+            if (column_is_attributed(&group->columns[c]) || (!attributed && group->columns[c].role == ROLE_METER))
                 add_energy_line(table, totals, &group->columns[c], sum, machine, seconds);
             else if (!machine && c >= COLUMN_FIRST_EVENT)
                 add_line(table, digits, group->columns[c].name, group->scaled ? "scaled" : "");

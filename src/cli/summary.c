@@ -21,7 +21,7 @@ static const char help[] =
     "\n"
     "      --by KEYS          target (default), pod, namespace, node, label:KEY or a metadata key, with commas\n"
     "      --where KEY=VALUE  count only what matches, such as label:run=3 or 'pod!=web-*'; can be repeated\n"
-    "      --scope SCOPES     print only the rows of workload, unattributed, idle or machine, with commas\n"
+    "      --scope SCOPES     print only the rows of workload, unattributed, idle, machine or other, with commas\n"
     "      --from TIME        count ticks that end after TIME\n"
     "      --to TIME          count ticks that end no later than TIME\n"
     "      --every DURATION   a time series with this step, such as 1s; or tick, for a row for each tick and target\n"

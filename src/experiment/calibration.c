@@ -34,7 +34,8 @@ struct lesson {
 void fault_watch_note(struct fault_watch *watch, const char *json)
 {
     auto_json json_object *record = json_tokener_parse(json);
-    if (!watch->fault.status && strcmp(json_text(record, "type"), "meter_fault") == 0) {
+    if (!watch->fault.status && strcmp(json_text(record, "type"), "meter_fault") == 0 &&
+        energy_domains[domain_named(json_text(record, "domain"))].extent == EXTENT_SOCKET) {
         error_format(&watch->fault, STATUS_FAILED, "cannot calibrate: the %s meter of socket %s: %s",
                      json_text(record, "domain"), json_text(record, "socket"), json_text(record, "message"));
         eventfd_write(watch->fd, 1);

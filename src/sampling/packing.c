@@ -14,10 +14,10 @@ static void check_multiplexing(struct supervisor *supervisor, const struct actor
     const struct layout *layout = layout_of(supervisor, actor);
     for (const struct slot *slot = layout->slots; slot < layout->slots + layout->slot_count; slot++) {
         const uint64_t *entry = actor->reading.values + slot->offset;
-        if (entry[COLUMN_TIME_RUNNING] >= entry[COLUMN_TIME_ENABLED])
+        const struct schema_group *group = &setup->final_schema->groups[slot->group];
+        if (!(group->roles >> ROLE_TIME_RUNNING & 1) || entry[COLUMN_TIME_RUNNING] >= entry[COLUMN_TIME_ENABLED])
             continue;
         setup->health->multiplexed_rows++;
-        const struct schema_group *group = &setup->final_schema->groups[slot->group];
         log_limited(
             &supervisor->multiplexing_logs[slot->group], 1, LOG_LEVEL_WARNING,
             "group \"%s\" is multiplexed: on CPU %u it counted %.1f %% of the time of %s; %s", group->name, slot->cpu,

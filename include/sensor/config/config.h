@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sensor/config/fields.h>
+#include <sensor/config/meter_types.h>
 #include <sensor/config/output_types.h>
 #include <sensor/data/domain.h>
 #include <sensor/data/metadata.h>
@@ -101,6 +102,19 @@ struct idle_power {
     uint64_t *power_uw;
 };
 
+/* One item of meters. */
+struct meter_config {
+    enum meter_type_id type;
+    char *path;          /* path: NULL */
+    uint64_t timeout_ms; /* timeout: 0 for 10s */
+};
+
+struct meters_config {
+    bool only_listed; /* it is a list without "auto" */
+    size_t count;
+    struct meter_config *listed;
+};
+
 enum backend {
     BACKEND_PERF,
     BACKEND_BPF,
@@ -137,6 +151,7 @@ struct config {
     bool sum_per_socket;    /* sum_per_socket: false */
 
     enum energy_mode energy;              /* energy */
+    struct meters_config meters;          /* meters: "auto" */
     struct idle_power idle[DOMAIN_COUNT]; /* idle_watts */
     enum attribution_method attribution;  /* attribution: learned */
     char *model_path;                     /* model: NULL */
@@ -174,19 +189,17 @@ struct arguments {
     bool help;    /* -h, --help */
     bool version; /* --version */
     const char *config_file;
-    json_object *overrides;      /* what the other common flags say */
-    const char *estimating_flag; /* the name of one given that only a command that estimates has a use for; or NULL */
+    json_object *overrides; /* what the other common flags say */
     size_t operand_count;
     char **operands;
     char **command; /* what follows "--", ending in NULL; or NULL */
 };
 
-/* `argv[0]` is skipped. The result is cleared by the caller, also after a failure. Not for two threads. */
+/* Takes every common flag, and skips `argv[0]`. The result is cleared by the caller, also on failure. Not for two
+ * threads. */
 bool arguments_parse(int argc, char **argv, const struct command_flag *flags, size_t flag_count,
                      struct arguments *arguments, struct error *err);
 void arguments_clear(struct arguments *arguments);
-/* The help text of the common flags, a line for each. */
-void arguments_print_flags(bool estimates, FILE *out);
 
 /* Reads the file anew, applies the flags and validates. It does not look at the machine. One reference, or NULL. */
 struct config *config_load(const struct arguments *arguments, struct error *err);

@@ -96,6 +96,8 @@ static double percent_without(double lacking_ns, double whole_ns)
 static bool is_expected(const struct summary_row *row, const struct row_subject *subject, size_t measure)
 {
     enum domain domain = subject->measures->items[measure].domain;
+    if (row->scope == SCOPE_OTHER)
+        return domain == DOMAIN_NODE;
     if (row->scope != SCOPE_MACHINE && !(subject->measures->attributed >> domain & 1))
         return false;
     for (const struct node_sum *sum = subject->sums; sum; sum = sum->next)
@@ -140,9 +142,26 @@ static void explain_coverage(struct summary_row *row, const struct row_subject *
             row->values[m].present ? percent_without(unread.ns + unmeasured[d].ns, whole_ns) : (expected ? 0 : NAN);
         if (expected)
             note_lack(&unmeasured[d], energy_domains[d].name,
-                      row->scope == SCOPE_MACHINE ? "was not measured" : "was not measured or divided", notes);
+                      row->scope >= SCOPE_MACHINE ? "was not measured" : "was not measured or divided", notes);
     }
     row->complete = !notes->length;
+}
+
+static void explain_other(struct summary_row *row, const struct row_subject *subject, struct buffer *notes)
+{
+    bool lacks = false;
+    bool exceeds = false;
+    for (const struct node_sum *sum = subject->sums; sum; sum = sum->next) {
+        struct energy_sum node = {0};
+        sum_of_domain(&sum->sum, DOMAIN_NODE, &node);
+        lacks |= sum->inner_lack_ns >= NOTABLE_LACK_NS;
+        exceeds |= sum->inner_uj > (double)node.energy / (double)ENERGY_SUM_PER_UJ + 1;
+    }
+    if (lacks)
+        buffer_add_text(next_note(notes), "it includes energy that a meter inside the node's did not measure");
+    if (exceeds)
+        buffer_add_text(next_note(notes), "the node's meter read less than the meters inside it");
+    row->complete &= !lacks && !exceeds;
 }
 
 static void explain_basis(struct summary_row *row, const struct row_subject *subject, enum domain d,
@@ -195,14 +214,15 @@ static void add_carbon(struct summary_row *row, const struct row_subject *subjec
 {
     double uj = NAN;
     for (size_t m = 0; m < subject->measures->count; m++)
-        if (energy_domains[subject->measures->items[m].domain].in_total && row->values[m].present)
+        if ((energy_domains[subject->measures->items[m].domain].in_total || row->scope == SCOPE_OTHER) &&
+            row->values[m].present)
             uj = fmax(uj, 0) + (double)row->values[m].sum;
     double carbon_uj = 0;
     for (const struct node_sum *sum = subject->sums; sum; sum = sum->next)
         carbon_uj += sum->carbon_uj;
     double pue = fmax(subject->request->pue, 1);
     row->kwh = uj * pue / UJ_PER_KWH;
-    row->co2e_grams = isnan(uj) ? NAN : carbon_uj * pue / UJ_PER_KWH;
+    row->co2e_grams = isnan(uj) ? NAN : (carbon_uj < 0 ? 0 : carbon_uj) * pue / UJ_PER_KWH;
     if (!isnan(uj) && isnan(carbon_uj)) {
         row->complete = false;
         buffer_add_text(next_note(notes), "the carbon intensity is not known for all of its time");
@@ -215,6 +235,8 @@ bool summary_row_explain(struct summary_row *row, const struct row_subject *subj
     for (enum domain d = 0; d < DOMAIN_COUNT; d++)
         row->domains[d] = (struct summary_domain){NULL, NAN, NAN, NAN, NAN};
     explain_coverage(row, subject, &notes);
+    if (row->scope == SCOPE_OTHER)
+        explain_other(row, subject, &notes);
     if (subject->exit_status > 0)
         buffer_printf(next_note(&notes), "the command failed, with exit status %d", subject->exit_status);
     add_carbon(row, subject, &notes);
