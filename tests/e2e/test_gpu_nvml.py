@@ -46,8 +46,9 @@ class Rig:
 
     def await_fault(self, device, words):
         """In the records, since the log withholds some of many faults."""
-        return self.sensor.wait_for(lambda: [fault for fault in self.records("meter_fault") if fault["domain"] == "accel"
-                                             and fault["socket"] == device and words in fault["message"]], words)[0]
+        return self.sensor.wait_for(lambda: [
+            fault for fault in self.records("meter_fault")
+            if (fault["domain"], fault["socket"]) == ("accel", device) and words in fault["message"]], words)[0]
 
     def await_use(self, percents, device=0):
         """Until two new ticks in a row have this use: by target, and of `all`."""
@@ -133,9 +134,9 @@ def test_samples_and_energy_that_come_less_often_than_ticks_are_all_divided(rig)
 
 @pytest.mark.parametrize("reaped", [False, True], ids=["zombie", "gone"])
 def test_the_samples_of_a_process_that_has_ended_go_to_no_other_target(rig, cgroup, reaped):
-    rig.users.start(cgroup).send_signal(signal.SIGSTOP)
+    cgroup.start_burn(1, rest_ms=100)
     rig.gpu.use({rig.a.pid: 60, rig.b.pid: 20})
-    rig.start()
+    rig.start(frequency=20, rest_of_machine=True).wait_targets("/")
     rig.await_use({A: 60, B: 20, "all": 80})
     rig.a.kill()
     if reaped:
@@ -143,7 +144,7 @@ def test_the_samples_of_a_process_that_has_ended_go_to_no_other_target(rig, cgro
         cgroup.child(A).remove()
     rig.await_use({B: 20, "all": 80})
     assert rig.draw(8) == near(b=2, unattributed=6)
-    assert not totals(rig.sensor.stop(), "accel_busy_ns").get("/")
+    assert not totals(rig.sensor.stop(), "accel_busy_ns")["/"]
 
 
 def test_a_sample_from_before_a_process_began_is_not_its_own(rig, cgroup):

@@ -40,10 +40,10 @@ SCRIPT = f"""
 def test_the_joules_go_to_the_targets_of_the_perf_event_hierarchy(guest, tmp_path):
     Nvml(tmp_path / "nvml")
     (tmp_path / "config.json").write_text(json.dumps({
-        "frequency": 500, "energy": True, "container": {"core": {"events": ["cpu-clock"]}},
+        "frequency": 500, "energy": True, "rest_of_machine": True, "container": {"core": {"events": ["cpu-clock"]}},
         "output": {"type": "jsonl", "path": "reports.jsonl"}}))
     guest(cgroup="v1").shell(SCRIPT)
     for how in ("plain", "namespace"):
         reports = read_jsonl(tmp_path / how / "reports.jsonl")
         assert accel_totals(reports) == pytest.approx({A: 4e6, B: 2e6, "unattributed": 2e6}, abs=100)
-        assert not totals(reports, "accel_busy_ns").get("/")
+        assert not totals(reports, "accel_busy_ns")["/"]

@@ -1,4 +1,4 @@
-"""Simulated GPUs: NVIDIA's behind a stand-in for NVML, and AMD's and Intel's in sysfs and fdinfo. Their users are real."""
+"""Simulated GPUs: NVIDIA's behind a stand-in for NVML, and the others in sysfs and fdinfo. Their users are real."""
 
 import contextlib
 import os

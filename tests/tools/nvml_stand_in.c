@@ -172,9 +172,9 @@ int nvmlDeviceGetPowerUsage(struct device *device, unsigned *power_mw)
 
 int nvmlDeviceGetMigMode(struct device *device, unsigned *current, unsigned *pending)
 {
-    int status = check(device, current && pending ? current : NULL, "error");
-    if (status)
-        return status;
+    int status = check(device, current, "error");
+    if (status || !current || !pending)
+        return status ? status : INVALID_ARGUMENT;
     unsigned long long mode = number(device, "mig", ULLONG_MAX);
     if (mode == ULLONG_MAX)
         return NOT_SUPPORTED;
@@ -191,7 +191,7 @@ int nvmlDeviceGetProcessUtilization(struct device *device, struct sample *sample
         return status ? status : NOT_SUPPORTED;
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    unsigned long long stamp_us = (unsigned long long)(now.tv_sec * 1000000 + now.tv_nsec / 1000);
+    unsigned long long stamp_us = (unsigned long long)now.tv_sec * 1000000 + (unsigned long long)now.tv_nsec / 1000;
     stamp_us = number(device, "stamp_us", stamp_us - stamp_us % number(device, "sample_us", 1));
     FILE *file = stamp_us > last_seen_us ? open_file(device, "processes") : NULL;
     unsigned found = 0;

@@ -207,12 +207,12 @@ static bool add_gpus(struct driver *driver, struct meter_search *search, struct 
         plan_note(search->plan, LOG_LEVEL_WARNING, "only the first %d of NVIDIA's %u GPUs are measured", MAX_GPUS,
                   count);
     for (unsigned i = 0; i < count && i < MAX_GPUS; i++) {
-        struct found_meter meter;
+        struct found_meter meter = {0};
         if (!probe(driver, i, &meter, err)) {
             plan_note(search->plan, LOG_LEVEL_WARNING, "NVIDIA's GPU %u is not measured: %s", i, err->message);
             continue;
         }
-        nvml_gpu_ref(meter.state);
+        driver->references++;
         if (!meter_search_add(search, meter, err))
             return false;
     }
