@@ -1,6 +1,7 @@
 /* Plans a run's counting, chooses the back end, and hands each call on to the sources. */
 #include "describe.h"
 #include "source.h"
+#include "sources/cgroup/cgroup_source.h"
 #include "sources/meters/find.h"
 #include "sources/perf/perf_group.h"
 #include "sources/planning/placement.h"
@@ -12,6 +13,7 @@
 #include <sensor/base/files.h>
 #include <sensor/base/json.h>
 #include <sensor/base/prefetch.h>
+#include <sensor/data/cgroup_events.h>
 
 #include <errno.h>
 #include <string.h>
@@ -68,7 +70,7 @@ static bool has_group(const struct plan *plan, enum source_id source, bool syste
 static void give_container_groups(struct plan *plan, enum source_id source)
 {
     for (size_t g = 0; g < plan->group_count; g++)
-        if (!plan->groups[g].system)
+        if (!plan->groups[g].system && plan->groups[g].source != SOURCE_CGROUP)
             plan->groups[g].source = source;
 }
 
@@ -76,7 +78,7 @@ static size_t count_descriptors(const struct plan *plan, bool system)
 {
     size_t count = 0;
     for (const struct group *group = plan->groups; group < plan->groups + plan->group_count; group++)
-        for (size_t p = 0; group->system == system && p < group->place_count; p++)
+        for (size_t p = 0; group->system == system && group->source != SOURCE_CGROUP && p < group->place_count; p++)
             if (atomic_load(&group->places[p].stamp) && !group_is_rapl(group)) /* meters are open already */
                 count += group->event_count;
     return count;
@@ -136,6 +138,8 @@ static bool add_schema_group(struct schema *schema, const struct group *group)
         column.scale = event->scale;
         if (event->unit[0])
             memcpy(column.unit, event->unit, sizeof column.unit);
+        if (event->scope == SCOPE_FILE)
+            column = cgroup_event_column(cgroup_event_find(event->name), event->name);
         if (!schema_add_column(added, column))
             return false;
     }
@@ -290,6 +294,17 @@ void counters_note(struct counters *counters, const struct target_change *change
     for (enum source_id s = 0; s < SOURCE_COUNT; s++)
         if (counters->runs[s] && sources[s].ops->note)
             sources[s].ops->note(counters->runs[s], change);
+}
+
+void counters_take_omissions(struct counters *counters, omission_visitor *visit, void *context)
+{
+    if (counters->runs[SOURCE_CGROUP])
+        cgroup_source_take_omissions(counters->runs[SOURCE_CGROUP], visit, context);
+}
+
+bool counters_try_files(struct counters *counters, const struct target *target, struct error *err)
+{
+    return !counters->runs[SOURCE_CGROUP] || cgroup_source_try(counters->runs[SOURCE_CGROUP], target, err);
 }
 
 bool counters_has_run(const struct counters *counters, const struct target *target, uint64_t time_ns)

@@ -12,8 +12,15 @@ struct measures {
     unsigned attributed;    /* and for each of those that is divided among targets */
     bool has_machine_energy;
     bool has_idle;
+    const char *withheld; /* an event that some row lacks, as it does not add up over its targets; or NULL */
     size_t count;
     struct summary_measure *items; /* NULL until they are laid out */
+};
+
+/* Where a node's sum stands in its row. */
+struct node_share {
+    bool several;    /* the row has other nodes too */
+    uint64_t row_ns; /* 0 if it is not known */
 };
 
 void measures_clear(struct measures *measures);
@@ -22,6 +29,7 @@ bool measures_meet(struct measures *measures, const struct tick *tick);
 /* Fixes `items` from the groups met so far. False when memory ran out. */
 bool measures_lay_out(struct measures *measures);
 /* Adds a sum's counters to a row's value for each measure. */
-void measures_add_counters(struct measures *measures, const struct sum *sum, struct summary_value *values);
+void measures_add_counters(struct measures *measures, const struct sum *sum, const struct node_share *share,
+                           struct summary_value *values);
 /* Warns of each group that did not count all of the time, in the sums that were added. */
 void measures_warn(const struct measures *measures);

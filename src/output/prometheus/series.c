@@ -169,6 +169,7 @@ static void mark_seen(struct series_table *table, const char *key, int64_t now_n
 void series_add(struct series *series, const struct tick *tick, int64_t now_ns)
 {
     series->omitted_targets = series->evicted = 0;
+    series->tick_ms = tick->timestamp_ms;
     series->latest_basis = basis_of_tick(tick);
     basis_add(&series->basis, &series->latest_basis);
     /* First, so that a newcomer does not take the place of one whose report comes later in the tick. */
