@@ -79,17 +79,33 @@ size_t gpu_count(const struct plan *plan)
     return count;
 }
 
+static bool has_targets(const struct plan *plan)
+{
+    for (size_t g = 0; g < plan->group_count; g++)
+        if (!plan->groups[g].system)
+            return true;
+    return plan->hierarchy != NULL;
+}
+
+static bool open_view(struct process_view *view, const struct plan *plan, struct error *err)
+{
+    if (!plan->hierarchy)
+        return error_set(err, STATUS_UNSUPPORTED,
+                         "the command has no cgroup by which to know its processes; run as root");
+    return process_pids_are_hosts(err) && process_view_open(view, plan->hierarchy, err);
+}
+
 bool gpu_uses_open(struct gpu_uses **uses, struct plan *plan, struct error *err)
 {
     size_t count = gpu_count(plan);
-    if (!count || !plan->hierarchy)
+    if (!count || !has_targets(plan))
         return true;
     if (!(*uses = allocate(sizeof **uses + count * sizeof *(*uses)->gpus, err)))
         return false;
     (*uses)->count = count;
     struct process_view view;
     struct gpu_use blind = {.cause = USE_HIDDEN};
-    bool sees = process_pids_are_hosts(&blind.problem) && process_view_open(&view, plan->hierarchy, &blind.problem);
+    bool sees = open_view(&view, plan, &blind.problem);
     for (size_t d = 0; !sees && d < count; d++)
         (*uses)->gpus[d].use = blind;
     if (sees && !start_watches(*uses, plan, &view, err))
