@@ -3,6 +3,7 @@
 
 #include <sensor/analysis/table.h>
 #include <sensor/base/clock.h>
+#include <sensor/base/json.h>
 
 #include <math.h>
 #include <stdio.h>
@@ -67,6 +68,30 @@ void usage_add_basis(const struct domain_basis *basis, enum domain domain, struc
     if (!isnan(basis_error_percent(basis)))
         buffer_printf(out, ", model error %.1f %%", basis_error_percent(basis));
     buffer_add_char(out, '\n');
+}
+
+json_object *usage_describe_figure(double value)
+{
+    return isnan(value) ? NULL : json_object_new_double_s(value, human_fixed(value, 6).text);
+}
+
+json_object *usage_describe_basis(const struct basis *all)
+{
+    json_object *domains = NULL;
+    for (enum domain d = 0; d < DOMAIN_COUNT; d++) {
+        const struct domain_basis *basis = &all->domains[d];
+        if (!basis->methods)
+            continue;
+        json_object *json = json_object_new_object();
+        json_set_text(json, "method", basis_method(basis));
+        json_set(json, "baseline_watts", usage_describe_figure(basis_baseline_watts(basis)));
+        json_set(json, "error_percent", usage_describe_figure(basis_error_percent(basis)));
+        json_set_u64(json, "proportional_ns", (uint64_t)basis->method_ns[METHOD_PROPORTIONAL]);
+        json_set_u64(json, "learned_ns", (uint64_t)basis->method_ns[METHOD_LEARNED]);
+        domains = domains ? domains : json_object_new_object();
+        json_set(domains, energy_domains[d].name, json);
+    }
+    return domains;
 }
 
 char *workload_name(const struct target *target)

@@ -258,8 +258,8 @@ void check_machine(struct check_report *report, struct config *config)
     struct health health = {0};
     struct startup startup;
     struct error err;
-    bool opened =
-        startup_open(&startup, (struct sampler_setup){.config = config, .health = &health}, false, false, &err);
+    bool opened = startup_open(&startup, (struct sampler_setup){.config = config, .health = &health},
+                               (struct startup_options){0}, &err);
     report->cgroups = startup_describe_cgroups(&startup);
     if (startup.hierarchy)
         report_add(report, "cgroups", VERDICT_OK, "v%d, below %s", startup.hierarchy->version, startup.hierarchy->base);

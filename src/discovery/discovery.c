@@ -135,12 +135,23 @@ void discovery_reload(struct discovery *discovery, struct config *config)
     eventfd_write(discovery->wake, 1);
 }
 
-void discovery_stop(struct discovery *discovery)
+void discovery_finish(struct discovery *discovery)
 {
-    if (!discovery)
+    if (!discovery || atomic_exchange(&discovery->stopping, true))
         return;
-    atomic_store(&discovery->stopping, true);
     eventfd_write(discovery->wake, 1);
     pthread_join(discovery->thread, NULL);
-    discovery_free(discovery);
+}
+
+void discovery_let_go(struct discovery *discovery)
+{
+    if (discovery)
+        watcher_let_go(discovery->watcher);
+}
+
+void discovery_stop(struct discovery *discovery)
+{
+    discovery_finish(discovery);
+    if (discovery)
+        discovery_free(discovery);
 }

@@ -475,6 +475,17 @@ static void keep(UNUSED void *watch)
 {
 }
 
+static void remove_watch(const void *node, VISIT visit, void *watcher)
+{
+    if (visit == postorder || visit == leaf)
+        inotify_rm_watch(((struct watcher *)watcher)->inotify, **(int *const *)node);
+}
+
+void watcher_let_go(struct watcher *watcher)
+{
+    twalk_r(watcher->watches, remove_watch, watcher);
+}
+
 void watcher_free(struct watcher *watcher)
 {
     if (!watcher)

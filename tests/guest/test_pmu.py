@@ -48,6 +48,11 @@ SCRIPT = f"""
     refuse oversized; refuse unimplemented
     (export LD_PRELOAD=$(which preload_no_times); alone pinned; refuse pinned-crowd)
 
+    # In a user namespace root is an ordinary user to perf.
+    echo 2 > /proc/sys/kernel/perf_event_paranoid
+    mkdir /tmp/no-cgroup; touch /tmp/no-cgroup/cgroup.procs
+    unshare -r sensor -r null --totals - -- sh -c "loop /tmp/no-cgroup {TURNS}; true" > user.totals
+
     base=/tmp/perf_event
     mkdir $base; mount -t cgroup -o perf_event cgroup $base
     side_by_side v1
@@ -122,6 +127,13 @@ def test_automatic_events_are_those_that_the_cpu_implements(results):
     # QEMU has no cache events, which would open and read zero.
     assert {name for report in read_jsonl(results / "auto.jsonl") for *_, values in report.rows()
             for name in values} == {"time_enabled", "time_running", "CPU_CYCLES", "INST_RETIRED"}
+
+
+def test_a_user_counts_a_command_and_its_children_in_user_mode(results):
+    result = json.loads((results / "user.totals").read_text())
+    assert result["backend"] == "inherited" and not result["multiplexed"]
+    assert result["command"]["groups"]["core"]["INST_RETIRED:u"] == pytest.approx(2 * TURNS, rel=0.01)
+    assert result["command"]["ipc"] == pytest.approx(0.5, rel=0.01)
 
 
 def test_multiplexed_counts_are_raw_and_a_warning_names_the_group(results):

@@ -67,6 +67,20 @@ PRELUDE = """
     taskset -p 1 $$
 """
 
+# At Debian's perf_event_paranoid, and at the kernel's own. The step is run just as the message gives it.
+AS_A_USER = """
+    cp $(which sensor) $(which burn) .
+    draw() { echo "./burn -c 3 -m 2000; echo $1 > /sys/module/rapl_registers/parameters/pkg"; }
+    measure() { /usr/bin/setpriv --reuid 65534 --regid 65534 --clear-groups ./sensor -r null --totals - -- sh -c "$2" \\
+        > $results/$1.totals 2> $results/$1.log; }
+    chmod a+w /sys/module/rapl_registers/parameters/pkg; put pkg 1,1
+    measure denied true
+    eval "$(sed -n 's/.*an administrator can run `\\([^`]*\\)`.*/\\1/p' $results/denied.log)"
+    measure accounted "$(draw 163841,327681)"
+    echo 2 > /proc/sys/kernel/perf_event_paranoid
+    measure inherited "$(draw 327681,655361)"
+"""
+
 
 def drawn_counts(domain, joules):
     return joules * COUNTS_PER_JOULE[domain] // (4 if domain == "dram" else 1)
@@ -86,7 +100,8 @@ def script(driver):
             registers[domain] = [c + drawn_counts(domain, j) for c, j in zip(counts, joules)] if joules else [0, 0]
             lines.append(f"put {domain} {listed(registers[domain])}")
         lines.append(f"mark {name}")
-    return "\n".join([*lines, "kill $sensor; cat <&3 > /dev/null; wait $sensor; cp -r out *.jsonl $results"])
+    return "\n".join([*lines, "kill $sensor; cat <&3 > /dev/null; wait $sensor; cp -r out *.jsonl $results",
+                      AS_A_USER if driver.name == "intel-powercap" else ""])
 
 
 class Run:
@@ -102,7 +117,7 @@ class Run:
                         {"type": "csv", "directory": "out"}],
         }))
         print(Guest(directory, cpu=driver.cpu, sockets=2, cores=2).shell(script(driver)).output)
-        self.driver = driver
+        self.driver, self.directory = driver, directory
         self.reports = read_jsonl(directory / "reports.jsonl", complete=True)
         self.records = read_records(directory / "out/runs.jsonl", complete=True)
 
@@ -173,7 +188,23 @@ def check_faults(run):
     assert meters("offline", ["after-return"]) == set()
 
 
+def check_the_step_that_lets_a_user_read_rapl(run):
+    denied, accounted, inherited = (json.loads((run.directory / f"{name}.totals").read_text())
+                                    for name in ("denied", "accounted", "inherited"))
+    assert "rapl" not in denied["machine"]["groups"] and "CVE-2020-8694" in " ".join(denied["notes"])
+    assert (accounted["backend"], inherited["backend"]) == ("rusage", "inherited")
+    for result in (accounted, inherited):
+        assert result["machine"]["groups"]["rapl"]["RAPL_ENERGY_PKG"] / 2**32 == pytest.approx(30, rel=1e-4)
+        assert result["command"]["cpu_time_ns"] > 1500e6 and not result["multiplexed"]
+        assert "CVE" not in " ".join(result["notes"])
+        assert 0 < result["command"]["joules"]["pkg"] <= result["machine"]["joules"]["pkg"]
+    # The load ran on the second socket, which drew 20 J of the 30.
+    assert min(result["command"]["joules"]["pkg"] for result in (accounted, inherited)) > 10
+
+
 def test_the_joules_are_those_written_through_a_wrap_a_reset_and_an_offline_socket(run):
     check_joules(run)
     check_attribution(run)
     check_faults(run)
+    if run.driver.name == "intel-powercap":
+        check_the_step_that_lets_a_user_read_rapl(run)

@@ -30,7 +30,12 @@ struct discovery;
 struct discovery *discovery_start(struct config *config, const struct discovery_options *options, struct error *err);
 /* Takes a reference, and soon applies the keys that change on reload. Targets that stay as they were keep their ids. */
 void discovery_reload(struct discovery *discovery, struct config *config);
-/* Delivers what the kernel has already announced, then stops and frees. Accepts NULL. */
+/* Delivers what the kernel has already announced, and then nothing more. Accepts NULL. */
+void discovery_finish(struct discovery *discovery);
+/* After that: has the kernel begin to free its watches, so that a later stop need not wait 10 ms for it. Accepts NULL.
+ */
+void discovery_let_go(struct discovery *discovery);
+/* Finishes it if need be, and frees. Accepts NULL. */
 void discovery_stop(struct discovery *discovery);
 
 /* One look at the tree, with names looked up and no limit on nesting. For one thread at a time. */

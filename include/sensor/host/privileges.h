@@ -3,6 +3,19 @@
 
 #include <sensor/base/error.h>
 
+#include <sys/types.h>
+
+/* What perf events this process may open. */
+enum reach {
+    REACH_MACHINE,
+    REACH_PROCESS,   /* only on processes of its own */
+    REACH_USER_CODE, /* and only outside the kernel */
+    REACH_NOTHING,
+};
+
+/* Asks the kernel. `process` is the one that would be counted, or 0 for this one. */
+enum reach privileges_reach(pid_t process);
+
 /* Beside counting and reading, which every run does. */
 struct privilege_needs {
     bool bpf;

@@ -332,9 +332,8 @@ static void add_methods(struct comparison_page *view)
     page_say(page, "%s", complete ? "." : "; the comparison was stopped early.");
     if (*json_text(settings, "prepare"))
         page_say(page, " Before each run, \"%s\" was run and not measured.", json_text(settings, "prepare"));
-    page_say(page,
-             " A mean has Student's 95 %% interval, and a ratio that of the delta method on its logarithm. Each p "
-             "is from Welch's two-sided test and is uncorrected; the verdict has Bonferroni's correction.");
+    page_say(page, " A mean has Student's 95 %% interval, and a ratio Fieller's. Each p "
+                   "is from Welch's two-sided test and is uncorrected; the verdict has Bonferroni's correction.");
     json_object *attribution = json_member(view->json, "attribution");
     if (json_object_is_type(attribution, json_type_object)) {
         unsigned methods = 0;

@@ -64,7 +64,7 @@ static bool fill_rapl(struct plan *plan, struct group *group, struct buffer *mis
     if (!group_add_rapl(plan, group, domains, err))
         return false;
     if (plan->rapl->denied_domains & domains) {
-        if (!counters_permitted(plan->host, err))
+        if (plan->host->reach == REACH_MACHINE && !counters_permitted(plan->host, err))
             return false;
         plan_note(plan, LOG_LEVEL_WARNING, "%s", plan->rapl->denial.message);
     }

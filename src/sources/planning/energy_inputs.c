@@ -47,8 +47,8 @@ size_t energy_reserve(const struct plan *plan, struct event events[MAX_ENERGY_IN
 {
     size_t count = 0;
     for (const struct basis *basis = hardware_bases; basis < hardware_bases + COUNT_OF(hardware_bases); basis++)
-        if ((domains_here(plan) & basis->domains) && !find_activity(plan, true, basis->role, false) &&
-            resolve_basis(plan, basis, &events[count]))
+        if (plan->host->reach == REACH_MACHINE && (domains_here(plan) & basis->domains) &&
+            !find_activity(plan, true, basis->role, false) && resolve_basis(plan, basis, &events[count]))
             count++;
     return count;
 }
@@ -80,6 +80,8 @@ static bool use_activity(struct plan *plan, bool system, struct event *found, st
  */
 static bool plan_hardware(struct plan *plan, const struct basis *basis, bool *planned, struct error *err)
 {
+    if (plan->host->reach != REACH_MACHINE)
+        return true;
     struct event *machine = find_activity(plan, true, basis->role, false);
     struct event *target = find_activity(plan, false, basis->role, false);
     /* Both sides must count the very same thing. */
@@ -101,7 +103,7 @@ static bool plan_hardware(struct plan *plan, const struct basis *basis, bool *pl
     return use_activity(plan, true, machine, added[0], err) && use_activity(plan, false, target, added[0], err);
 }
 
-static bool plan_cpu_time(struct plan *plan, struct error *err)
+struct group *energy_add_busy_time(struct plan *plan, struct error *err)
 {
     static const struct event busy_time = {.name = "busy_time",
                                            .role = ROLE_BUSY_TIME,
@@ -112,12 +114,21 @@ static bool plan_cpu_time(struct plan *plan, struct error *err)
                                            .scale = 1};
     struct group *machine = internal_group(plan, GROUP_ENERGY_BUSY_TIME, true, err);
     if (!machine || (!machine->event_count && !group_add_event(machine, &busy_time, err)))
-        return false;
+        return NULL;
     machine->source = SOURCE_BUSY_TIME;
+    return machine;
+}
+
+static bool plan_cpu_time(struct plan *plan, struct error *err)
+{
+    struct group *machine = energy_add_busy_time(plan, err);
+    if (!machine)
+        return false;
     machine->events[0].is_input = true;
     struct event *target = find_activity(plan, false, ROLE_CPU_TIME, !fit_together(plan, 1, NULL, 0));
-    struct event clock;
-    return event_resolve(plan->host, "cpu-clock", &clock, err) && use_activity(plan, false, target, clock, err);
+    struct event clock = {0};
+    return (target || event_resolve(plan->host, "cpu-clock", &clock, err)) &&
+           use_activity(plan, false, target, clock, err);
 }
 
 /* Beside cycles, a model weighs what else there is a free counter for. A saved one may go by CPU time instead. */
@@ -209,7 +220,8 @@ bool energy_plan(struct plan *plan, struct error *err)
         plan_note(plan, LOG_LEVEL_WARNING, "energy is not divided among targets: %s", err->message);
         return true;
     }
-    for (enum domain d = 0; plan->hierarchy && d < DOMAIN_COUNT; d++) {
+    bool has_targets = plan->hierarchy || plan->host->counted_process;
+    for (enum domain d = 0; has_targets && d < DOMAIN_COUNT; d++) {
         if (!(domains >> d & 1))
             continue;
         bool planned = false;
@@ -219,6 +231,6 @@ bool energy_plan(struct plan *plan, struct error *err)
         if (!planned && !plan_cpu_time(plan, err))
             return false;
     }
-    return !domains || !plan->hierarchy || plan->config->attribution != ATTRIBUTION_LEARNED ||
+    return !domains || !has_targets || plan->config->attribution != ATTRIBUTION_LEARNED ||
            plan_model(plan, domains, err);
 }

@@ -41,7 +41,8 @@ struct rapl *rapl_detect(const struct host *host, struct error *err)
             rapl->perf_domains |= 1U << d;
         } else if (perf_denied(&failure)) {
             rapl->denied_domains |= 1U << d;
-            rapl->denial = failure;
+            if (host->reach == REACH_MACHINE || !rapl->denial.status) /* powercap is the lesser grant */
+                rapl->denial = failure;
         }
     }
     unsigned readable = rapl->perf_domains | rapl->powercap_domains;
