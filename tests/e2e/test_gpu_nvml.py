@@ -333,3 +333,12 @@ def test_top_and_a_commands_totals_show_the_joules_with_their_basis(rig, tmp_pat
     result = json.loads((tmp_path / "totals.json").read_text())
     assert result["attribution"]["accel"]["method"] == "proportional"
     assert 0 < result["command"]["joules"]["accel"] <= result["machine"]["joules"]["accel"]
+
+
+def test_a_command_whose_use_is_not_known_has_no_figure_and_not_0(rig, tmp_path):
+    for gpu in rig.nvml.gpus:
+        gpu.set(mig=1)
+    with repeating(lambda: rig.gpu.draw(1000)):
+        rig.run("--totals", "totals.json", "--", "sleep", "0.2")
+    result = json.loads((tmp_path / "totals.json").read_text())
+    assert "joules" not in result["command"] and result["machine"]["joules"]["accel_unattributed"] > 0

@@ -27,9 +27,9 @@ struct user {
     double busy; /* 1 is all the time */
     double busy_before;
     int64_t busy_at_ns;
-    struct process process;
-    bool identified; /* `process` was read at some time */
-    bool alive;      /* and at the last look */
+    int64_t started_ns; /* of its process; 0 if it had none */
+    bool identified;    /* that was looked up at some time */
+    bool alive;         /* at the last look */
     int64_t doubted_until_ns;
 };
 
@@ -56,8 +56,6 @@ static void close_use(void *context)
 {
     struct nvml_use *state = context;
     nvml_gpu_unref(state->gpu);
-    for (size_t i = 0; i < state->user_count; i++)
-        free(state->users[i].process.cgroup);
     free(state->users);
     free(state->samples);
     free(state);
@@ -167,30 +165,28 @@ static bool began_after_sample(const struct process *process, const struct user 
 }
 
 /*
- * Samples lag, so a PID may have ended, or be another process's by now. The last work of one that has ended is its own
- * while it has a sample, and otherwise no target's: it must not fall to those that go on.
+ * Samples lag, so a PID may have ended, or be another process's by now. The last work of one that has ended is no
+ * target's: it must fall neither to those that go on, nor to the next run in its own cgroup.
  */
 static void charge(struct user *user, const struct process_view *view, int64_t now_ns, struct gpu_use *use)
 {
     auto_close int directory = process_open(user->pid);
     struct process process = {0};
     bool exists = directory >= 0 && process_read(view, directory, &process);
-    bool reused = exists && user->identified && process.started_ns != user->process.started_ns;
+    bool reused = exists && user->identified && process.started_ns != user->started_ns;
     if (reused)
         user->doubted_until_ns = now_ns + MAX_HOLD_NS;
     bool alive = exists && now_ns >= user->doubted_until_ns && !began_after_sample(&process, user);
     double elapsed_ns = (double)use->elapsed_ns;
     if (alive)
         gpu_use_add(use, process.cgroup, (uint64_t)(user->busy * elapsed_ns));
-    else if (user->busy > 0)
-        gpu_use_add(use, user->alive ? user->process.cgroup : NULL, (uint64_t)(user->busy * elapsed_ns));
-    else if (user->alive)
-        gpu_use_add(use, NULL, (uint64_t)(user->busy_before * elapsed_ns));
+    else
+        gpu_use_add(use, NULL, (uint64_t)(MAX(user->busy, user->alive ? user->busy_before : 0) * elapsed_ns));
     user->alive = alive;
     user->identified = true;
     user->busy_at_ns = now_ns;
-    free(user->process.cgroup);
-    user->process = process;
+    user->started_ns = process.started_ns;
+    free(process.cgroup);
 }
 
 static void look(void *context, const struct process_view *view, struct gpu_use *use)
@@ -214,8 +210,6 @@ static void look(void *context, const struct process_view *view, struct gpu_use 
             user->alive = false;
         if (now_ns - user->busy_at_ns <= MAX_HOLD_NS)
             state->users[kept++] = *user;
-        else
-            free(user->process.cgroup);
     }
     state->user_count = kept;
 }
