@@ -164,6 +164,7 @@ static bool discover(struct session *session, struct error *err)
         .hierarchy = session->counting.hierarchy,
         .max_nesting = counters_traits(session->counting.counters)->max_nesting,
         .own_job = session->options.own_job,
+        .excluded = &session->health.excluded_targets,
         .listener = pass_changes,
         .context = session,
     };
