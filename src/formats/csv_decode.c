@@ -37,8 +37,8 @@ struct csv_reader {
     char group[NAME_MAX + 1]; /* the file's name, less its suffixes */
     int groups[2];            /* in the catalog, for cgroups and for `all`; -1 until a row needs it */
     struct stored_item *item; /* the latest rows */
-    uint64_t first_cpu;       /* among those */
-    uint64_t last_cpu;
+    uint64_t first_place;     /* among those */
+    uint64_t last_place;
 };
 
 static void forget(void *state)
@@ -129,8 +129,8 @@ static bool finish_item(struct stored_file *file, struct error *err)
     return !csv->item || file->emit(file, steal(csv->item), err);
 }
 
-/* Makes `csv->item` the one that the current row belongs to. */
-static bool choose_item(struct stored_file *file, int64_t timestamp_ms, uint64_t cpu, struct error *err)
+/* Makes `csv->item` the one that the current row belongs to. A place is a socket or device, and a CPU. */
+static bool choose_item(struct stored_file *file, int64_t timestamp_ms, uint64_t place, struct error *err)
 {
     struct csv_reader *csv = file->state;
     const char *sensor = csv->cells[csv->keys[KEY_SENSOR]];
@@ -143,11 +143,11 @@ static bool choose_item(struct stored_file *file, int64_t timestamp_ms, uint64_t
         if (!finish_item(file, err))
             return false;
         csv->item = stored_item_new(timestamp_ms, sensor, target);
-        csv->first_cpu = cpu;
-    } else if (cpu == csv->first_cpu || cpu == csv->last_cpu) {
+        csv->first_place = place;
+    } else if (place == csv->first_place || place == csv->last_place) {
         return error_set(err, STATUS_FAILED, "it repeats a row: same time, target and CPU");
     }
-    csv->last_cpu = cpu;
+    csv->last_place = place;
     return csv->item || error_no_memory(err);
 }
 
@@ -180,8 +180,8 @@ static bool add_row(struct stored_file *file, struct error *err)
         leave_out_remarks(file);
     if (!read_key(csv, KEY_TIMESTAMP, MAX_TIMESTAMP_MS, &timestamp_ms, err) ||
         !read_key(csv, KEY_SOCKET, MAX_STORED_SOCKETS - 1, &socket, err) ||
-        !read_key(csv, KEY_CPU, UINT16_MAX, &cpu, err) || !choose_item(file, (int64_t)timestamp_ms, cpu, err) ||
-        !csv->item)
+        !read_key(csv, KEY_CPU, UINT16_MAX, &cpu, err) ||
+        !choose_item(file, (int64_t)timestamp_ms, socket << 32U | cpu, err) || !csv->item)
         return false;
     if (!csv->column_count)
         return true;

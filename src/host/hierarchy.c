@@ -144,7 +144,9 @@ static bool describe(const struct mount *mount, const char *base, const char *me
 {
     const char *root = place_of(mount);
     const char *rest = base + strlen(mount->point);
-    *hierarchy = (struct hierarchy){.version = mount->version};
+    *hierarchy = (struct hierarchy){.version = mount->version,
+                                    .levels_up = (unsigned)((size_t)(root - mount->root) / strlen("/..")),
+                                    .ancestor_length = *root ? 0 : strlen(mount->point)};
     snprintf(hierarchy->base, sizeof hierarchy->base, "%s", base);
     if (snprintf(hierarchy->place, PATH_MAX, "%s%s", root, rest) >= PATH_MAX)
         return error_set(err, STATUS_UNSUPPORTED, "the cgroup path of %s is too long", base);

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Iterator
 
 NOBODY = 65534
-CAPABILITIES = {"dac_override": 1, "dac_read_search": 2, "kill": 5, "net_bind_service": 10, "sys_admin": 21,
-                "perfmon": 38, "bpf": 39}
+CAPABILITIES = {"dac_override": 1, "dac_read_search": 2, "kill": 5, "net_bind_service": 10, "sys_ptrace": 19,
+                "sys_admin": 21, "perfmon": 38, "bpf": 39}
 
 
 def as_nobody(*capabilities: str) -> list[str]:

@@ -16,6 +16,7 @@ enum meter_keys {
     ROW(METER_FEED, "feed", feed_meter, METER_NEEDS_PATH | METER_TAKES_TIMEOUT)                                        \
     ROW(METER_POWERCAP, "powercap", shared_folder_meter, METER_TAKES_PATH | METER_TAKES_TIMEOUT)                       \
     ROW(METER_RAPL, "rapl", rapl_meter, METER_AUTOMATIC)                                                               \
+    ROW(METER_NVML, "nvml", nvml_meter, METER_AUTOMATIC)                                                               \
     ROW(METER_HWMON, "hwmon", hwmon_meter, METER_AUTOMATIC)
 
 #define METER_ENUMERATOR(id, name, definition, keys) id,

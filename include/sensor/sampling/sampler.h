@@ -20,7 +20,7 @@ struct sampler_setup {
     struct health *health;
     const struct schema *final_schema; /* after the steps, for whose rows each report leaves room */
     size_t cpu_count;
-    size_t socket_count;
+    size_t socket_count;  /* or that of the GPUs, if they are more: the rows that a step may add to a group */
     uint64_t duration_ms; /* from the first tick boundary; 0 for no end */
     bool resumes;         /* it follows another sampler: its first tick, and its duration, begin at once */
     bool without_cgroups; /* its one target is a process */
