@@ -35,7 +35,8 @@ static bool look_up(struct stretches *stretches, uint64_t number, struct stretch
 /* What a marker has added to a counter of events is not known. Its part of these follows from its CPU time. */
 static bool goes_by_cpu_time(const struct column *column)
 {
-    return column->role == ROLE_CPU_TIME || column->role == ROLE_ENERGY || column_is_time(column);
+    return column->role == ROLE_CPU_TIME || column_is_time(column) ||
+           (column->role == ROLE_ENERGY && (DIVIDED_DOMAINS >> column->domain & 1));
 }
 
 /* Moves the marker's part out of the report, which is the caller's to change, into the last report of `marker`. */

@@ -13,9 +13,11 @@
 #define GROUP_ENERGY_MODEL "energy_model"
 #define GROUP_ENERGY_ACCEL "energy_accel"
 #define GROUP_ENERGY_ACCEL_TOTAL "energy_accel_total"
+#define GROUP_ACCEL_USE "energy_accel_use"
+#define GROUP_ACCEL_USE_TOTAL "energy_accel_use_total"
 #define GROUP_ENERGY_NODE "energy_node"
 
-/* Every group starts with these two columns, but for those that hold energy in microjoules, which have neither. */
+/* Every group starts with these two columns, but for those of microjoules and of a GPU's use, which have neither. */
 enum {
     COLUMN_TIME_ENABLED,
     COLUMN_TIME_RUNNING,

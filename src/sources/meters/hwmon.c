@@ -244,6 +244,21 @@ static bool find_meters(struct meter_search *search, struct error *err)
     return true;
 }
 
+bool hwmon_has_gpu(const struct host *host)
+{
+    struct scan scan = {.search = &(struct meter_search){.host = host}};
+    host_list(host, HWMON_DIRECTORY, meet_chip, &scan);
+    struct chip *chips = (struct chip *)scan.chips.data;
+    bool found = false;
+    for (size_t i = 0; i < scan.chips.length / sizeof *chips; i++) {
+        found |= chips[i].driver->add == add_intel || (chips[i].driver->add == add_amd && !has(&chips[i], "in1_input"));
+        free(chips[i].directory);
+        free(chips[i].device);
+    }
+    buffer_free(&scan.chips);
+    return found;
+}
+
 /* Unlike file_read(), it waits for as long as the answer takes. */
 static bool read_number(const char *path, uint64_t *value, struct error *err)
 {

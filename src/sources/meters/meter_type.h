@@ -71,5 +71,8 @@ METER_TYPES(DECLARE_METER_TYPE)
 
 /* After this long without a new value, the last one is stale. */
 int64_t meter_timeout_ns(const struct meter_config *config);
+/* Whether hwmon has a discrete GPU. It needs no plan, and no privilege. */
+bool hwmon_has_gpu(const struct host *host);
+
 /* Takes over the meter's state, also when it fails. One that overlaps an earlier meter is left out, with a note. */
 bool meter_search_add(struct meter_search *search, struct found_meter meter, struct error *err);
