@@ -13,15 +13,23 @@ static bool is_machine(const struct actor *actor)
     return actor->target->spec.kind == TARGET_MACHINE;
 }
 
+static bool is_watched(const struct actor *actor, const struct counters *counters)
+{
+    return counters_traits(counters)->tells_of_counts && !is_machine(actor);
+}
+
 static bool need_reading(struct actor *actor, const struct counters *counters, struct error *err)
 {
-    return actor->reading.values || reading_init(&actor->reading, counters_layout(counters, is_machine(actor))) ||
+    if (actor->reading.values)
+        return true;
+    const struct layout *layout = counters_layout(counters, is_machine(actor));
+    return (is_watched(actor, counters) ? reading_init_sparse : reading_init)(&actor->reading, layout) ||
            error_no_memory(err);
 }
 
 static bool start(struct actor *actor, struct counters *counters, struct error *err)
 {
-    bool watched = counters_traits(counters)->tells_of_counts && !is_machine(actor);
+    bool watched = is_watched(actor, counters);
     if (!watched && !need_reading(actor, counters, err))
         return false;
     struct target_spec spec = actor->target->spec;

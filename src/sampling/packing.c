@@ -3,17 +3,26 @@
 
 #include <sensor/base/prefetch.h>
 
-static const struct layout *layout_of(const struct supervisor *supervisor, const struct actor *actor)
+bool supervisor_init_packing(struct supervisor *supervisor, struct schema *schema, const struct layout *system)
 {
-    return actor == &supervisor->machine ? counters_layout(supervisor->setup->counters, true)
-                                         : supervisor->nesting.layout;
+    const struct config *config = supervisor->setup->config;
+    supervisor->schema = schema;
+    return row_writer_init(&supervisor->writers[false], schema, &supervisor->layout,
+                           config->omit_idle_cpus || config->sum_per_socket) &&
+           row_writer_init(&supervisor->writers[true], schema, system, false) &&
+           reading_init_sparse(&supervisor->quiet, &supervisor->layout);
+}
+
+static const struct row_writer *writer_of(const struct supervisor *supervisor, const struct actor *actor)
+{
+    return &supervisor->writers[actor == &supervisor->machine];
 }
 
 static void check_multiplexing(struct supervisor *supervisor, const struct actor *actor)
 {
     const struct sampler_setup *setup = supervisor->setup;
-    const struct layout *layout = layout_of(supervisor, actor);
-    for (const struct slot *slot = layout->slots; slot < layout->slots + layout->slot_count; slot++) {
+    const struct slot *slot = NULL;
+    for (size_t index = 0; (slot = row_writer_next_counted(writer_of(supervisor, actor), &actor->reading, &index));) {
         const uint64_t *entry = actor->reading.values + slot->offset;
         const struct schema_group *group = &setup->final_schema->groups[slot->group];
         if (!(group->roles >> ROLE_TIME_RUNNING & 1) || entry[COLUMN_TIME_RUNNING] >= entry[COLUMN_TIME_ENABLED])
@@ -53,7 +62,7 @@ static void merge(struct supervisor *supervisor, struct actor *later, struct act
 }
 
 /* Lists in the table's scratch the actors that have a report, by name and each name once. Returns how many. */
-static size_t gather(struct supervisor *supervisor, size_t *quiet_count)
+static size_t gather(struct supervisor *supervisor)
 {
     const struct layout *layout = supervisor->nesting.layout;
     struct actor **actors = supervisor->table.scratch;
@@ -73,8 +82,6 @@ static size_t gather(struct supervisor *supervisor, size_t *quiet_count)
         monitor->reported = true;
         previous = monitor;
     }
-    for (size_t i = 0; i < count; i++)
-        *quiet_count += actor_is_quiet(actors[i]);
     if (!supervisor->machine.set)
         return count;
     size_t at = count;
@@ -84,73 +91,42 @@ static size_t gather(struct supervisor *supervisor, size_t *quiet_count)
     return count + 1;
 }
 
-/*
- * Writes a reading's rows at `words`, unless that is NULL, and returns how many words they take. With `sparse` it keeps
- * only the first idle CPU of each group and socket. That changes nothing where idle CPUs are to be omitted or summed,
- * and spares the memory of a whole tick.
- */
-static size_t put_rows(uint64_t *words, const struct schema *schema, const struct reading *reading,
-                       const struct layout *layout, bool sparse)
-{
-    size_t count = 0;
-    const struct slot *idle = NULL;
-    for (const struct slot *slot = layout->slots; slot < layout->slots + layout->slot_count; slot++) {
-        size_t columns = schema->groups[slot->group].column_count;
-        const uint64_t *entry = reading->values + slot->offset;
-        if (!reading->present[slot->index])
-            continue;
-        if (sparse && values_are_zero(entry, columns)) {
-            if (idle && idle->group == slot->group && idle->socket == slot->socket)
-                continue;
-            idle = slot;
-        }
-        if (words) {
-            struct row *row = (struct row *)(words + count);
-            *row = (struct row){slot->group, slot->socket, slot->cpu};
-            memcpy(row->values, entry, columns * sizeof *entry);
-        }
-        count += 1 + columns;
-    }
-    return count;
-}
-
-static struct tick *pack(const struct supervisor *supervisor, size_t count, size_t quiet_count)
+static struct tick *pack(const struct supervisor *supervisor, size_t count)
 {
     const struct sampler_setup *setup = supervisor->setup;
+    struct actor *const *actors = supervisor->table.scratch;
     const struct buffer *gaps = &supervisor->records->gaps;
-    struct schema *schema = counters_schema(setup->counters);
-    bool sparse = setup->config->omit_idle_cpus || setup->config->sum_per_socket;
-    size_t quiet_words = quiet_count ? put_rows(NULL, schema, &supervisor->quiet, &supervisor->layout, sparse) : 0;
     size_t gap_count = gaps->length / sizeof(struct energy_gap);
-    size_t word_count = gap_words(gap_count);
     size_t room[2];
-    for (size_t system = 0; system < 2; system++) {
-        const struct layout *layout = counters_layout(setup->counters, system);
-        size_t machines = supervisor->machine.set != NULL;
-        room[system] = report_room(schema, setup->final_schema, system, setup->socket_count);
-        word_count += (system ? machines : count - machines - quiet_count) *
-                      (layout->slot_count + layout->value_count + room[system]);
-    }
-    struct tick *tick = tick_new(schema, count, word_count + quiet_count * (quiet_words + room[false]));
+    for (size_t system = 0; system < 2; system++)
+        room[system] = report_room(supervisor->schema, setup->final_schema, system, setup->socket_count);
+    size_t quiet_words = row_writer_most_words(&supervisor->writers[false], &supervisor->quiet);
+    size_t word_count = gap_words(gap_count);
+    for (size_t i = 0; i < count; i++)
+        word_count +=
+            room[actors[i] == &supervisor->machine] +
+            (actor_is_quiet(actors[i]) ? quiet_words
+                                       : row_writer_most_words(writer_of(supervisor, actors[i]), &actors[i]->reading));
+    struct tick *tick = tick_new(supervisor->schema, count, word_count);
     if (!tick)
         return NULL;
     const uint64_t *quiet_rows = NULL; /* those of the first quiet actor, which the others copy */
     for (size_t i = 0; i < count; i++) {
-        const struct actor *actor = supervisor->table.scratch[i];
-        bool system = actor == &supervisor->machine;
+        const struct actor *actor = actors[i];
         uint64_t *words = tick->words + tick->word_count;
         size_t size = quiet_words;
         if (!actor_is_quiet(actor)) {
-            size = put_rows(words, schema, &actor->reading, layout_of(supervisor, actor), sparse && !system);
+            size = row_writer_put(writer_of(supervisor, actor), &actor->reading, words);
         } else if (quiet_rows) {
             memcpy(words, quiet_rows, size * sizeof *words);
         } else {
-            put_rows(words, schema, &supervisor->quiet, &supervisor->layout, sparse);
+            size = quiet_words = row_writer_put(&supervisor->writers[false], &supervisor->quiet, words);
             quiet_rows = words;
         }
-        if (size + room[system]) /* a step may yet give it rows */
+        size_t taken = size + room[actor == &supervisor->machine];
+        if (taken) /* with room, a step may yet give it rows */
             tick->reports[tick->report_count++] = (struct report){target_ref(actor->target), words, size};
-        tick->word_count += size + room[system];
+        tick->word_count += taken;
     }
     tick_set_gaps(tick, (const struct energy_gap *)gaps->data, gap_count);
     return tick;
@@ -159,7 +135,8 @@ static struct tick *pack(const struct supervisor *supervisor, size_t count, size
 static void clear_readings(struct supervisor *supervisor, bool held_too)
 {
     if (supervisor->machine.set)
-        reading_clear(&supervisor->machine.reading, layout_of(supervisor, &supervisor->machine));
+        row_writer_wipe(&supervisor->writers[true], &supervisor->machine.reading);
+    row_writer_wipe(&supervisor->writers[false], &supervisor->quiet);
     for (size_t i = 0; i < supervisor->table.count; i++) {
         struct monitor *monitor = supervisor->table.monitors[i];
         if (!monitor->actor.reading.values || (monitor_is_held(monitor) && !held_too))
@@ -168,16 +145,22 @@ static void clear_readings(struct supervisor *supervisor, bool held_too)
             reading_free(&monitor->actor.reading);
             continue;
         }
-        reading_clear(&monitor->actor.reading, supervisor->nesting.layout);
+        row_writer_wipe(&supervisor->writers[false], &monitor->actor.reading);
         if (supervisor->traits->tells_of_counts)
             reading_pool_give(&supervisor->pool, &monitor->actor.reading);
     }
-    reading_clear(&supervisor->quiet, supervisor->nesting.layout);
+}
+
+static void follow_layouts(struct supervisor *supervisor)
+{
+    row_writer_follow_layout(&supervisor->writers[false]);
+    row_writer_follow_layout(&supervisor->writers[true]);
 }
 
 struct tick *supervisor_take_tick(struct supervisor *supervisor)
 {
     struct monitor_table *table = &supervisor->table;
+    follow_layouts(supervisor);
     if (supervisor->machine.set)
         check_multiplexing(supervisor, &supervisor->machine);
     for (size_t i = 0; i < table->count; i++)
@@ -186,15 +169,14 @@ struct tick *supervisor_take_tick(struct supervisor *supervisor)
     if (supervisor->traits->includes_inner_targets)
         nesting_settle(&supervisor->nesting, table->monitors, table->count);
     monitor_table_sort(table);
-    size_t quiet_count = 0;
-    size_t count = gather(supervisor, &quiet_count);
-    struct tick *tick = pack(supervisor, count, quiet_count);
+    struct tick *tick = pack(supervisor, gather(supervisor));
     clear_readings(supervisor, false);
     return tick;
 }
 
 void supervisor_discard_readings(struct supervisor *supervisor)
 {
+    follow_layouts(supervisor);
     clear_readings(supervisor, true);
     for (size_t i = 0; i < supervisor->table.count; i++)
         nesting_restart(&supervisor->nesting, supervisor->table.monitors[i]);

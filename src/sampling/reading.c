@@ -31,13 +31,24 @@ bool layout_find_kinds(struct layout *layout, const struct schema *schema)
     return true;
 }
 
-bool reading_init(struct reading *reading, const struct layout *layout)
+static bool init(struct reading *reading, const struct layout *layout, bool sparse)
 {
-    reading->values = calloc(1, size_bytes(layout) + 1);
+    reading->values = calloc(1, size_bytes(layout) + (sparse ? layout->slot_count : 0) + 1);
     if (!reading->values)
         return false;
     reading->present = (bool *)(reading->values + layout->value_count);
+    reading->counted = sparse ? reading->present + layout->slot_count : NULL;
     return true;
+}
+
+bool reading_init(struct reading *reading, const struct layout *layout)
+{
+    return init(reading, layout, false);
+}
+
+bool reading_init_sparse(struct reading *reading, const struct layout *layout)
+{
+    return init(reading, layout, true);
 }
 
 void reading_free(struct reading *reading)
@@ -48,7 +59,7 @@ void reading_free(struct reading *reading)
 
 void reading_clear(struct reading *reading, const struct layout *layout)
 {
-    memset(reading->values, 0, size_bytes(layout));
+    memset(reading->values, 0, size_bytes(layout) + (reading->counted ? layout->slot_count : 0));
 }
 
 bool reading_is_zero(const struct reading *reading, const struct layout *layout)
@@ -77,6 +88,8 @@ void reading_add(struct reading *into, const struct reading *from, const struct 
             copy_file_events(into, from, layout, slot);
     for (size_t i = 0; i < layout->slot_count; i++)
         into->present[i] |= from->present[i];
+    for (size_t i = 0; into->counted && i < layout->slot_count; i++)
+        into->counted[i] |= !from->counted || from->counted[i];
 }
 
 void reading_drop_files(struct reading *reading, const struct layout *layout)

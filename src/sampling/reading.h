@@ -9,6 +9,8 @@ bool layout_find_kinds(struct layout *layout, const struct schema *schema);
 
 /* Zeroed. False when memory ran out. */
 bool reading_init(struct reading *reading, const struct layout *layout);
+/* The same, with `counted`. */
+bool reading_init_sparse(struct reading *reading, const struct layout *layout);
 /* Accepts a zeroed one. */
 void reading_free(struct reading *reading);
 void reading_clear(struct reading *reading, const struct layout *layout);

@@ -46,12 +46,12 @@ bool supervisor_init(struct supervisor *supervisor, struct records *records, str
     supervisor->multiplexing_logs = calloc(setup->final_schema->group_count + 1, sizeof(struct log_limit));
     if (!supervisor->multiplexing_logs || !monitor_table_init(&supervisor->table) ||
         !layout_find_kinds(&supervisor->layout, counters_schema(setup->counters)) ||
-        !reading_init(&supervisor->quiet, &supervisor->layout))
+        !supervisor_init_packing(supervisor, counters_schema(setup->counters), counters_layout(setup->counters, true)))
         return error_no_memory(err);
 
     size_t count = setup->config->workers;
-    if (!count) /* Where the sources tell of counts, a target takes no system call, and workers would only queue. */
-        count = supervisor->traits->tells_of_counts ? 1 : MIN(MAX_WORKERS, howmany(setup->cpu_count, CPUS_PER_WORKER));
+    if (!count)
+        count = MIN(MAX_WORKERS, howmany(setup->cpu_count, CPUS_PER_WORKER));
     supervisor->batch_size = count * MAX(1, DESCRIPTORS_PER_STEP / MAX(1, supervisor->traits->descriptors_per_target));
     if (!descriptors_require(descriptors_to_come(setup, count), err))
         return false;
@@ -75,6 +75,8 @@ void supervisor_clear(struct supervisor *supervisor)
     monitor_table_clear(&supervisor->table);
     actor_clear(&supervisor->machine);
     reading_free(&supervisor->quiet);
+    row_writer_clear(&supervisor->writers[false]);
+    row_writer_clear(&supervisor->writers[true]);
     reading_pool_clear(&supervisor->pool);
     free(supervisor->multiplexing_logs);
     free(supervisor->layout.kinds);

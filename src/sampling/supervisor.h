@@ -4,6 +4,7 @@
 #include "nesting.h"
 #include "reading.h"
 #include "records.h"
+#include "rows.h"
 #include "workers.h"
 
 enum {
@@ -22,6 +23,8 @@ struct supervisor {
     struct nesting nesting;
     struct reading quiet; /* stands for the reading of every quiet actor */
     struct reading_pool pool;
+    struct schema *schema;        /* borrowed */
+    struct row_writer writers[2]; /* for cgroups, and for the machine */
     struct records *records;
     int64_t retry_ns; /* no resting monitor is due before it */
     struct log_limit failure_log;
@@ -47,6 +50,8 @@ void supervisor_begin_tick(struct supervisor *supervisor, bool last);
  * may then follow, and a call with `resume` reads the rest, and those that have started since.
  */
 bool supervisor_read(struct supervisor *supervisor, bool resume, const atomic_bool *pause);
+/* For supervisor_init(), once the layout of cgroups is set. False when memory ran out. */
+bool supervisor_init_packing(struct supervisor *supervisor, struct schema *schema, const struct layout *system);
 /* Takes the readings out of the actors, into a tick that has no time yet. NULL when memory ran out: they are lost. */
 struct tick *supervisor_take_tick(struct supervisor *supervisor);
 /* Throws them away, at the first boundary. Outer monitors count again after the next steps. */

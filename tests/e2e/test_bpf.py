@@ -153,6 +153,17 @@ def test_a_target_that_waited_for_room_is_not_charged_its_past(sensors, cgroup, 
     assert 45e6 < totals(sensor.stop())[late.target] < late.usage_ns() - past + slack_ns()
 
 
+@pytest.mark.sanitize
+def test_more_cgroups_than_a_cpu_has_rows_for_are_all_counted(sensors, cgroup):
+    visited = [container(cgroup, number) for number in range(300)]
+    sensor = sensors.start(omit_idle_cpus=True)
+    with frozen(sensor):
+        subprocess.run([tool("visit"), cgroup.child("docker")], check=True)
+    ran = {(report.target, cpu) for report in sensor.stop() for _, _, cpu, values in report.rows("core")
+           if values["cpu-clock"]}
+    assert ran >= {(each.target, cpu) for each in visited for cpu in CPUS[:2]}
+
+
 @pytest.mark.alone
 def test_ten_thousand_targets_need_no_more_descriptors_and_a_full_map_is_logged(sensors, cgroup):
     def descriptors_with(count):
@@ -174,7 +185,7 @@ def test_ten_thousand_targets_need_no_more_descriptors_and_a_full_map_is_logged(
     with frozen(sensor):
         subprocess.run([tool("visit"), cgroup.child("docker")], check=True)
     lost = int(re.search(r"(\d+) time slices", sensor.wait_log("the BPF map is full at 16384"))[1])
-    assert lost >= 2 * 10_000 - 16384
+    assert lost >= 2 * (10_000 - 256) - 16384
     recovered = container(cgroup, 10_000)
     recovered.burn(100, clone=True)
     counted = totals(sensor.stop())

@@ -150,6 +150,15 @@ bool cpus_turn_ledger(struct cpus *cpus, struct program *program, bool with_root
     return turned;
 }
 
+static void add_whole(struct cpus *cpus, uint32_t index)
+{
+    struct place_span *end = cpus->whole + cpus->whole_count;
+    if (cpus->whole_count && end[-1].first + end[-1].count == index)
+        end[-1].count++;
+    else
+        cpus->whole[cpus->whole_count++] = (struct place_span){index, 1};
+}
+
 bool cpus_end_tick(struct cpus *cpus, struct error *err)
 {
     bool read = true;
@@ -159,7 +168,7 @@ bool cpus_end_tick(struct cpus *cpus, struct error *err)
         uint32_t trouble = cpus->watches[station->place->cpu].trouble;
         bool counting = station->stamp != 0 && station->stamp == atomic_load(&station->place->stamp);
         if (counting && !(trouble & (FLUSH_FAILED_READ | FLUSH_LOST_CHARGES)))
-            cpus->whole[cpus->whole_count++] = station->place->index;
+            add_whole(cpus, station->place->index);
         if (!(trouble & FLUSH_FAILED_READ))
             continue;
         station->stamp = 0;

@@ -20,12 +20,18 @@ struct cpu_watch {
     uint32_t trouble; /* the FLUSH_ bits since the tick before */
 };
 
+/* Places whose indexes follow one another. */
+struct place_span {
+    uint32_t first;
+    uint32_t count;
+};
+
 struct cpus {
     struct charge_settings settings;
     size_t station_count;
     struct station *stations;
-    /* The places' indexes where nothing is missing from this tick, so that a target with no count there was idle. */
-    uint32_t *whole;
+    /* Where nothing is missing from this tick, so that a target with no count there was idle. */
+    struct place_span *whole;
     size_t whole_count;
     unsigned limit;            /* one more than the highest CPU number */
     struct cpu_watch *watches; /* by CPU number */

@@ -12,6 +12,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <string.h>
 
 enum {
     MIN_LEDGER_ROWS = 1 << 14,
@@ -292,7 +293,7 @@ static void watch_set(void *state, bool *news)
 static void mark_whole(const struct cpus *cpus, struct reading *reading)
 {
     for (size_t i = 0; i < cpus->whole_count; i++)
-        reading->present[cpus->whole[i]] = true;
+        memset(reading->present + cpus->whole[i].first, true, cpus->whole[i].count);
 }
 
 static void read_quiet(void *state, struct reading *reading)
@@ -306,6 +307,8 @@ static void add_sums(const struct station *station, const uint64_t *sums, struct
 {
     const struct place *place = station->place;
     sums += station->first_column;
+    if (reading->counted)
+        reading->counted[place->index] = true;
     for (size_t column = 0; column < COLUMN_FIRST_EVENT + station->group->event_count; column++) {
         reading->present[place->index] |= sums[column] != 0;
         reading->values[place->offset + column] += sums[column];

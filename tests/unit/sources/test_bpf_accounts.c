@@ -302,6 +302,31 @@ TEST(a_scan_finds_cgroups_deeper_than_a_path_can_name)
     assert_null(cgroup_tree_find(&accounts.tree, deepest.st_ino));
 }
 
+TEST(a_tally_keeps_each_cpu_once_and_in_order)
+{
+    uint64_t expected[40][2] = {0};
+    struct tally *tallies[2] = {0};
+    uint64_t seed = 1;
+    for (uint64_t i = 1; i <= 100; i++) {
+        size_t cpu = random_below(&seed, COUNT_OF(expected));
+        assert_true(tally_add(&tallies[i % 2], cpu, (uint64_t[]){1, i}, 2));
+        expected[cpu][0]++;
+        expected[cpu][1] += i;
+    }
+    assert_true(tally_move(&tallies[0], &tallies[1], 2));
+    assert_null(tallies[1]);
+    size_t index = 0;
+    for (size_t cpu = 0; cpu < COUNT_OF(expected); cpu++) {
+        if (!expected[cpu][0])
+            continue;
+        const uint64_t *entry = tally_entry(tallies[0], index++, 2);
+        assert_int_equal(entry[0], cpu);
+        assert_memory_equal(entry + 1, expected[cpu], sizeof expected[cpu]);
+    }
+    assert_int_equal(index, tallies[0]->count);
+    free(tallies[0]);
+}
+
 TEST(every_count_is_charged_exactly_once_whatever_happens)
 {
     uint64_t seed = 8;
@@ -361,6 +386,7 @@ int main(void)
         CASE(an_unseen_life_of_a_path_goes_to_its_successor),
         CASE(removed_cgroups_are_forgotten_once_nothing_needs_them),
         CASE(a_scan_finds_cgroups_deeper_than_a_path_can_name),
+        CASE(a_tally_keeps_each_cpu_once_and_in_order),
         CASE(every_count_is_charged_exactly_once_whatever_happens),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

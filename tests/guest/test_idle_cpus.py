@@ -1,0 +1,89 @@
+"""The BPF back end lets an idle CPU sleep, and still counts all that ran there. One boot serves all."""
+
+import json
+
+import pytest
+
+from support import read_jsonl, totals
+from support.guest import Guest
+
+pytestmark = pytest.mark.lasts(20)
+
+TICKS = 20
+# The scheduler and the counters change tasks moments apart, and a busy host may hold the guest up in between.
+STALL_NS = 60e6
+
+# The sensor stays on CPU 0. On CPU 1 a task never switches, on CPU 2 one often sleeps, and CPU 3 is idle.
+SCRIPT = f"""
+    base=/sys/fs/cgroup
+    calls() {{ awk '/CAL:/ {{ print $5 }}' /proc/interrupts; }}
+    ticks() {{ for _ in $(seq $1); do until read -r line <&3; [ -z "${{line##*steady.scope*}}" ]; do :; done; done; }}
+    start() {{ mkfifo $1.pipe; sensor -c $1.json > $1.pipe & sensor=$!; exec 3< $1.pipe; ticks 1; }}
+    stop() {{ kill $sensor; cat <&3 > /dev/null; wait $sensor; }}
+
+    results=$PWD
+    cp *.json /tmp; cd /tmp; PATH=/busybox:$PATH  # in memory, and so far quicker than the host's files
+    echo -cpuset > $base/cgroup.subtree_control  # it would undo the choice of a CPU
+    taskset -p 1 $$
+    mkdir $base/steady.scope $base/fitful.scope $base/once.scope
+    start units
+    burn -c 1 -j $base/steady.scope & steady=$!
+    burn -c 2 -m 3 -r 7 -j $base/fitful.scope & fitful=$!
+    burn -c 3 -m 200 -i $base/once.scope
+    before=$(calls); first=$(grep -c steady.scope units.jsonl)
+    until [ $(grep -c steady.scope units.jsonl) -ge $((first + {TICKS})) ]; do ticks 1; done
+    echo $(($(calls) - before)) > calls
+    cp units.jsonl meanwhile.jsonl
+    kill $steady $fitful; wait $steady $fitful || true
+    stop
+    for unit in steady fitful once; do read -r _ us < $base/$unit.scope/cpu.stat; echo $unit $us; done > usage
+    start rest; ticks 5; stop
+    cp *.jsonl calls usage $results
+"""
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("idle")
+    for name in ("units", "rest"):
+        (directory / f"{name}.json").write_text(json.dumps({
+            "backend": "bpf", "frequency": 100, "rest_of_machine": name == "rest",
+            "container": {"core": {"events": ["cpu-clock", "page-faults"]}},
+            "outputs": [{"type": "jsonl", "path": f"{name}.jsonl"}, {"type": "jsonl", "path": "-"}],
+        }))
+    Guest(directory, cores=4).shell(SCRIPT)
+    return directory
+
+
+def used_ns(results, unit):
+    return 1000 * int(dict(map(str.split, (results / "usage").read_text().splitlines()))[unit])
+
+
+def clocks_on(results, name, target, cpu):
+    return [values["cpu-clock"] for report in read_jsonl(results / f"{name}.jsonl") if report.target == target
+            for _, _, on, values in report.rows("core") if on == cpu]
+
+
+def test_an_idle_cpu_is_not_interrupted(results):
+    assert int((results / "calls").read_text()) < TICKS / 2
+
+
+def test_what_ran_before_a_cpu_fell_idle_is_reported_while_it_sleeps(results):
+    assert sum(clocks_on(results, "meanwhile", "/once.scope", 3)) == pytest.approx(used_ns(results, "once"),
+                                                                                   rel=0.1, abs=STALL_NS)
+
+
+def test_a_task_that_never_switches_is_counted_in_every_tick(results):
+    assert all(clocks_on(results, "meanwhile", "/steady.scope", 1)[-TICKS // 2:])
+
+
+@pytest.mark.parametrize("unit", ["steady", "fitful"])
+def test_nothing_is_lost(results, unit):
+    counted = totals(read_jsonl(results / "units.jsonl", complete=True))[f"/{unit}.scope"]
+    print(f"{unit}: {counted / used_ns(results, unit):.4f} of cpu.stat")
+    assert counted == pytest.approx(used_ns(results, unit), rel=0.1, abs=STALL_NS)
+
+
+def test_the_rest_of_the_machine_gets_the_idle_time_of_every_tick(results):
+    clocks = clocks_on(results, "rest", "/", 3)
+    assert len(clocks) >= 5 and all(clocks)
