@@ -26,7 +26,7 @@ SCRIPT = """
     mount -t tracefs tracefs /sys/kernel/tracing
     mkdir $base
     measure() {{
-        mkdir -p $(seq -f "$base/%g.scope" $2)
+        mkdir -p $(printf "$base/%s.scope " $(seq $2))
         loads=""
         for n in $(seq $3); do burn -m 0.05 -r 200 -c $n -j $base/$n.scope & loads="$loads $!"; done
         sensor -c $1.json 2> log & sensor=$!

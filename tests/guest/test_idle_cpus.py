@@ -16,7 +16,7 @@ STALL_NS = 60e6
 # The sensor stays on CPU 0. On CPU 1 a task never switches, on CPU 2 one often sleeps, and CPU 3 is idle.
 SCRIPT = f"""
     base=/sys/fs/cgroup
-    calls() {{ awk '/CAL:/ {{ print $5 }}' /proc/interrupts; }}
+    tracing=/sys/kernel/tracing
     ticks() {{ for _ in $(seq $1); do until read -r line <&3; [ -z "${{line##*steady.scope*}}" ]; do :; done; done; }}
     start() {{ mkfifo $1.pipe; sensor -c $1.json > $1.pipe & sensor=$!; exec 3< $1.pipe; ticks 1; }}
     stop() {{ kill $sensor; cat <&3 > /dev/null; wait $sensor; }}
@@ -26,13 +26,15 @@ SCRIPT = f"""
     echo -cpuset > $base/cgroup.subtree_control  # it would undo the choice of a CPU
     taskset -p 1 $$
     mkdir $base/steady.scope $base/fitful.scope $base/once.scope
+    mount -t tracefs tracefs $tracing
+    echo "p:flush __bpf_prog_test_run_raw_tp" > $tracing/kprobe_events; echo 1 > $tracing/events/kprobes/flush/enable
     start units
     burn -c 1 -j $base/steady.scope & steady=$!
     burn -c 2 -m 3 -r 7 -j $base/fitful.scope & fitful=$!
     burn -c 3 -m 200 -i $base/once.scope
-    before=$(calls); first=$(grep -c steady.scope units.jsonl)
+    : > $tracing/trace; first=$(grep -c steady.scope units.jsonl)
     until [ $(grep -c steady.scope units.jsonl) -ge $((first + {TICKS})) ]; do ticks 1; done
-    echo $(($(calls) - before)) > calls
+    for cpu in 1 3; do grep -c flush: $tracing/per_cpu/cpu$cpu/trace || true; done > calls
     cp units.jsonl meanwhile.jsonl
     kill $steady $fitful; wait $steady $fitful || true
     stop
@@ -65,7 +67,9 @@ def clocks_on(results, name, target, cpu):
 
 
 def test_an_idle_cpu_is_not_interrupted(results):
-    assert int((results / "calls").read_text()) < TICKS / 2
+    busy, idle = map(int, (results / "calls").read_text().split())
+    print(f"{busy} flushes of the busy CPU, {idle} of the idle one")
+    assert idle < TICKS / 2 <= busy
 
 
 def test_what_ran_before_a_cpu_fell_idle_is_reported_while_it_sleeps(results):

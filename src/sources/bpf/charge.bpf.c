@@ -222,12 +222,13 @@ static __always_inline void charge_owner(struct cpu_state *state)
 {
     __s64 any = state->events ? read_counters(state) : 0;
     struct cpu_board *board = board_of(state->cpu);
-    if (!board || !any)
+    if (!board)
         return;
-    if (any < 0) {
+    board->resting = false; /* in case the kernel skipped the program when the CPU woke */
+    if (any < 0)
         fail(state, board);
+    if (any <= 0)
         return;
-    }
     __u32 ledger = *(volatile __u32 *)&board->ledger & 1;
     __u64 *sums = find_row(state, board, ledger);
     if (sums || (sums = find_spilled(state, board, ledger)))
