@@ -3,6 +3,7 @@
 
 #include <sensor/base/text.h>
 
+#include <inttypes.h>
 #include <json-c/json.h>
 #include <string.h>
 
@@ -11,6 +12,7 @@
 
 enum {
     MAX_OUTPUTS = 16,
+    MAX_EVERY_MS = 24 * 60 * 60 * 1000, /* within a week, a socket's RAPL counts could outgrow a signed 64-bit number */
     MAX_DATABASE_BYTES = 63,
     MAX_COLLECTION_BYTES = 160, /* with the database and a sibling's suffix, within MongoDB's 235 for a sharded one */
 };
@@ -38,6 +40,22 @@ static bool read_spool(json_object *value, void *destination, struct error *err)
     return spool->path || error_set(err, STATUS_INVALID, "expected \"path\": the spool's file");
 }
 
+static bool read_compression(json_object *value, void *destination, struct error *err)
+{
+    static const char *const words[] = {"none", "zstd", NULL};
+    unsigned index = 0;
+    if (!field_choice(value, words, &index, err))
+        return false;
+    *(bool *)destination = index;
+    return true;
+}
+
+static bool read_every(json_object *value, void *destination, struct error *err)
+{
+    return field_duration(value, destination, err) &&
+           (*(uint64_t *)destination <= MAX_EVERY_MS || field_refuse(value, "a time of at most 1d", err));
+}
+
 static bool read_rotation(json_object *value, void *destination, struct error *err)
 {
     static const struct field fields[] = {
@@ -45,8 +63,12 @@ static bool read_rotation(json_object *value, void *destination, struct error *e
         {"size", NULL, field_size, offsetof(struct rotation_config, size_bytes)},
         {"keep_size", NULL, field_size, offsetof(struct rotation_config, keep_size_bytes)},
         {"keep_for", NULL, field_duration, offsetof(struct rotation_config, keep_for_ms)},
+        {"compress", NULL, read_compression, offsetof(struct rotation_config, compress)},
     };
-    return fields_read(value, fields, COUNT_OF(fields), destination, err);
+    struct rotation_config *rotation = destination;
+    return fields_read(value, fields, COUNT_OF(fields), rotation, err) &&
+           (!rotation->compress || rotation_is_set(rotation) ||
+            error_set(err, STATUS_INVALID, "compress: only finished parts are compressed; add \"every\" or \"size\""));
 }
 
 static bool read_mongodb_uri(json_object *value, void *destination, struct error *err)
@@ -102,6 +124,7 @@ static const struct {
     {KEYS_MONGODB, {"collection", NULL, read_collection, AT(collection)}},
     {KEYS_ROTATE, {"rotate", NULL, read_rotation, AT(rotation)}},
     {KEYS_SPOOL, {"spool", NULL, read_spool, AT(spool)}},
+    {0, {"every", NULL, read_every, AT(every_ms)}},
     {0, {"queue_size", NULL, field_size, AT(queue_size_bytes)}},
     {0, {"withhold_irregular_ticks", NULL, field_bool, AT(withhold_irregular_ticks)}},
 };
@@ -268,6 +291,15 @@ static bool make_label_unique(struct output_config *outputs, size_t index, struc
     return true;
 }
 
+static bool check_every(const struct output_config *output, uint64_t period_ms, struct error *err)
+{
+    return output->every_ms % period_ms == 0 ||
+           error_set(err, STATUS_INVALID,
+                     "output %s: every: expected a multiple of the period, which is %" PRIu64 " ms, not %" PRIu64
+                     " ms; change \"every\" or \"frequency\"",
+                     output->label, period_ms, output->every_ms);
+}
+
 bool outputs_config_finish(struct config *config, struct error *err)
 {
     if (!config->outputs) {
@@ -281,7 +313,7 @@ bool outputs_config_finish(struct config *config, struct error *err)
     __attribute__((cleanup(strings_clear))) struct strings places = {0};
     for (size_t i = 0; i < config->output_count; i++)
         if (!set_label(&config->outputs[i], err) || !claim_places(&places, &config->outputs[i], err) ||
-            !make_label_unique(config->outputs, i, err))
+            !make_label_unique(config->outputs, i, err) || !check_every(&config->outputs[i], config->period_ms, err))
             return false;
     return true;
 }

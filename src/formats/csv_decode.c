@@ -1,10 +1,12 @@
 /* Reads a GROUP.csv of ours or of hwpc-sensor's, also after a spreadsheet has saved it again. */
 #include <sensor/formats/stored_file.h>
 
+#include "plain_cells.h"
 #include "spreadsheet.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/formats/column_names.h>
+#include <sensor/formats/zstd.h>
 
 #include <ctype.h>
 #include <limits.h>
@@ -39,6 +41,16 @@ struct csv_reader {
     struct stored_item *item; /* the latest rows */
     uint64_t first_cpu;       /* among those */
     uint64_t last_cpu;
+
+    /* For lines as the sensor writes them. */
+    bool plain;         /* the keys lead, in their order, and every other cell is a reading */
+    uint16_t *places;   /* for each of those, its place in a row */
+    uint64_t *numbers;  /* the socket, the CPU and the readings of the current line */
+    struct buffer head; /* of the last such line, up to its socket */
+    size_t sensor_at;   /* in that */
+    size_t target_at;
+    int64_t head_ms;
+    int head_group; /* -1 unless the latest rows are those of `head` */
 };
 
 static void forget(void *state)
@@ -47,6 +59,9 @@ static void forget(void *state)
     if (!csv)
         return;
     stored_item_free(csv->item);
+    free(csv->places);
+    free(csv->numbers);
+    buffer_free(&csv->head);
     free(csv->cells);
     free(csv->titles);
     free(csv->columns);
@@ -55,7 +70,7 @@ static void forget(void *state)
 
 static void name_group(struct csv_reader *csv, const char *path)
 {
-    static const char *const suffixes[] = {".csv", ".system"};
+    static const char *const suffixes[] = {ZSTD_SUFFIX, ".csv", ".system"};
     snprintf(csv->group, sizeof csv->group, "%s", basename(path));
     for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
         char *dot = strrchr(csv->group, '.');
@@ -99,7 +114,7 @@ static bool read_header(struct stored_file *file, char *line, char delimiter, st
         !(csv->columns = calloc(max_cells, sizeof *csv->columns)) || !(line = csv->titles = strdup(line)))
         return error_no_memory(err);
     csv->delimiter = delimiter;
-    csv->groups[false] = csv->groups[true] = -1;
+    csv->groups[false] = csv->groups[true] = csv->head_group = -1;
     name_group(csv, file->lines.path);
     for (size_t cell = 0; line; cell++) {
         csv->cells[cell] = spreadsheet_take_cell(&line, delimiter);
@@ -170,6 +185,20 @@ static void leave_out_remarks(struct stored_file *file)
     csv->column_count = kept;
 }
 
+/* Once the catalog has put the columns into a row's order. */
+static void allow_plain_lines(struct csv_reader *csv)
+{
+    bool plain = csv->width == KEY_COUNT + csv->column_count && !csv->places;
+    for (size_t key = 0; key < KEY_COUNT; key++)
+        plain &= csv->keys[key] == key;
+    if (!plain || !(csv->places = calloc(csv->width, sizeof *csv->places)) ||
+        !(csv->numbers = calloc(csv->width, sizeof *csv->numbers)))
+        return;
+    for (size_t c = 0; c < csv->column_count; c++)
+        csv->places[csv->columns[c].value - KEY_COUNT] = (uint16_t)c;
+    csv->plain = true;
+}
+
 static bool add_row(struct stored_file *file, struct error *err)
 {
     struct csv_reader *csv = file->state;
@@ -187,9 +216,11 @@ static bool add_row(struct stored_file *file, struct error *err)
         return true;
     bool system = strcmp(csv->item->name, TARGET_ALL) == 0;
     int *group = &csv->groups[system];
-    if (*group < 0 &&
-        (*group = catalog_find(file->catalog, csv->group, system, csv->columns, csv->column_count, err)) < 0)
-        return false;
+    if (*group < 0) {
+        if ((*group = catalog_find(file->catalog, csv->group, system, csv->columns, csv->column_count, err)) < 0)
+            return false;
+        allow_plain_lines(csv);
+    }
     uint64_t *values = stored_item_add_row(csv->item, *group, (unsigned)socket, (unsigned)cpu, csv->column_count);
     for (size_t c = 0; values && c < csv->column_count; c++)
         if (!read_number(csv, csv->columns[c].value, csv->columns[c].name, UINT64_MAX, &values[c], err))
@@ -197,9 +228,93 @@ static bool add_row(struct stored_file *file, struct error *err)
     return values || error_no_memory(err);
 }
 
+/* Finds the timestamp, the sensor and the target, and returns where the socket starts; or NULL. */
+static const char *scan_head(struct csv_reader *csv, const char *line, size_t length)
+{
+    const struct buffer *head = &csv->head;
+    const char *target = line + csv->target_at;
+    if (!head->length || length < csv->target_at || memcmp(line, head->data, csv->target_at) != 0) {
+        uint64_t timestamp_ms = 0;
+        const char *sensor = plain_number(line, &timestamp_ms);
+        target = sensor && *sensor++ == csv->delimiter ? plain_text(sensor, csv->delimiter) : NULL;
+        if (!target++ || timestamp_ms > MAX_TIMESTAMP_MS)
+            return NULL;
+        csv->head_ms = (int64_t)timestamp_ms;
+        csv->sensor_at = (size_t)(sensor - line);
+        csv->target_at = (size_t)(target - line);
+    }
+    const char *end = plain_text(target, csv->delimiter);
+    return end ? end + 1 : NULL;
+}
+
+static bool scan_numbers(const struct csv_reader *csv, const char *at)
+{
+    size_t count = csv->width - KEY_SOCKET;
+    for (size_t i = 0; i < count; i++)
+        if (!(at = plain_number(at, &csv->numbers[i])) || *at++ != (i + 1 < count ? csv->delimiter : '\0'))
+            return false;
+    return csv->numbers[0] < MAX_STORED_SOCKETS && csv->numbers[1] <= UINT16_MAX;
+}
+
+static bool is_of_item(const struct csv_reader *csv, const char *target, size_t length)
+{
+    const struct stored_item *item = csv->item;
+    return item->timestamp_ms == csv->head_ms && strncmp(item->name, target, length) == 0 && !item->name[length];
+}
+
+/*
+ * Takes a line that has nothing to tolerate or to refuse, without splitting it. It leaves `taken` alone for any other,
+ * which read_row() then judges.
+ */
+static bool read_plain_row(struct stored_file *file, const char *line, bool *taken, struct error *err)
+{
+    struct csv_reader *csv = file->state;
+    struct buffer *head = &csv->head;
+    size_t length = file->lines.length;
+    bool continues = csv->head_group >= 0 && length > head->length && memcmp(line, head->data, head->length) == 0;
+    const char *numbers = continues ? line + head->length : scan_head(csv, line, length);
+    if (!numbers || !scan_numbers(csv, numbers))
+        return true;
+    uint64_t cpu = csv->numbers[1];
+    if (continues && (cpu == csv->first_cpu || cpu == csv->last_cpu))
+        return true;
+    if (!continues) {
+        const char *target = line + csv->target_at;
+        size_t target_length = (size_t)(numbers - 1 - target);
+        int group = csv->groups[target_length == strlen(TARGET_ALL) && memcmp(target, TARGET_ALL, target_length) == 0];
+        if (group < 0 || (csv->head_group < 0 && is_of_item(csv, target, target_length)))
+            return true;
+        size_t row_bytes = csv->item->rows.length;
+        if (!finish_item(file, err))
+            return false;
+        csv->item = stored_item_of_text(csv->head_ms, line + csv->sensor_at, csv->target_at - 1 - csv->sensor_at,
+                                        target, target_length, row_bytes);
+        head->length = 0;
+        buffer_add(head, line, (size_t)(numbers - line));
+        csv->head_group = group;
+        csv->first_cpu = cpu;
+    }
+    csv->last_cpu = cpu;
+    uint64_t *values = csv->item && !head->failed
+                           ? stored_item_add_row(csv->item, csv->head_group, (unsigned)csv->numbers[0], (unsigned)cpu,
+                                                 csv->column_count)
+                           : NULL;
+    for (size_t c = 0; values && c < csv->column_count; c++)
+        values[csv->places[c]] = csv->numbers[KEY_COUNT - KEY_SOCKET + c];
+    *taken = true;
+    return values || error_no_memory(err);
+}
+
 static bool read_row(struct stored_file *file, char *line, struct error *err)
 {
     struct csv_reader *csv = file->state;
+    bool taken = false;
+    if (csv->plain && !file->lines.unterminated && !read_plain_row(file, line, &taken, err))
+        return false;
+    if (taken)
+        return true;
+    buffer_clear(&csv->head);
+    csv->head_group = -1;
     size_t count = 0;
     bool blank = true;
     while (line) {

@@ -15,6 +15,31 @@ struct piece {
     struct stored_item *item;
 };
 
+/* One allocation holds the item, the room for its first rows, and its names. */
+struct stored_item *stored_item_of_text(int64_t timestamp_ms, const char *sensor, size_t sensor_length,
+                                        const char *name, size_t name_length, size_t row_bytes)
+{
+    struct stored_item *item = malloc(sizeof *item + row_bytes + sensor_length + 1 + name_length + 1);
+    if (!item)
+        return NULL;
+    char *text = (char *)(item + 1) + row_bytes;
+    static const struct stored_item empty; /* copying it costs less than zeroing does */
+    *item = empty;
+    item->timestamp_ms = timestamp_ms;
+    item->sensor = text;
+    item->name = text + sensor_length + 1;
+    item->rows.data = (char *)(item + 1);
+    item->rows.capacity = row_bytes;
+    *(char *)mempcpy(text, sensor, sensor_length) = '\0';
+    *(char *)mempcpy(text + sensor_length + 1, name, name_length) = '\0';
+    return item;
+}
+
+static bool has_rows_inside(const struct stored_item *item)
+{
+    return item->rows.data == (const char *)(item + 1);
+}
+
 struct stored_item *stored_item_new(int64_t timestamp_ms, const char *sensor, const char *name)
 {
     auto_buffer struct buffer names = {0};
@@ -23,31 +48,62 @@ struct stored_item *stored_item_new(int64_t timestamp_ms, const char *sensor, co
     size_t name_at = names.length;
     text_add_printable(&names, name);
     buffer_add_char(&names, '\0');
-    struct stored_item *item = names.failed ? NULL : malloc(sizeof *item + names.length);
-    if (!item)
-        return NULL;
-    const char *text = memcpy(item + 1, names.data, names.length);
-    *item = (struct stored_item){.timestamp_ms = timestamp_ms, .sensor = text, .name = text + name_at};
-    return item;
+    return names.failed ? NULL
+                        : stored_item_of_text(timestamp_ms, names.data, name_at - 1, names.data + name_at,
+                                              names.length - name_at - 1, 0);
 }
 
 void stored_item_free(struct stored_item *item)
 {
     if (!item)
         return;
-    json_object_put(item->record);
-    metadata_clear(&item->metadata);
-    buffer_free(&item->rows);
-    target_unref(item->target);
+    if (item->record)
+        json_object_put(item->record);
+    if (item->metadata.pairs)
+        metadata_clear(&item->metadata);
+    if (!has_rows_inside(item))
+        buffer_free(&item->rows);
+    if (!item->borrows_target)
+        target_unref(item->target);
     free(item);
+}
+
+void stored_item_set_offset(struct stored_item *item, uint64_t offset_ns)
+{
+    item->part = (struct tick_part){offset_ns, item->interval_ns};
+    item->interval_ns = 0;
+}
+
+uint64_t stored_interval_ns(struct stored_item *const *items, size_t count)
+{
+    uint64_t interval_ns = 0;
+    for (size_t i = 0; i < count && !interval_ns; i++)
+        interval_ns = items[i]->interval_ns;
+    return interval_ns;
+}
+
+bool record_keeps_time(const char *type)
+{
+    static const char *const by_wall_clock[] = {"drop", "reload", "exit", "mark"};
+    for (size_t i = 0; i < COUNT_OF(by_wall_clock); i++)
+        if (strcmp(type, by_wall_clock[i]) == 0)
+            return false;
+    return true;
 }
 
 uint64_t *stored_item_add_row(struct stored_item *item, int group, unsigned socket, unsigned cpu, size_t count)
 {
     size_t size = sizeof(struct row) + count * sizeof(uint64_t);
-    struct row *row = (struct row *)buffer_reserve(&item->rows, size);
-    if (!row)
-        return NULL;
+    if (size > item->rows.capacity - item->rows.length) {
+        if (has_rows_inside(item)) {
+            struct buffer inside = item->rows;
+            item->rows = (struct buffer){0};
+            buffer_add(&item->rows, inside.data, inside.length);
+        }
+        if (!buffer_reserve(&item->rows, size))
+            return NULL;
+    }
+    struct row *row = (struct row *)(item->rows.data + item->rows.length);
     item->rows.length += size;
     *row = (struct row){(uint16_t)group, (uint16_t)socket, cpu};
     return row->values;
@@ -74,12 +130,40 @@ static int compare_numbers(uint64_t a, uint64_t b)
     return (a > b) - (a < b);
 }
 
-static int compare_items(const void *left, const void *right)
+static bool have_one_target(const struct stored_item *a, const struct stored_item *b)
 {
-    const struct stored_item *a = *(struct stored_item *const *)left;
-    const struct stored_item *b = *(struct stored_item *const *)right;
-    int order = strcmp(a->name, b->name);
-    return order ? order : compare_numbers(a->origin, b->origin);
+    /* Only targets that are borrowed are known to be one for each name. */
+    return a->target == b->target || (!a->borrows_target && strcmp(a->name, b->name) == 0);
+}
+
+static bool precedes(const struct stored_item *a, const struct stored_item *b)
+{
+    int order = a->target == b->target ? 0 : strcmp(a->target->spec.name, b->target->spec.name);
+    return order ? order < 0 : a->origin < b->origin;
+}
+
+/* The items of each file mostly come in order, so it merges the runs that are there. False when memory ran out. */
+static bool sort_items(struct stored_item **items, size_t count)
+{
+    auto_free size_t *ends = malloc((count + 1) * sizeof *ends);
+    auto_free struct stored_item **left = malloc(count * sizeof(struct stored_item *));
+    if (!ends || !left)
+        return false;
+    size_t runs = 0;
+    for (size_t i = 1; i <= count; i++)
+        if (i == count || precedes(items[i], items[i - 1]))
+            ends[runs++] = i;
+    for (; runs > 1; runs = (runs + 1) / 2) {
+        for (size_t run = 0, start = 0; run < runs; start = ends[run / 2], run += 2) {
+            size_t right = ends[run];
+            size_t end = ends[run / 2] = run + 1 < runs ? ends[run + 1] : right;
+            size_t length = right - start;
+            memcpy(left, items + start, length * sizeof(struct stored_item *));
+            for (size_t l = 0; l < length;)
+                items[start++] = right < end && precedes(items[right], left[l]) ? items[right++] : left[l++];
+        }
+    }
+    return true;
 }
 
 static int compare_places(const void *a, const void *b)
@@ -162,28 +246,75 @@ static void add_report(struct tick *tick, struct target *target, struct piece *p
     }
 }
 
+static uint64_t place_of(const struct row *row)
+{
+    return (uint64_t)row->group << 48U | (uint64_t)row->socket << 32U | row->cpu;
+}
+
+/* The usual case, in which a target's rows come in order and no group comes twice. False, with no report, if not. */
+static bool add_orderly_report(const struct catalog *catalog, struct tick *tick, struct stored_item **items,
+                               size_t count)
+{
+    uint64_t next_place = 0;
+    size_t next_namesake = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t group = SIZE_MAX;
+        stored_for_each_row (tick->schema, items[i], row) {
+            if (place_of(row) < next_place)
+                return false;
+            next_place = place_of(row) + 1;
+            if (row->group == group)
+                continue;
+            group = row->group;
+            size_t namesake = catalog_first_namesake(catalog, group);
+            if (namesake < next_namesake)
+                return false;
+            next_namesake = namesake + 1;
+        }
+    }
+    tick_add_report(tick, items[0]->target);
+    for (size_t i = 0; i < count; i++) {
+        memcpy(tick->words + tick->word_count, items[i]->rows.data, items[i]->rows.length);
+        tick->word_count += items[i]->rows.length / sizeof(uint64_t);
+        tick->reports[tick->report_count - 1].word_count += items[i]->rows.length / sizeof(uint64_t);
+    }
+    return true;
+}
+
+/* False when memory ran out. */
+static bool add_any_report(const struct catalog *catalog, struct tick *tick, struct stored_item **items, size_t count,
+                           struct buffer *pieces)
+{
+    buffer_clear(pieces);
+    for (size_t i = 0; i < count; i++) {
+        stored_for_each_row (tick->schema, items[i], row) {
+            struct piece piece = {catalog_first_namesake(catalog, row->group), items[i]->origin, place_of(row), row,
+                                  items[i]};
+            buffer_add(pieces, &piece, sizeof piece);
+        }
+    }
+    if (!pieces->failed)
+        add_report(tick, items[0]->target, (struct piece *)pieces->data, pieces->length / sizeof(struct piece));
+    return !pieces->failed;
+}
+
 struct tick *stored_assemble(const struct catalog *catalog, struct schema *schema, struct stored_item **items,
                              size_t count, size_t spare_words)
 {
-    qsort(items, count, sizeof(struct stored_item *), compare_items);
+    if (!sort_items(items, count))
+        return NULL;
     for (size_t i = 0; i < count; i++)
         spare_words += items[i]->rows.length / sizeof(uint64_t);
     struct tick *tick = tick_new(schema, count, spare_words);
     auto_buffer struct buffer pieces = {0};
     for (size_t first = 0, end = 0; tick && first < count; first = end) {
-        buffer_clear(&pieces);
-        for (; end < count && strcmp(items[end]->name, items[first]->name) == 0; end++) {
-            stored_for_each_row (schema, items[end], row) {
-                uint64_t place = (uint64_t)row->group << 48U | (uint64_t)row->socket << 32U | row->cpu;
-                struct piece piece = {catalog_first_namesake(catalog, row->group), items[end]->origin, place, row,
-                                      items[end]};
-                buffer_add(&pieces, &piece, sizeof piece);
-            }
-        }
-        if (pieces.failed)
-            tick_unref(steal(tick));
+        while (end < count && have_one_target(items[end], items[first]))
+            end++;
+        if (add_orderly_report(catalog, tick, items + first, end - first) ||
+            add_any_report(catalog, tick, items + first, end - first, &pieces))
+            tick->reports[tick->report_count - 1].part = items[first]->part;
         else
-            add_report(tick, items[first]->target, (struct piece *)pieces.data, pieces.length / sizeof(struct piece));
+            tick_unref(steal(tick));
     }
     if (tick)
         tick->timestamp_ms = items[0]->timestamp_ms;

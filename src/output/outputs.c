@@ -43,6 +43,7 @@ static const struct {
     [LOSS_SHUTDOWN] = {"shutdown", "they were lost at shutdown, still unwritten"},
     [LOSS_SHUTDOWN_UNSURE] = {"shutdown", "they were given up at shutdown, and some may have been stored", true},
     [LOSS_CONNECTION] = {"connection_lost", "the peer may not have read them before the connection ended", true},
+    [LOSS_MEMORY] = {"out_of_memory", "there was no memory to sum them"},
 };
 
 struct outputs *outputs_new(const struct outputs_setup *setup, struct error *err)

@@ -24,6 +24,11 @@ static const struct sink_ops *const http_sink = &prometheus_sink;
 static const struct sink_ops *const http_sink = NULL;
 #endif
 
+const struct sink_type *sink_type_of(const struct output_config *output)
+{
+    return sink_types[output->type];
+}
+
 bool outputs_validate(const struct config *config, struct error *err)
 {
     for (size_t i = 0; i < config->output_count; i++) {

@@ -46,15 +46,9 @@ static void rewind_file(struct stored_file *file)
     line_reader_rewind(&file->lines);
 }
 
-/* These are stamped with the wall clock, and so may lie ahead of a tick's record that follows them. */
 static bool keeps_time(const struct stored_item *item)
 {
-    const char *type = item->record ? json_text(item->record, "type") : "";
-    static const char *const by_wall_clock[] = {"drop", "reload", "exit", "mark"};
-    for (size_t i = 0; i < COUNT_OF(by_wall_clock); i++)
-        if (strcmp(type, by_wall_clock[i]) == 0)
-            return false;
-    return true;
+    return !item->record || record_keeps_time(json_text(item->record, "type"));
 }
 
 static bool note_step(struct stored_file *file, struct stored_item *item, struct error *err)
@@ -161,8 +155,15 @@ static bool queue_item(struct stored_file *file, struct stored_item *item, struc
                          "the time goes back from %" PRId64 " to %" PRId64 "; sort the rows by timestamp",
                          merge->now_ms, timestamp_ms);
     }
-    if (heap_push(&merge->heap, (struct heap_entry){timestamp_ms, ++merge->arrivals, item}))
+    /* Items of one time that follow one another share an entry of the heap. */
+    if (merge->chain_end && merge->chain_end->timestamp_ms == timestamp_ms) {
+        merge->chain_end = merge->chain_end->next = item;
         return true;
+    }
+    if (heap_push(&merge->heap, (struct heap_entry){timestamp_ms, ++merge->arrivals, item})) {
+        merge->chain_end = item;
+        return true;
+    }
     stored_item_free(item);
     return error_no_memory(err);
 }
@@ -179,6 +180,7 @@ static bool advance(struct merge *merge, struct stored_file *file, int64_t due_m
 {
     int64_t reached_ms = file->reached_ms;
     merge->emitted_ms = reached_ms;
+    merge->chain_end = NULL;
     bool ended = false;
     while (!ended && merge->emitted_ms <= reached_ms)
         if (!read_line(file, &ended, err))
@@ -191,6 +193,20 @@ static bool advance(struct merge *merge, struct stored_file *file, int64_t due_m
     if (file->reached_ms - due_ms > PARK_AHEAD_MS)
         line_reader_park(&file->lines);
     return queue_file(merge, file, file->reached_ms, err);
+}
+
+/* Hands on each item, or frees it once one has failed or without `visit`. */
+static bool visit_chain(struct stored_item *item, item_visitor *visit, void *context, struct error *err)
+{
+    bool sound = visit;
+    for (struct stored_item *next = NULL; item; item = next) {
+        next = steal(item->next);
+        if (sound)
+            sound = visit(context, item, err);
+        else
+            stored_item_free(item);
+    }
+    return sound;
 }
 
 static bool play(struct merge *merge, item_visitor *visit, void *context, struct error *err)
@@ -209,7 +225,7 @@ static bool play(struct merge *merge, item_visitor *visit, void *context, struct
         struct heap_entry entry = heap_pop(&merge->heap);
         if (entry.rank) {
             merge->now_ms = MAX(merge->now_ms, entry.time_ms);
-            sound = visit(context, entry.value, err);
+            sound = visit_chain(entry.value, visit, context, err);
         } else {
             sound = advance(merge, entry.value, entry.time_ms, err);
         }
@@ -223,6 +239,6 @@ bool merge_play(struct merge *merge, item_visitor *visit, void *context, struct 
     bool sound = play(merge, visit, context, err);
     for (struct heap *heap = &merge->heap; heap->count; heap->count--)
         if (heap->entries[heap->count - 1].rank)
-            stored_item_free(heap->entries[heap->count - 1].value);
+            visit_chain(heap->entries[heap->count - 1].value, NULL, NULL, err);
     return sound;
 }

@@ -11,8 +11,9 @@ struct merge {
     bool played;
     struct heap heap;
     uint64_t arrivals;
-    int64_t now_ms;     /* of the last item handed on */
-    int64_t emitted_ms; /* of the last item that the current file yielded */
+    struct stored_item *chain_end; /* the last item that the current file yielded, while it is in the heap */
+    int64_t now_ms;                /* of the last item handed on */
+    int64_t emitted_ms;            /* of the last item that the current file yielded */
 };
 
 /* Takes the item, also on failure. */

@@ -184,7 +184,7 @@ static bool write_tick(struct exporter *exporter, struct error *err)
     if (!count)
         return true;
     struct tick *tick = stored_assemble(node->catalog, node->schema, items, count, 0);
-    uint64_t interval_ns = items[0]->interval_ns;
+    uint64_t interval_ns = stored_interval_ns(items, count);
     drop_items(node);
     if (!tick)
         return error_no_memory(err);
@@ -306,7 +306,8 @@ static bool take_document(struct exporter *exporter, const bson_t *document, str
     }
     node->timestamp_ms = timestamp_ms;
     struct stored_item *item = mongodb_decode_report(document, node->catalog, err);
-    if (item && suit_schema(node, item, err) && (buffer_reserve(&node->items, sizeof(struct stored_item *)) || error_no_memory(err))) {
+    if (item && suit_schema(node, item, err) &&
+        (buffer_reserve(&node->items, sizeof(struct stored_item *)) || error_no_memory(err))) {
         item->origin = node->items.length;
         buffer_add(&node->items, &item, sizeof(struct stored_item *));
         return true;

@@ -23,19 +23,23 @@ struct recording {
 };
 
 struct node {
+    char *sensor;
     struct timeline timeline;
-    json_object *described; /* the columns, as its last start record has them */
-    bool scaled;            /* likewise */
-    struct schema *schema;  /* NULL until it is needed */
-    zhashx_t *targets;      /* by name, with their latest metadata */
-    struct buffer items;    /* the pointers to those with rows that wait for their tick */
+    json_object *described;    /* the columns, as its last start record has them */
+    bool scaled;               /* likewise */
+    struct schema *schema;     /* NULL until it is needed */
+    zhashx_t *targets;         /* by name, with their latest metadata */
+    struct buffer items;       /* the pointers to those with rows that wait for their tick */
+    struct stored_item *parts; /* those that only give a target's part of that tick */
+    struct buffer guesses;     /* the pointers to the targets of the last tick's items, which `targets` holds */
     struct node *next_due;
 };
 
 struct playback {
     struct recording *recording;
     const struct recording_listener *listener;
-    zhashx_t *nodes; /* by sensor */
+    zhashx_t *nodes;        /* by sensor */
+    struct node *last_node; /* that of the last item */
     uint64_t target_count;
     struct node *due; /* those with items, which all have the timestamp `now_ms` */
     struct node **due_end;
@@ -55,8 +59,18 @@ static struct stored_item **items_of(const struct node *node, size_t *count)
     return (struct stored_item **)node->items.data;
 }
 
+static void drop_parts(struct node *node)
+{
+    while (node->parts) {
+        struct stored_item *item = node->parts;
+        node->parts = item->next;
+        stored_item_free(item);
+    }
+}
+
 static void drop_items(struct node *node)
 {
+    drop_parts(node);
     size_t count = 0;
     for (struct stored_item **items = items_of(node, &count); count;)
         stored_item_free(items[--count]);
@@ -68,6 +82,8 @@ static void free_node(void **pointer)
     struct node *node = steal(*pointer);
     drop_items(node);
     buffer_free(&node->items);
+    buffer_free(&node->guesses);
+    free(node->sensor);
     buffer_free(&node->timeline.meters);
     json_object_put(node->described);
     schema_unref(node->schema);
@@ -82,13 +98,17 @@ static void free_target(void **target)
 
 static struct node *node_of(struct playback *playback, const char *sensor)
 {
+    if (playback->last_node && strcmp(playback->last_node->sensor, sensor) == 0)
+        return playback->last_node;
     struct node *node = zhashx_lookup(playback->nodes, sensor);
-    if (!node && (node = calloc(1, sizeof *node))) {
+    if (!node && (node = calloc(1, sizeof *node)) && !(node->sensor = strdup(sensor)))
+        free(steal(node));
+    if (node && !node->targets) {
         node->targets = zhashx_new();
         zhashx_set_destructor(node->targets, free_target);
         zhashx_insert(playback->nodes, sensor, node);
     }
-    return node;
+    return playback->last_node = node;
 }
 
 /* Borrowed, and brought up to date with the item's metadata. NULL when memory ran out. */
@@ -103,7 +123,46 @@ static struct target *target_of(struct playback *playback, struct node *node, co
     struct target *target = target_new(&spec, &item->metadata);
     if (target)
         zhashx_update(node->targets, item->name, target);
+    if (known)
+        buffer_clear(&node->guesses);
     return target;
+}
+
+/* Ticks mostly have the same targets in the same order, and to compare a name costs far less than to hash it. */
+static bool find_targets(struct playback *playback, struct node *node, struct stored_item **items, size_t count)
+{
+    size_t guessed = node->guesses.length / sizeof(struct target *);
+    buffer_clear(&node->guesses);
+    struct target **guesses = (struct target **)buffer_reserve(&node->guesses, count * sizeof(struct target *));
+    for (size_t i = 0; guesses && i < count; i++) {
+        /* Its metadata may have come after it, in another file. */
+        items[i]->has_metadata = false;
+        if ((i >= guessed || strcmp(guesses[i]->spec.name, items[i]->name) != 0) &&
+            !(guesses[i] = target_of(playback, node, items[i])))
+            return false;
+        items[i]->target = guesses[i];
+        items[i]->borrows_target = true;
+    }
+    node->guesses.length = guesses ? count * sizeof(struct target *) : 0;
+    return guesses;
+}
+
+static int compare_with_report(const void *name, const void *report)
+{
+    return strcmp(name, ((const struct report *)report)->target->spec.name);
+}
+
+static void add_parts(const struct node *node, struct tick *tick)
+{
+    for (const struct stored_item *item = node->parts; item; item = item->next) {
+        struct report *report =
+            bsearch(item->name, tick->reports, tick->report_count, sizeof *report, compare_with_report);
+        if (report && item->timestamp_ms == tick->timestamp_ms)
+            report->part = item->part;
+    }
+    /* Without its records, the length of a sum may not be known. */
+    for (const struct report *report = tick->reports; report < tick->reports + tick->report_count; report++)
+        tick->interval_ns = MAX(tick->interval_ns, report->part.offset_ns + report->part.length_ns);
 }
 
 static void note_gap(struct playback *playback, const char *sensor, struct time_span gap)
@@ -185,17 +244,13 @@ static struct tick *make_tick(struct playback *playback, struct node *node, stru
         for (size_t g = 0; g < node->schema->group_count; g++)
             node->schema->groups[g].scaled = node->scaled && (node->schema->groups[g].roles >> ROLE_TIME_RUNNING & 1);
     }
-    for (size_t i = 0; i < count; i++) {
-        /* Its metadata may have come after it, in another file. */
-        items[i]->has_metadata = false;
-        struct target *target = target_of(playback, node, items[i]);
-        if (!target)
-            return NULL;
-        items[i]->target = target_ref(target);
-    }
+    if (!find_targets(playback, node, items, count))
+        return NULL;
     struct tick *tick = stored_assemble(catalog, node->schema, items, count, timeline_spare_words(&node->timeline));
     if (tick && !timeline_complete(&node->timeline, tick))
         tick_unref(steal(tick));
+    if (tick)
+        add_parts(node, tick);
     return tick;
 }
 
@@ -203,11 +258,8 @@ static bool play_tick(struct playback *playback, struct node *node, struct error
 {
     size_t count = 0;
     struct stored_item **items = items_of(node, &count);
-    uint64_t interval_ns = 0;
-    for (size_t i = 0; i < count && !interval_ns; i++)
-        interval_ns = items[i]->interval_ns;
     struct recording_place place;
-    bool wanted = follow_time(playback, node, items[0], interval_ns, &place);
+    bool wanted = follow_time(playback, node, items[0], stored_interval_ns(items, count), &place);
     /* Also outside the window, as a meter's next reading is judged by its last. */
     struct tick *tick = make_tick(playback, node, items, count);
     bool sound = tick || error_no_memory(err);
@@ -258,6 +310,13 @@ static bool file_item(struct playback *playback, struct stored_item **item, stru
         return error_no_memory(err);
     if ((*item)->record)
         return take_record(playback, node, *item, err);
+    if (!(*item)->rows.length && (*item)->part.length_ns) {
+        if (node->parts && node->parts->timestamp_ms != (*item)->timestamp_ms)
+            drop_parts(node);
+        (*item)->next = node->parts;
+        node->parts = steal(*item);
+        return true;
+    }
     if (!(*item)->rows.length)
         return true;
     if (!node->items.length) {

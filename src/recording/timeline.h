@@ -2,20 +2,24 @@
 #pragma once
 
 #include <sensor/formats/stored.h>
+#include <sensor/formats/summed.h>
 
 /* Starts zeroed. */
 struct timeline {
     int64_t tick_ms;      /* the latest */
     uint64_t interval_ns; /* what it covers; 0 if unknown */
-    int64_t late_ms;      /* how long after its timestamp it was read, where its interval shows that */
+    int64_t
+        late_ms; /* how long after its timestamp it was read, where that shows; negative for a sum that ends early */
     bool has_tick;
     bool restarted;     /* since that tick */
-    uint64_t period_ms; /* of the run, if it was recorded */
+    uint64_t period_ms; /* of the run, or its output's `every`, if it was recorded */
     uint64_t usual_step_ms;
     int64_t announced_ms; /* a record gave this tick's interval */
     uint64_t announced_ns;
     int64_t stated_ms; /* likewise, but the tick need not be irregular */
     uint64_t stated_ns;
+    int64_t summed_ms; /* the tick that `summed` tells of */
+    struct summed summed;
     struct buffer meters; /* the owner frees it */
 };
 

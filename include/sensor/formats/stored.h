@@ -44,25 +44,39 @@ struct stored_item {
     json_object *record; /* or NULL */
     bool has_metadata;
     struct metadata metadata;
-    uint64_t interval_ns; /* the time that the tick covers; 0 if the item does not say */
-    struct buffer rows;   /* of struct row */
+    uint64_t interval_ns;     /* the time that the tick covers; 0 if the item does not say */
+    struct tick_part part;    /* of a summed tick, if the target was there for no more */
+    struct buffer rows;       /* of struct row; only stored_item_add_row() may grow it */
+    struct stored_item *next; /* for whoever holds it */
 
     /* For stored_assemble(). */
-    size_t origin;                     /* a number for its file or document; of two copies the lower one counts */
-    struct target *target;             /* the item's own reference */
+    size_t origin;         /* a number for its file or document; of two copies the lower one counts */
+    struct target *target; /* the item's own reference, unless it borrows it */
+    bool borrows_target;
     const struct stored_item *copy_of; /* set if it repeats rows of that item, which are then left out */
     bool differs;                      /* set if those have other values */
 };
 
 /* NULL when memory ran out. */
 struct stored_item *stored_item_new(int64_t timestamp_ms, const char *sensor, const char *name);
+/* The same for names that are printable already, and with room for that many bytes of rows. */
+struct stored_item *stored_item_of_text(int64_t timestamp_ms, const char *sensor, size_t sensor_length,
+                                        const char *name, size_t name_length, size_t row_bytes);
 /* Accepts NULL. */
 void stored_item_free(struct stored_item *item);
+/* Makes its interval that of its target alone, from this long after the start of the tick. */
+void stored_item_set_offset(struct stored_item *item, uint64_t offset_ns);
 /* Adds a row, and returns its `count` values for the caller to fill; or NULL. */
 uint64_t *stored_item_add_row(struct stored_item *item, int group, unsigned socket, unsigned cpu, size_t count);
 /* Finds the group of the cells, each a struct stored_cell, and adds a row of their values unless there are none. */
 bool stored_item_add_cells(struct stored_item *item, struct catalog *catalog, const char *group, unsigned socket,
                            unsigned cpu, struct buffer *cells, struct error *err);
+
+/* The time that the items of one tick say it covers; 0 if none does. */
+uint64_t stored_interval_ns(struct stored_item *const *items, size_t count);
+/* False for the types of record that are stamped by the wall clock, and so may lie ahead of a tick that follows them.
+ */
+bool record_keeps_time(const char *type);
 
 /*
  * Makes a tick, with `spare_words` of room, of one or more items of one node and timestamp, which it sorts. They all

@@ -10,6 +10,7 @@
 
 enum {
     MAX_STORED_SOCKETS = 256,
+    LINE_PADDING_BYTES = 8, /* that may be read past the NUL of a line */
 };
 
 /* Reads a file line by line, and can let go of its descriptor in between. */
@@ -17,18 +18,24 @@ struct line_reader {
     char *path;
     struct stat status; /* when the file was found */
     int fd;
-    off_t offset; /* of the next line */
+    bool compressed;
+    bool replaced;            /* by its compressed copy, since it was found */
+    struct zstd_reader *zstd; /* once it is read */
+    off_t unpacked;           /* how much that has yielded */
+    off_t offset;             /* of the next line */
     size_t line_number;
+    size_t length;     /* of the last line returned */
     bool unterminated; /* the last line returned had no line end */
     struct buffer bytes;
     size_t start; /* of the next line in `bytes` */
+    size_t plain; /* up to here, `bytes` has no CR and no NUL */
 };
 
 /* Sets `line`, which the caller may change and which lives until the next call, or NULL at the end. */
 bool line_reader_next(struct line_reader *reader, char **line, struct error *err);
-/* Frees its descriptor and memory until the next line is asked for. */
+/* Frees its descriptor until the next line is asked for, and its memory too unless the file is compressed. */
 void line_reader_park(struct line_reader *reader);
-/* Parks it, and goes back to the first line. */
+/* Frees all that it holds, and goes back to the first line. */
 void line_reader_rewind(struct line_reader *reader);
 
 struct stored_file;

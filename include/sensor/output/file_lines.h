@@ -40,7 +40,8 @@ bool line_file_resume(struct line_file *file, int dir_fd, int64_t torn_ms, int64
 bool line_file_suits_header(const struct line_file *file);
 /* Whether someone else has removed, moved, cut or extended it. */
 bool line_file_disturbed(const struct line_file *file);
-/* Whether its namesake in that directory has `pending` as the first lines of the tick `timestamp_ms`. */
+/* Whether its namesake in that directory, compressed or not, has `pending` as the first lines of the tick
+ * `timestamp_ms`. */
 bool line_file_holds_pending(const struct line_file *file, int dir_fd, int64_t timestamp_ms);
 /* Writes `pending`, and creates the file if need be. */
 bool line_file_flush(struct line_file *file, int dir_fd, struct error *err);

@@ -1,6 +1,7 @@
 /* The sinks that a config can name. */
 #pragma once
 
+#include <sensor/base/buffer.h>
 #include <sensor/output/sink.h>
 
 enum {
@@ -21,16 +22,27 @@ struct sink_batch {
  */
 typedef enum sink_result batch_writer(void *state, const struct sink_batch *batch, struct error *err);
 
+/*
+ * Adds what a sink would write of a tick, for estimates. There is a buffer for each group, and a sink that keeps the
+ * groups together uses the first.
+ */
+typedef void tick_encoder(const struct tick *tick, struct buffer *by_group);
+/* That of lines of JSON. */
+tick_encoder jsonl_encode;
+
 /* What a row of OUTPUT_TYPES stands for. */
 struct sink_type {
     const struct sink_ops *ops;
     batch_writer *write_batch; /* or NULL */
     /* Refuses what it can without a file or a connection; or NULL. */
     bool (*validate)(const struct output_config *output, struct error *err);
+    tick_encoder *encode; /* NULL if what it writes does not pile up */
 };
 
 #define DECLARE_SINK_TYPE(id, name, ...) extern const struct sink_type name##_sink_type;
 OUTPUT_TYPES(DECLARE_SINK_TYPE)
+
+const struct sink_type *sink_type_of(const struct output_config *output);
 
 /* For those who write a CSV recording with no queue in between. */
 extern const struct sink_ops csv_sink;

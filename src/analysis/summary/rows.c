@@ -23,6 +23,8 @@ struct open_row {
     struct node_sum *nodes;
     int64_t covered_until_ms;
     const struct node_sum *covered_by;
+    struct tick_cover cover; /* of the tick that ends then */
+    uint64_t room_ns;        /* how much more of it may count */
     int exit_status;
     bool time_unknown;
     bool active;
@@ -39,6 +41,7 @@ static void free_row(void **pointer)
         sum_clear(&node->sum);
         free(node);
     }
+    buffer_free(&row->cover.parts);
     free(row->row.notes);
     free(row);
 }
@@ -98,7 +101,8 @@ struct node_sum *row_table_find(struct row_table *table, enum summary_scope scop
 }
 
 /* A row's time is the union of its targets' ticks, so that two containers of a pod do not halve its power. */
-void row_table_cover(struct row_table *table, const struct node_sum *node, const struct tick *tick)
+void row_table_cover(struct row_table *table, const struct node_sum *node, const struct tick *tick,
+                     const struct report *report)
 {
     struct open_row *row = node->row;
     if (!row->active) {
@@ -107,14 +111,19 @@ void row_table_cover(struct row_table *table, const struct node_sum *node, const
         table->active = row;
     }
     row->time_unknown |= !tick->interval_ns;
-    if (!tick->interval_ns || tick->timestamp_ms == row->covered_until_ms)
-        return;
-    /* One node's ticks never overlap: a late one is longer than its step, and the next is shorter. */
-    wide_sum step_ns = (wide_sum)(tick->timestamp_ms - row->covered_until_ms) * NS_PER_MS;
-    bool overlaps = node != row->covered_by && tick->interval_ns > step_ns + NS_PER_MS;
-    row->row.covered_ns += overlaps ? (uint64_t)step_ns : tick->interval_ns;
-    row->covered_until_ms = tick->timestamp_ms;
-    row->covered_by = node;
+    if (tick->interval_ns && tick->timestamp_ms != row->covered_until_ms) {
+        /* One node's ticks never overlap: a late one is longer than its step, and the next is shorter. */
+        wide_sum step_ns = (wide_sum)(tick->timestamp_ms - row->covered_until_ms) * NS_PER_MS;
+        bool overlaps = node != row->covered_by && tick->interval_ns > step_ns + NS_PER_MS;
+        row->room_ns = overlaps ? (uint64_t)step_ns : tick->interval_ns;
+        row->covered_until_ms = tick->timestamp_ms;
+        row->covered_by = node;
+        tick_cover_reset(&row->cover);
+    }
+    uint64_t added_ns = row->room_ns ? tick_cover_add(&row->cover, tick, report) : 0;
+    added_ns = MIN(added_ns, row->room_ns);
+    row->row.covered_ns += added_ns;
+    row->room_ns -= added_ns;
 }
 
 void row_table_discount_frozen(struct row_table *table, const struct summary_node *node, const struct tick *tick)

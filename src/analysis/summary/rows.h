@@ -25,7 +25,8 @@ void row_table_rewind(struct row_table *table);
 struct node_sum *row_table_find(struct row_table *table, enum summary_scope scope, struct summary_node *node,
                                 const struct key_subject *subject);
 /* Notes that the sum gets a report of this tick. */
-void row_table_cover(struct row_table *table, const struct node_sum *node, const struct tick *tick);
+void row_table_cover(struct row_table *table, const struct node_sum *node, const struct tick *tick,
+                     const struct report *report);
 /* sum_discount_frozen() for every sum of the tick's node. */
 void row_table_discount_frozen(struct row_table *table, const struct summary_node *node, const struct tick *tick);
 /* Hands on the wanted rows that got a report since the last call, if any did, and empties them. */

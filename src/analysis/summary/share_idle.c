@@ -3,7 +3,7 @@
 
 #include <sensor/data/sum.h>
 
-#include <string.h>
+#include <sys/param.h>
 
 struct pool {
     uint64_t idle_uj;
@@ -32,6 +32,17 @@ static void take_value(struct pool *pool, enum pass pass, uint64_t *value)
     }
 }
 
+/* The idle energy of a tick with a gap stays where it is. In a sum of ticks, that is the part of those that had one. */
+static uint64_t unshared_idle_uj(const struct tick *tick, enum domain domain, unsigned socket, uint64_t idle_uj)
+{
+    const struct energy_gap *gap = energy_gap_find(tick->gaps, tick->gap_count, domain, socket);
+    if (!gap || !gap->unshared_ns)
+        return gap ? idle_uj : 0;
+    uint64_t shared_ns = tick->interval_ns - MIN(gap->unshared_ns, tick->interval_ns);
+    return gap->covered_ns > shared_ns ? (uint64_t)((wide_sum)idle_uj * (gap->covered_ns - shared_ns) / gap->covered_ns)
+                                       : 0;
+}
+
 static void take_report(struct pool *pools, enum pass pass, const struct tick *tick, const struct report *report)
 {
     enum role role = pass == PASS_COLLECT ? ROLE_IDLE_ENERGY : ROLE_ENERGY;
@@ -39,34 +50,20 @@ static void take_report(struct pool *pools, enum pass pass, const struct tick *t
         const struct schema_group *group = &tick->schema->groups[row->group];
         for (size_t c = 0; (group->roles >> role & 1) && c < group->column_count; c++) {
             enum domain domain = group->columns[c].domain;
-            if (group->columns[c].role == role &&
-                !(pass == PASS_COLLECT && energy_gap_find(tick->gaps, tick->gap_count, domain, row->socket)))
-                take_value(&pools[domain], pass, (uint64_t *)&row->values[c]);
+            if (group->columns[c].role != role)
+                continue;
+            uint64_t *value = (uint64_t *)&row->values[c];
+            uint64_t kept_uj = pass == PASS_COLLECT ? unshared_idle_uj(tick, domain, row->socket, *value) : 0;
+            *value -= kept_uj;
+            take_value(&pools[domain], pass, value);
+            *value += kept_uj;
         }
     }
 }
 
-static struct tick *copy_tick(const struct tick *tick)
-{
-    struct tick *copy = tick_new(tick->schema, tick->report_count, tick->word_count + gap_words(tick->gap_count));
-    if (!copy)
-        return NULL;
-    copy->timestamp_ms = tick->timestamp_ms;
-    copy->interval_ns = tick->interval_ns;
-    copy->irregular = tick->irregular;
-    for (const struct report *report = tick->reports; report < tick->reports + tick->report_count; report++) {
-        tick_add_report(copy, report->target);
-        report_for_each_row (tick->schema, report, row)
-            memcpy(tick_add_row(copy, row->group, row->socket, row->cpu), row->values,
-                   tick->schema->groups[row->group].column_count * sizeof *row->values);
-    }
-    tick_set_gaps(copy, tick->gaps, tick->gap_count);
-    return copy;
-}
-
 struct tick *share_idle(const struct tick *tick)
 {
-    struct tick *copy = copy_tick(tick);
+    struct tick *copy = tick_copy(tick, tick->schema, NULL, 0);
     struct pool pools[DOMAIN_COUNT] = {0};
     for (enum pass pass = 0; copy && pass < PASS_COUNT; pass++)
         for (const struct report *report = copy->reports; report < copy->reports + copy->report_count; report++)

@@ -119,7 +119,7 @@ static bool add_report(struct summary *summary, struct present *present, const s
         struct node_sum **sum = &placement->sums[scope];
         if (!*sum && !(*sum = row_table_find(&summary->rows, scope, present->node, &subject)))
             return false;
-        row_table_cover(&summary->rows, *sum, tick);
+        row_table_cover(&summary->rows, *sum, tick, report);
         if (scope != SCOPE_MACHINE)
             node_sum_add_basis(*sum, tick, &present->basis);
         if (!add_energy(*sum, present, report, part) || (part == ROLE_ENERGY && !sum_add(&(*sum)->sum, tick, report)))

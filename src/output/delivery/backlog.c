@@ -98,6 +98,12 @@ void backlog_doubt(struct backlog *backlog, const struct loss *ticks)
     count_loss(backlog, LOSS_CONNECTION, ticks);
 }
 
+void backlog_lose_tick(struct backlog *backlog, int64_t timestamp_ms)
+{
+    lock_scope(&backlog->lock);
+    count_loss(backlog, LOSS_MEMORY, &(struct loss){1, timestamp_ms, timestamp_ms});
+}
+
 static void add(struct backlog *backlog, struct queue_item *item, const struct tick *tick)
 {
     struct loss dropped = {0};

@@ -14,6 +14,7 @@ enum loss_reason {
     LOSS_SHUTDOWN,
     LOSS_SHUTDOWN_UNSURE,
     LOSS_CONNECTION,
+    LOSS_MEMORY,
     LOSS_REASON_COUNT,
 };
 
@@ -36,6 +37,9 @@ void backlog_free(struct backlog *backlog);
 /* These two wait neither for the writer nor for the disk. */
 void backlog_add_tick(struct backlog *backlog, struct tick *tick);
 void backlog_add_record(struct backlog *backlog, const char *json);
+
+/* Counts a tick that could not be added to its sum, or a sum that could not be made. */
+void backlog_lose_tick(struct backlog *backlog, int64_t timestamp_ms);
 
 /*
  * Waits for an item, and gives the writer the oldest ones as a batch, until backlog_finish(). No bound drops them,

@@ -1,6 +1,8 @@
 /* Writes items to a sink in order, backs off while it is down, and stops in a bounded time. */
 #include "writer.h"
 
+#include "window.h"
+
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
 #include <sensor/base/log.h>
@@ -26,6 +28,7 @@ struct writer {
     batch_writer *write_batch;
     struct sink_setup setup;
     void *sink;
+    struct window *window; /* NULL without `every` */
     struct backlog *backlog;
     bool has_spool;
     int failure_fd;
@@ -217,9 +220,21 @@ static void *run(void *argument)
     return NULL;
 }
 
-void writer_add_tick(struct writer *writer, struct tick *tick)
+static void queue_record(void *context, const char *json)
 {
+    struct writer *writer = context;
+    /* What waits in a spool may go to an output of another type in the end. */
+    if (writer->ops->write_record || writer->has_spool)
+        backlog_add_record(writer->backlog, json);
+}
+
+/* `record` tells of the tick, or is NULL. */
+static void queue_tick(void *context, struct tick *tick, const char *record)
+{
+    struct writer *writer = context;
     if (!tick->irregular || !writer->setup.output || !writer->setup.output->withhold_irregular_ticks) {
+        if (record)
+            queue_record(writer, record);
         backlog_add_tick(writer->backlog, tick);
         return;
     }
@@ -229,11 +244,25 @@ void writer_add_tick(struct writer *writer, struct tick *tick)
                 tick->timestamp_ms, (double)tick->interval_ns / (double)NS_PER_S);
 }
 
+static void lose_tick(void *context, int64_t timestamp_ms)
+{
+    backlog_lose_tick(((struct writer *)context)->backlog, timestamp_ms);
+}
+
+void writer_add_tick(struct writer *writer, struct tick *tick)
+{
+    if (writer->window)
+        window_add_tick(writer->window, tick);
+    else
+        queue_tick(writer, tick, NULL);
+}
+
 void writer_add_record(struct writer *writer, const char *json)
 {
-    /* What waits in a spool may go to an output of another type in the end. */
-    if (writer->ops->write_record || writer->has_spool)
-        backlog_add_record(writer->backlog, json);
+    if (writer->window)
+        window_add_record(writer->window, json);
+    else
+        queue_record(writer, json);
 }
 
 void writer_stats(struct writer *writer, struct output_stats *stats)
@@ -251,6 +280,8 @@ struct backlog *writer_backlog(struct writer *writer)
 
 void writer_hurry(struct writer *writer)
 {
+    if (writer->window)
+        window_close(writer->window);
     lock_scope(&writer->lock);
     writer->give_up_ns = clock_monotonic_ns() + (writer->has_spool ? 0 : HURRIED_RETRIES_NS);
     pthread_cond_broadcast(&writer->changed);
@@ -300,6 +331,7 @@ void writer_join(struct writer *writer, int64_t deadline_ns)
 
 static void release(struct writer *writer)
 {
+    window_free(writer->window);
     backlog_free(writer->backlog);
     cleanup_close(&writer->setup.stop_fd);
     free(writer->label);
@@ -337,6 +369,18 @@ static bool start(struct writer *writer, const struct writer_setup *setup, struc
     if (!(writer->backlog = backlog_new(&backlog, &writer->setup.nonce, err)))
         return false;
     writer->setup.backlog = writer->backlog;
+    struct window_setup window = {
+        .label = writer->label,
+        .every_ms = setup->sink.output ? setup->sink.output->every_ms : 0,
+        .period_ms = backlog.period_ms,
+        .queue_bytes = setup->queue_bytes,
+        .on_tick = queue_tick,
+        .on_record = queue_record,
+        .on_loss = lose_tick,
+        .context = writer,
+    };
+    if (window.every_ms && !(writer->window = window_new(&window)))
+        return error_no_memory(err);
     memcpy(writer->jitter, &writer->setup.nonce, sizeof writer->jitter);
     if (!(writer->sink = writer->ops->open(&writer->setup, err)))
         return false;

@@ -26,7 +26,8 @@ void writer_add_record(struct writer *writer, const char *json);
 void writer_stats(struct writer *writer, struct output_stats *stats);
 struct backlog *writer_backlog(struct writer *writer);
 
-/* Announces the shutdown: retries come quickly from now on, and soon end. */
+/* Announces the shutdown, after the last tick: an open sum is queued, and retries come quickly from now on, and soon
+ * end. */
 void writer_hurry(struct writer *writer);
 /*
  * The rest of the shutdown, in order. A function that waits comes after one that does not, so that all outputs can

@@ -136,6 +136,14 @@ static void note_interval(struct buffer *out, const struct tick *tick)
     buffer_printf(out, ",\"interval_ns\":%" PRIu64 "}\n", tick->interval_ns);
 }
 
+static void note_part(struct buffer *out, const struct tick *tick, const struct report *report)
+{
+    buffer_printf(out, JSON_TIMESTAMP_KEY "%" PRId64 ",\"sensor\":", tick->timestamp_ms);
+    text_add_json(out, tick->schema->sensor);
+    buffer_printf(out, ",\"target\":%s,\"interval_ns\":%" PRIu64 ",\"offset_ns\":%" PRIu64 "}\n",
+                  report->target->name_json, report->part.length_ns, report->part.offset_ns);
+}
+
 static bool add_tick(void *sink, const struct tick *tick, struct error *err)
 {
     struct csv_output *csv = sink;
@@ -151,6 +159,8 @@ static bool add_tick(void *sink, const struct tick *tick, struct error *err)
         if (tick->interval_ns && report->target->spec.kind == TARGET_MACHINE &&
             report_has_role(tick->schema, report, ROLE_PREDICTED_ENERGY))
             note_interval(&csv->intervals->pending, tick);
+        if (report->part.length_ns)
+            note_part(&csv->intervals->pending, tick, report);
         csv_encoder_add(csv->encoder, tick, report, csv->rows);
         if (!file_set_drain(csv->files, err))
             return false;
@@ -176,5 +186,17 @@ static enum sink_result csv_write_record(void *sink, const char *json, struct er
     return file_set_write_record(((struct csv_output *)sink)->files, json, err);
 }
 
+static void csv_encode(const struct tick *tick, struct buffer *by_group)
+{
+    struct csv_encoder *encoder = csv_encoder_new(tick->schema);
+    auto_free struct buffer **rows = calloc(tick->schema->group_count + 1, sizeof(struct buffer *));
+    by_group->failed |= !encoder || !rows;
+    for (size_t g = 0; rows && g < tick->schema->group_count; g++)
+        rows[g] = &by_group[g];
+    for (size_t i = 0; encoder && rows && i < tick->report_count; i++)
+        csv_encoder_add(encoder, tick, &tick->reports[i], rows);
+    csv_encoder_free(encoder);
+}
+
 const struct sink_ops csv_sink = {csv_open, csv_write_tick, csv_write_record, csv_close};
-const struct sink_type csv_sink_type = {.ops = &csv_sink};
+const struct sink_type csv_sink_type = {.ops = &csv_sink, .encode = csv_encode};

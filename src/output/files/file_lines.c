@@ -5,9 +5,12 @@
 #include <sensor/base/files.h>
 #include <sensor/base/log.h>
 #include <sensor/base/text.h>
+#include <sensor/formats/stored_file.h>
+#include <sensor/formats/zstd.h>
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -15,6 +18,7 @@
 
 /* The sensor often runs as root in a directory that others can write to, so it follows no link there. */
 #define OPEN_FLAGS (O_RDWR | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NOCTTY | O_NONBLOCK)
+#define READ_FLAGS (O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NOCTTY | O_NONBLOCK)
 
 struct line_file *line_file_new(const char *directory, const char *name)
 {
@@ -47,7 +51,7 @@ void line_file_free(struct line_file *file)
     free(file);
 }
 
-/* `line` ends in a newline. A header and a run record have no timestamp at their start. */
+/* `line` ends in a newline or a NUL. A header and a run record have no timestamp at their start. */
 static int64_t timestamp_of_line(const char *line)
 {
     if (strncmp(line, JSON_TIMESTAMP_KEY, strlen(JSON_TIMESTAMP_KEY)) == 0)
@@ -182,12 +186,34 @@ static size_t find_tick(const char *bytes, size_t size, int64_t timestamp_ms)
     return low;
 }
 
+/* A compressed file cannot be bisected, so it is read up to the tick. */
+static bool compressed_holds_pending(const struct line_file *file, int dir_fd, int64_t timestamp_ms)
+{
+    char name[PATH_MAX];
+    snprintf(name, sizeof name, "%s" ZSTD_SUFFIX, file->name);
+    struct line_reader reader = {.fd = openat(dir_fd, name, READ_FLAGS), .compressed = true};
+    struct error ignored;
+    size_t matched = 0;
+    for (char *line = NULL;
+         reader.fd >= 0 && matched < file->pending.length && line_reader_next(&reader, &line, &ignored) && line;) {
+        if (!matched && timestamp_of_line(line) < timestamp_ms)
+            continue;
+        const char *wanted = file->pending.data + matched;
+        size_t length = strlen(line);
+        if (length >= file->pending.length - matched || wanted[length] != '\n' || memcmp(line, wanted, length) != 0)
+            break;
+        matched += length + 1;
+    }
+    line_reader_rewind(&reader);
+    return matched == file->pending.length;
+}
+
 bool line_file_holds_pending(const struct line_file *file, int dir_fd, int64_t timestamp_ms)
 {
-    auto_close int fd = openat(dir_fd, file->name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NOCTTY | O_NONBLOCK);
+    auto_close int fd = openat(dir_fd, file->name, READ_FLAGS);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
-        return false;
+        return compressed_holds_pending(file, dir_fd, timestamp_ms);
     size_t size = (size_t)status.st_size;
     char *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (bytes == MAP_FAILED)

@@ -1,6 +1,7 @@
 /* Keeps an output's files consistent with each other through crashes, full disks and rotation. */
 #include "file_set.h"
 
+#include "compressor.h"
 #include "rotation.h"
 #include "standing_records.h"
 
@@ -71,8 +72,11 @@ static bool lock(struct file_set *set, struct error *err)
     set->dir_fd = open(set->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (set->dir_fd >= 0)
         set->journal_fd = openat(set->dir_fd, set->journal_name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
-    if (set->journal_fd >= 0 && flock(set->journal_fd, LOCK_EX | LOCK_NB) == 0)
+    if (set->journal_fd >= 0 && flock(set->journal_fd, LOCK_EX | LOCK_NB) == 0) {
+        if (set->parts.compressor)
+            compressor_wake(set->parts.compressor, set->dir_fd);
         return true;
+    }
     if (errno == EWOULDBLOCK) {
         error_format(err, STATUS_FAILED, "another sensor is writing to %s%s%s%s; stop it, or give each its own %s",
                      set->directory, *set->stem ? "/" : "", set->stem, *set->stem ? "*" : "",
@@ -225,9 +229,11 @@ struct file_set *file_set_open(const char *directory, const char *stem, const st
     set->parts = (struct parts){.directory = set->directory,
                                 .prefix = set->stem,
                                 .journal_name = set->journal_name,
-                                .limits = rotation_limits(&output->rotation)};
+                                .limits = rotation_limits(&output->rotation),
+                                .lock = PTHREAD_MUTEX_INITIALIZER};
     set->placed_ms = NO_TIMESTAMP;
-    if (lock(set, err) || lacks_room(err))
+    if ((!output->rotation.compress || (set->parts.compressor = compressor_start(&set->parts, err))) &&
+        (lock(set, err) || lacks_room(err)))
         return set;
     file_set_close(set);
     return NULL;
@@ -237,6 +243,7 @@ void file_set_close(struct file_set *set)
 {
     if (!set)
         return;
+    compressor_stop(set->parts.compressor);
     for (struct line_file *file = set->files, *next = NULL; file; file = next) {
         next = file->next;
         line_file_free(file);
@@ -334,7 +341,7 @@ struct wanted_lines {
     int64_t timestamp_ms;
 };
 
-static bool holds_lines(void *context, int dir_fd)
+static bool holds_lines(void *context, int dir_fd, UNUSED const char *folder)
 {
     const struct wanted_lines *wanted = context;
     return line_file_holds_pending(wanted->file, dir_fd, wanted->timestamp_ms);
@@ -359,7 +366,7 @@ static bool is_stored(struct file_set *set, const struct tick *tick, tick_writer
     for (const struct line_file *file = set->files; file; file = file->next)
         if (file->pending.length) /* files of readings are declared last */
             wanted.file = file;
-    bool stored = wanted.file && (holds_lines(&wanted, set->dir_fd) ||
+    bool stored = wanted.file && (holds_lines(&wanted, set->dir_fd, NULL) ||
                                   parts_search(&set->parts, set->dir_fd, tick->timestamp_ms, holds_lines, &wanted));
     for (struct line_file *file = set->files; file; file = file->next)
         buffer_clear(&file->pending);

@@ -98,5 +98,14 @@ static enum sink_result jsonl_write_record(void *sink, const char *json, struct 
     return jsonl->stream ? SINK_DONE : file_set_write_record(jsonl->files, json, err);
 }
 
+void jsonl_encode(const struct tick *tick, struct buffer *by_group)
+{
+    struct json_encoder *encoder = json_encoder_new();
+    by_group->failed |= !encoder;
+    for (size_t i = 0; encoder && i < tick->report_count; i++)
+        json_encoder_add(encoder, tick, &tick->reports[i], by_group);
+    json_encoder_free(encoder);
+}
+
 static const struct sink_ops ops = {jsonl_open, jsonl_write_tick, jsonl_write_record, jsonl_close};
-const struct sink_type jsonl_sink_type = {.ops = &ops};
+const struct sink_type jsonl_sink_type = {.ops = &ops, .encode = jsonl_encode};

@@ -1,10 +1,14 @@
 /* Decides when a part ends, gathers its files in a folder, and deletes old parts. */
 #include "rotation.h"
 
+#include "compressor.h"
+
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
 #include <sensor/base/files.h>
 #include <sensor/base/log.h>
+#include <sensor/base/threads.h>
+#include <sensor/formats/zstd.h>
 #include <sensor/output/file_journal.h>
 
 #include <errno.h>
@@ -53,9 +57,30 @@ static bool parse_part_name(const struct parts *parts, const char *name, unsigne
     return end && !*end;
 }
 
-/* The bytes in the files that the sensor made, which are deleted if asked. -1 if the folder is no part of ours. */
-static int64_t visit_part(const struct parts *parts, int dir_fd, const char *name, bool deleting)
+/* The bytes in one listed file, in whatever forms it is there, which are deleted if asked. */
+static int64_t visit_file(const struct parts *parts, int part_fd, const char *folder, const char *file, bool deleting)
 {
+    static const char *const suffixes[] = {"", DRAFT_SUFFIX, ZSTD_SUFFIX};
+    int64_t sizes[COUNT_OF(suffixes)] = {0};
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+        char name[PATH_MAX];
+        snprintf(name, sizeof name, "%s%s", file, suffixes[i]);
+        struct stat status;
+        if (fstatat(part_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        sizes[i] = status.st_size;
+        if (deleting && unlinkat(part_fd, name, 0) < 0 && errno != ENOENT)
+            log_warning("cannot delete %s/%s/%s: %s; it no longer counts towards the cap", parts->directory, folder,
+                        name, strerror(errno));
+    }
+    /* While it is being compressed, a file is there twice for a moment. No older part is deleted for that. */
+    return MAX(sizes[0], sizes[2]);
+}
+
+/* The bytes in the files that the sensor made, which are deleted if asked. -1 if the folder is no part of ours. */
+static int64_t visit_part(struct parts *parts, int dir_fd, const char *name, bool deleting)
+{
+    lock_scope(&parts->lock);
     struct error ignored;
     struct journal_contents journal;
     auto_close int part_fd = openat(dir_fd, name, FOLDER_FLAGS);
@@ -63,15 +88,8 @@ static int64_t visit_part(const struct parts *parts, int dir_fd, const char *nam
         return -1;
     int64_t size_bytes = 0;
     bool found = false;
-    for (const char *file = NULL; (file = journal_next_entry(&journal, &found));) {
-        struct stat status;
-        if (found || fstatat(part_fd, file, &status, AT_SYMLINK_NOFOLLOW) < 0)
-            continue;
-        size_bytes += status.st_size;
-        if (deleting && unlinkat(part_fd, file, 0) < 0)
-            log_warning("cannot delete %s/%s/%s: %s; it no longer counts towards the cap", parts->directory, name, file,
-                        strerror(errno));
-    }
+    for (const char *file = NULL; (file = journal_next_entry(&journal, &found));)
+        size_bytes += found ? 0 : visit_file(parts, part_fd, name, file, deleting);
     free(journal.text);
     if (deleting) {
         unlinkat(part_fd, parts->journal_name, 0);
@@ -126,8 +144,7 @@ static void scan_parts(struct parts *parts, int dir_fd, uint64_t live_bytes, int
     free(entries);
 }
 
-bool parts_search(const struct parts *parts, int dir_fd, int64_t from_ms, bool (*visit)(void *context, int part_fd),
-                  void *context)
+bool parts_search(const struct parts *parts, int dir_fd, int64_t from_ms, part_visitor *visit, void *context)
 {
     struct dirent **entries = NULL;
     bool found = false;
@@ -138,7 +155,7 @@ bool parts_search(const struct parts *parts, int dir_fd, int64_t from_ms, bool (
         if (found || !parse_part_name(parts, entry->d_name, &number, &last_ms) || last_ms < from_ms)
             continue;
         auto_close int part_fd = openat(dir_fd, entry->d_name, FOLDER_FLAGS);
-        found = part_fd >= 0 && visit(context, part_fd);
+        found = part_fd >= 0 && visit(context, part_fd, entry->d_name);
     }
     free(entries);
     return found;
@@ -211,5 +228,7 @@ bool parts_complete(struct parts *parts, int dir_fd, int64_t last_ms, struct err
     log_debug("closed %s/%s", parts->directory, name);
     parts->size_bytes += (uint64_t)MAX(0, visit_part(parts, dir_fd, name, false));
     parts->oldest_ms = MIN(parts->oldest_ms, last_ms);
+    if (parts->compressor)
+        compressor_wake(parts->compressor, dir_fd);
     return true;
 }

@@ -18,8 +18,8 @@ struct record_role record_role_of(const char *json)
     static const struct {
         const char *type;
         bool of_next_tick;
-    } types[] = {{"start", false},     {"reload", false}, {"model", false},      {"overrun", true},
-                 {"clock_step", true}, {"suspend", true}, {"meter_fault", true}, {"uncounted", true}};
+    } types[] = {{"start", false},  {"reload", false},     {"model", false},    {"overrun", true}, {"clock_step", true},
+                 {"suspend", true}, {"meter_fault", true}, {"uncounted", true}, {"summed", true}};
     auto_json json_object *record = json_tokener_parse(json);
     const char *type = json_text(record, "type");
     struct record_role role = {.timestamp_ms = json_object_get_int64(json_object_object_get(record, "timestamp")),

@@ -315,10 +315,20 @@ static bool mongodb_validate(const struct output_config *output, struct error *e
     return valid;
 }
 
+static void mongodb_encode(const struct tick *tick, struct buffer *by_group)
+{
+    struct mongodb_insert insert = {0};
+    for (size_t i = 0; i < tick->report_count; i++)
+        mongodb_insert_add_report(&insert, tick, i, SIZE_MAX);
+    buffer_add(by_group, insert.bytes.data, insert.bytes.length);
+    by_group->failed |= insert.bytes.failed;
+    mongodb_insert_clear(&insert);
+}
+
 static const struct sink_ops ops = {
     .open = mongodb_open,
     .write_tick = mongodb_write_tick,
     .write_record = mongodb_write_record,
     .close = mongodb_close,
 };
-const struct sink_type mongodb_sink_type = {&ops, mongodb_write_batch, mongodb_validate};
+const struct sink_type mongodb_sink_type = {&ops, mongodb_write_batch, mongodb_validate, mongodb_encode};

@@ -164,6 +164,8 @@ static bool write_record(void *context, json_object *record, struct error *err)
         return true;
     if (!begin_writing(rewrite, node, timestamp_ms, err))
         return false;
+    if (strcmp(type, RECORD_SUMMED) == 0) /* each sum is divided anew, as a whole */
+        json_object_object_del(record, "basis");
     if (strcmp(type, "start") == 0) {
         json_object_object_del(record, attribution_step.key);
         const struct run *next = next_run(node);
