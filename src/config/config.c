@@ -29,6 +29,9 @@ static void free_lists(struct config *config)
         strings_clear(&config->groups[i].events);
     }
     free(config->groups);
+    for (size_t i = 0; i < config->meters.count; i++)
+        free(config->meters.listed[i].path);
+    free(config->meters.listed);
     for (enum domain d = 0; d < DOMAIN_COUNT; d++)
         free(config->idle[d].power_uw);
     for (size_t i = 0; i < config->output_count; i++) {

@@ -66,9 +66,16 @@ static const struct field group_fields[] = {
 /* A group's name becomes the name of a file and a key in MongoDB. */
 static bool check_group_name(const struct config *config, const char *name, bool system, struct error *err)
 {
-    static const char *const reserved[] = {
-        GROUP_ENERGY, GROUP_ENERGY_TOTAL, GROUP_ENERGY_MODEL, GROUP_ENERGY_ACTIVITY, GROUP_ENERGY_BUSY_TIME,
-        "runs",       "targets"};
+    static const char *const reserved[] = {GROUP_ENERGY,
+                                           GROUP_ENERGY_TOTAL,
+                                           GROUP_ENERGY_MODEL,
+                                           GROUP_ENERGY_ACTIVITY,
+                                           GROUP_ENERGY_BUSY_TIME,
+                                           GROUP_ENERGY_ACCEL,
+                                           GROUP_ENERGY_ACCEL_TOTAL,
+                                           GROUP_ENERGY_NODE,
+                                           "runs",
+                                           "targets"};
     if (!name_check(name, MAX_GROUP_NAME_BYTES, err))
         return false;
     if (strpbrk(name, "/\\") || strchr(".$", *name))

@@ -25,8 +25,10 @@ struct node_sum {
     struct sum sum;
     struct basis basis;
     struct recorded_sum recorded[DOMAIN_COUNT];
-    double carbon_uj; /* the energy, times the intensity of its tick; NAN if one is unknown */
-    int64_t basis_ms; /* the last tick in `basis` */
+    double carbon_uj;      /* the energy, times the intensity of its tick; NAN if one is unknown */
+    double inner_uj;       /* of SCOPE_OTHER: what the meters inside the node's read in the time that it covers */
+    int64_t inner_lack_ns; /* and the time that they lack */
+    int64_t basis_ms;      /* the last tick in `basis` */
     struct summary_node *node;
     struct open_row *row;
     struct node_sum *next;

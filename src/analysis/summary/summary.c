@@ -102,6 +102,39 @@ static bool add_energy(struct node_sum *sum, const struct present *present, cons
     return true;
 }
 
+static bool has_node_energy(const struct tick *tick, const struct report *report)
+{
+    report_for_each_row (tick->schema, report, row)
+        for (size_t c = 0; c < tick->schema->groups[row->group].column_count; c++)
+            if (tick->schema->groups[row->group].columns[c].domain == DOMAIN_NODE)
+                return true;
+    return false;
+}
+
+/* Where the node's meter covers a part of the tick, as much is taken from it. False when memory ran out. */
+static bool add_other(struct node_sum *sum, const struct present *present, const struct report *report)
+{
+    const struct tick *tick = present->tick;
+    struct energy_sum before = {0};
+    struct energy_sum after = {0};
+    sum_of_domain(&sum->sum, DOMAIN_NODE, &before);
+    wide_sum inner = total_energy(&sum->sum);
+    if (!sum_add_energy(&sum->sum, tick, report, ROLE_ENERGY))
+        return false;
+    sum_of_domain(&sum->sum, DOMAIN_NODE, &after);
+    double inner_uj = (double)(total_energy(&sum->sum) - inner) / (double)ENERGY_SUM_PER_UJ;
+    for (const struct energy_gap *gap = tick->gaps; gap < tick->gaps + tick->gap_count; gap++) {
+        if (gap->domain == DOMAIN_NODE && gap->covered_ns < tick->interval_ns)
+            inner_uj *= (double)gap->covered_ns / (double)tick->interval_ns;
+        if (energy_domains[gap->domain].in_total)
+            sum->inner_lack_ns += (int64_t)(tick->interval_ns - gap->covered_ns);
+    }
+    sum->inner_uj += inner_uj;
+    sum->carbon_uj +=
+        ((double)(after.energy - before.energy) / (double)ENERGY_SUM_PER_UJ - inner_uj) * present->intensity;
+    return true;
+}
+
 /* False when memory ran out. */
 static bool add_report(struct summary *summary, struct present *present, const struct report *report)
 {
@@ -111,7 +144,8 @@ static bool add_report(struct summary *summary, struct present *present, const s
     for (enum summary_scope scope = 0; placement && scope < SCOPE_COUNT; scope++) {
         enum role part = summary_scopes[scope].part;
         if ((scope == SCOPE_WORKLOAD) == (report->target->spec.kind == TARGET_MACHINE) ||
-            (part != ROLE_ENERGY && !report_has_role(tick->schema, report, part)))
+            (part != ROLE_ENERGY && !report_has_role(tick->schema, report, part)) ||
+            (scope == SCOPE_OTHER && !has_node_energy(tick, report)))
             continue;
         present->scopes |= 1U << scope;
         if (!placement->kept)
@@ -120,6 +154,8 @@ static bool add_report(struct summary *summary, struct present *present, const s
         if (!*sum && !(*sum = row_table_find(&summary->rows, scope, present->node, &subject)))
             return false;
         row_table_cover(&summary->rows, *sum, tick, report);
+        if (scope == SCOPE_OTHER)
+            return add_other(*sum, present, report);
         if (scope != SCOPE_MACHINE)
             node_sum_add_basis(*sum, tick, &present->basis);
         if (!add_energy(*sum, present, report, part) || (part == ROLE_ENERGY && !sum_add(&(*sum)->sum, tick, report)))
@@ -134,7 +170,7 @@ static bool flush(struct summary *summary, struct error *err)
     const struct measures *measures = &summary->rows.measures;
     bool has_total = false;
     for (enum domain d = 0; d < DOMAIN_COUNT; d++)
-        has_total |= energy_domains[d].in_total && (measures->domains >> d & 1);
+        has_total |= (energy_domains[d].in_total || d == DOMAIN_NODE) && (measures->domains >> d & 1);
     if ((request->carbon || request->pue > 0) && !has_total)
         return error_set(err, STATUS_INVALID, "%s: the recording has no energy of the package or the memory",
                          request->carbon ? "--carbon" : "--pue");
