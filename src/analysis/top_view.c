@@ -1,6 +1,7 @@
 /* Lays out `sensor top`. */
 #include <sensor/analysis/top_view.h>
 
+#include <sensor/analysis/file_figures.h>
 #include <sensor/analysis/table.h>
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
@@ -29,6 +30,7 @@ struct line {
     const struct target *target; /* NULL for a part of the machine's energy */
     char *name;
     double values[TOP_COLUMN_COUNT];
+    const struct report *report; /* NULL, as `target` is */
 };
 
 bool top_view_has(const struct top_view *view, enum top_column column)
@@ -66,7 +68,8 @@ static bool fill_line(struct line *line, const struct top_view *view, const stru
     double seconds = (double)tick->interval_ns / NS_PER_S;
     *line = (struct line){report->target,
                           workload_name(report->target),
-                          {0, 100 * usage.cpu_seconds / seconds, usage.ipc, usage.cache_misses / seconds, usage.watts}};
+                          {0, 100 * usage.cpu_seconds / seconds, usage.ipc, usage.cache_misses / seconds, usage.watts},
+                          report};
     return line->name != NULL;
 }
 
@@ -86,7 +89,32 @@ static bool shows_kind(const struct top_view *view)
     return !view->width || view->width >= NARROW_COLUMNS;
 }
 
-static void add_titles(struct table *table, const struct top_view *view, bool wide)
+/* For each event of the targets' cgroup files: its title, or with a line its figure. */
+static void add_files(struct table *table, const struct tick *tick, const struct line *line)
+{
+    const struct schema *schema = tick->schema;
+    struct sum sum = {0};
+    for (int g = 0; g < (int)schema->group_count; g++) {
+        const struct schema_group *group = &schema->groups[g];
+        if (group->system || !group_reads_files(group))
+            continue;
+        if (line && line->report && !sum.slots)
+            sum_add(&sum, tick, line->report);
+        for (int c = COLUMN_FIRST_EVENT; c < (int)group->column_count; c++) {
+            char title[300];
+            snprintf(title, sizeof title, "%s%s", group->columns[c].name, file_rate_suffix(&group->columns[c]));
+            if (line)
+                table_add(
+                    table,
+                    file_rate(&sum, schema, (struct column_ref){g, c}, (double)tick->interval_ns / NS_PER_S).text);
+            else
+                table_add_column(table, title, true);
+        }
+    }
+    sum_clear(&sum);
+}
+
+static void add_titles(struct table *table, const struct top_view *view, const struct tick *tick, bool wide)
 {
     for (enum top_column c = 0; c < TOP_COLUMN_COUNT; c++) {
         if (!top_view_has(view, c))
@@ -98,13 +126,15 @@ static void add_titles(struct table *table, const struct top_view *view, bool wi
         if (c == TOP_NAME && shows_kind(view))
             table_add_column(table, "KIND", false);
     }
+    add_files(table, tick, NULL);
     if (wide) {
         table_add_column(table, "IMAGE", false);
         table_add_column(table, "TARGET", false);
     }
 }
 
-static void add_line(struct table *table, const struct top_view *view, const struct line *line, bool wide)
+static void add_line(struct table *table, const struct top_view *view, const struct tick *tick, const struct line *line,
+                     bool wide)
 {
     table_add(table, line->name);
     if (shows_kind(view))
@@ -116,6 +146,7 @@ static void add_line(struct table *table, const struct top_view *view, const str
             c == TOP_MISSES ? human_count(line->values[c]) : human_fixed(line->values[c], c == TOP_CPU ? 1 : 2);
         table_add(table, isnan(line->values[c]) ? "-" : value.text);
     }
+    add_files(table, tick, line);
     if (wide) {
         const char *image = line->target ? metadata_get(&line->target->metadata, "image") : NULL;
         table_add(table, image ? image : "-");
@@ -211,15 +242,15 @@ void top_view_render(const struct top_view *view, const struct tick *tick, struc
 
     bool wide = view->width >= WIDE_COLUMNS;
     auto_table struct table table = {0};
-    add_titles(&table, view, wide);
+    add_titles(&table, view, tick, wide);
     auto_buffer struct buffer basis = {0};
     size_t other_count = view->columns.has_energy ? COUNT_OF(other_rows) : 0;
     size_t fixed_lines = HEADER_LINES + other_count + add_basis(view, tick, &basis);
     for (size_t i = 0; i < count && (!view->height || i + fixed_lines < view->height); i++)
-        add_line(&table, view, &lines[i], wide);
+        add_line(&table, view, tick, &lines[i], wide);
     for (size_t i = 0; i < other_count; i++) {
         double watts = machine_watts(view, tick, machine, other_rows[i].part);
-        add_line(&table, view, &(struct line){NULL, other_rows[i].name, {0, NAN, NAN, NAN, watts}}, wide);
+        add_line(&table, view, tick, &(struct line){NULL, other_rows[i].name, {0, NAN, NAN, NAN, watts}, NULL}, wide);
     }
     add_heading(view, tick, machine, count, machine_watts(view, tick, machine, ROLE_ENERGY), out);
     table_render(&table, view->width, out);

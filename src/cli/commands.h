@@ -4,15 +4,21 @@
 #include <sensor/config/syntax.h>
 
 int command_run(int argc, char **argv);
+int command_mark(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_targets(int argc, char **argv);
 int command_explain(int argc, char **argv);
 int command_events(int argc, char **argv);
 int command_calibrate(int argc, char **argv);
 int command_top(int argc, char **argv);
+int command_compare(int argc, char **argv);
 int command_summary(int argc, char **argv);
+int command_report(int argc, char **argv);
 int command_export(int argc, char **argv);
 int command_attribute(int argc, char **argv);
+
+/* The value of --pue. */
+bool parse_pue(const char *text, double *pue, struct error *err);
 
 struct command {
     const char *name;

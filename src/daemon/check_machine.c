@@ -177,6 +177,32 @@ static void report_budget(struct check_report *report, const struct budget *budg
                    bound);
 }
 
+struct lacking_files {
+    struct counters *counters;
+    size_t count;
+    struct error first;
+};
+
+static void try_files(void *context, struct target *target)
+{
+    struct lacking_files *lacking = context;
+    struct error later;
+    lacking->count += !counters_try_files(lacking->counters, target, lacking->count ? &later : &lacking->first);
+}
+
+static void check_files(struct check_report *report, struct counters *counters, const struct snapshot *snapshot)
+{
+    struct lacking_files lacking = {.counters = counters};
+    const struct target machine = {.spec = {.path = "", .name = TARGET_ALL, .kind = TARGET_MACHINE}};
+    if (!counters_try_files(counters, &machine, &lacking.first))
+        report_add(report, "files", VERDICT_WARNING, "%s", lacking.first.message);
+    if (snapshot)
+        snapshot_visit(snapshot, try_files, &lacking);
+    if (lacking.count)
+        report_add(report, "files", VERDICT_WARNING, "missing for %zu target%s; %s", lacking.count,
+                   lacking.count == 1 ? "" : "s", lacking.first.message);
+}
+
 static void check_targets(struct check_report *report, struct config *config, const struct startup *startup)
 {
     struct error err;
@@ -186,10 +212,14 @@ static void check_targets(struct check_report *report, struct config *config, co
         snapshot_visit(snapshot, count_target, &found);
     if ((startup->hierarchy && !snapshot) || (found.sample && !try_target(startup->counters, found.sample, &err)))
         report_failure(report, "counting", &err);
+    else if (snapshot && !counters_need_perf(config) && !schema_has_internal(counters_schema(startup->counters)))
+        report_add(report, "targets", found.count ? VERDICT_OK : VERDICT_WARNING, "%zu now; see `sensor targets`",
+                   found.count);
     else if (snapshot)
         report_add(report, "targets", found.count ? VERDICT_OK : VERDICT_WARNING,
                    "%zu now, through the %s back end; see `sensor targets`", found.count,
                    json_text(report->counters, "backend"));
+    check_files(report, startup->counters, snapshot);
     report_budget(report, &startup->budget, found.count);
     snapshot_free(snapshot);
 }
@@ -211,7 +241,7 @@ static bool check_host(struct check_report *report, const struct config *config)
     if (!host)
         return report_failure(report, "cpus", &err);
     report->host = host_describe(host);
-    bool permitted = check_permission(report, host, config_has_targets(config)); /* powercap needs no perf events */
+    bool permitted = check_permission(report, host, counters_need_perf(config)); /* powercap and cgroup files do not */
     check_pmu(report, host);
     check_rapl(report, host);
     host_close(host);
@@ -228,8 +258,8 @@ void check_machine(struct check_report *report, struct config *config)
     struct health health = {0};
     struct startup startup;
     struct error err;
-    bool opened =
-        startup_open(&startup, (struct sampler_setup){.config = config, .health = &health}, false, false, &err);
+    bool opened = startup_open(&startup, (struct sampler_setup){.config = config, .health = &health},
+                               (struct startup_options){0}, &err);
     report->cgroups = startup_describe_cgroups(&startup);
     if (startup.hierarchy)
         report_add(report, "cgroups", VERDICT_OK, "v%d, below %s", startup.hierarchy->version, startup.hierarchy->base);

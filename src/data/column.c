@@ -21,6 +21,7 @@ static const struct {
     [ROLE_CYCLES] = {"cycles", "events", 1, NULL},
     [ROLE_INSTRUCTIONS] = {"instructions", "events", 1, NULL},
     [ROLE_CACHE_MISSES] = {"cache_misses", "events", 1, NULL},
+    [ROLE_CGROUP_FILE] = {"cgroup_file", "events", 1, NULL},
     [ROLE_METER] = {"meter", "J", J_PER_RAPL_UNIT, NULL},
     [ROLE_ENERGY] = {"energy", "J", J_PER_UJ, "_uj"},
     [ROLE_IDLE_ENERGY] = {"idle_energy", "J", J_PER_UJ, "_idle_uj"},
@@ -81,7 +82,7 @@ struct column column_from_description(const char *name, json_object *description
         role--;
     enum domain domain = role >= ROLE_METER ? domain_named(json_text(description, "domain")) : DOMAIN_NONE;
     struct column column = column_new(name, role >= ROLE_METER && domain == DOMAIN_NONE ? ROLE_NONE : role, domain);
-    if (column.role == ROLE_NONE) {
+    if (column.role == ROLE_NONE || column.role == ROLE_CGROUP_FILE) {
         snprintf(column.unit, sizeof column.unit, "%s", json_text(description, "unit"));
         column.scale = json_object_get_double(json_object_object_get(description, "scale"));
     }

@@ -2,6 +2,7 @@
 #include <sensor/formats/column_names.h>
 
 #include <sensor/base/cleanup.h>
+#include <sensor/data/cgroup_events.h>
 
 #include <string.h>
 #include <strings.h>
@@ -45,6 +46,9 @@ struct column column_from_name(const char *name)
 {
     if (domain_of_event(name) != DOMAIN_NONE)
         return column_new(name, ROLE_METER, domain_of_event(name));
+    const struct cgroup_event *file = cgroup_event_find(name);
+    if (file)
+        return cgroup_event_column(file, name);
     const char *pmu_end = strstr(name, "::"); /* libpfm4's "skx::LLC_MISSES" is "LLC_MISSES" */
     for (size_t i = 0; i < COUNT_OF(roles); i++)
         if (strcasecmp(pmu_end ? pmu_end + 2 : name, roles[i].name) == 0)

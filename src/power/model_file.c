@@ -137,15 +137,21 @@ static bool replace_file(const char *path, const char *text, struct error *err)
     return false;
 }
 
-bool power_model_save(const struct power_model *model, const char *path, bool with_learners, struct error *err)
+json_object *power_model_to_json(const struct power_model *model, bool with_learners)
 {
-    if (model->count > MAX_METERS)
-        return error_set(err, STATUS_FAILED, "cannot write %s: a model file holds at most %d meters", path, MAX_METERS);
-    auto_json json_object *json = json_object_new_object();
+    json_object *json = json_object_new_object();
     json_set_u64(json, "format", FORMAT);
     json_set_text(json, "machine", model->machine);
     json_set_text(json, "node", model->node);
     json_set(json, "meters", describe_meters(model, with_learners));
+    return json;
+}
+
+bool power_model_save(const struct power_model *model, const char *path, bool with_learners, struct error *err)
+{
+    if (model->count > MAX_METERS)
+        return error_set(err, STATUS_FAILED, "cannot write %s: a model file holds at most %d meters", path, MAX_METERS);
+    auto_json json_object *json = power_model_to_json(model, with_learners);
     int style = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
     const char *text = json ? json_object_to_json_string_ext(json, style) : NULL;
     return text ? replace_file(path, text, err) : error_no_memory(err);
@@ -387,7 +393,7 @@ static bool read_format(json_object *value, void *destination __attribute__((unu
                       (unsigned)format));
 }
 
-static bool read_file(json_object *json, struct power_model *model, struct error *err)
+bool power_model_from_json(struct power_model *model, json_object *json, struct error *err)
 {
     static const struct field fields[] = {
         {"format", NULL, read_format, 0},
@@ -416,5 +422,5 @@ bool power_model_load(struct power_model *model, const char *path, struct error 
         return false;
     }
     auto_json json_object *json = json_text_load(text, size, err);
-    return (json && read_file(json, model, err)) || error_wrap(err, "%s", path);
+    return (json && power_model_from_json(model, json, err)) || error_wrap(err, "%s", path);
 }

@@ -67,6 +67,8 @@ void strings_clear(struct strings *strings);
 json_object *json_file_load(const char *path, struct error *err);
 /* The same from `size` bytes that a NUL follows. */
 json_object *json_text_load(const char *text, size_t size, struct error *err);
+/* The same for text whose values the caller has bounded, with json_tree_bytes(). */
+json_object *json_text_parse(const char *text, size_t size, struct error *err);
 
 /* A copy to free, or NULL, in which a URI's user, password and secret options are "***". */
 char *secrets_hide(const char *text);

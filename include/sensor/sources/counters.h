@@ -15,11 +15,20 @@ struct slot {
     uint32_t offset; /* into reading.values; fixed for the run */
 };
 
+/* What a value of a reading is. The source of cgroup files takes inner targets out of its values by itself. */
+enum value_kind {
+    VALUE_COUNTER,
+    VALUE_FILE_TIME,
+    VALUE_FILE_COUNT,
+    VALUE_FILE_LEVEL, /* a read replaces it */
+};
+
 /* Every entry that `all`, or a cgroup, can have. CPUs that are offline now have theirs too. */
 struct layout {
     size_t slot_count;
     struct slot *slots; /* sorted by group, socket and CPU; only counters_begin_tick() moves them */
     size_t value_count;
+    uint8_t *kinds; /* an enum value_kind for each value; NULL, as counters_layout() has it, for all VALUE_COUNTER */
 };
 
 /* Raw deltas, which reads add to until the owner clears them. */
@@ -30,7 +39,7 @@ struct reading {
 
 struct counter_traits {
     bool collects_at_tick;       /* counts arrive only in counters_begin_tick(), so a last read has to wait for one */
-    bool includes_inner_targets; /* a target's counts include those of the targets inside it */
+    bool includes_inner_targets; /* a target's counters include those of the targets inside it */
     unsigned max_nesting;        /* how many targets can count one process with no more multiplexing than one */
     size_t descriptors_per_target;
     size_t bytes_per_target; /* in the kernel and in the counter set */
@@ -97,10 +106,14 @@ void counters_begin_tick(struct counters *counters);
 
 /* Where counts are collected, does so now, for a last read that cannot wait for a tick. */
 void counters_collect(struct counters *counters);
-/* Takes a change about a directory that is no target: where counts are collected, it says if they are to wait. */
+/* Takes each change of discovery, before any set is opened or closed for it. */
 void counters_note(struct counters *counters, const struct target_change *change);
 /* Whether a cgroup is known to have used more than this much CPU time. One that is gone, or on v1, is not. */
 bool counters_has_run(const struct counters *counters, const struct target *target, uint64_t time_ns);
+
+/* Visits each target whose files have lacked something since the last call, with the cause for its run record. */
+typedef void omission_visitor(void *context, const struct target *target, const char *cause);
+void counters_take_omissions(struct counters *counters, omission_visitor *visit, void *context);
 
 /*
  * After a tick's last read of the machine's set. Returns how many meters were at fault in it; `faults` lives until the
@@ -137,6 +150,10 @@ bool counters_rapl_appeared(struct counters *counters);
 
 /* As counters_end_tick(), after reading the meters until all have advanced, or for a moment. Their set is open. */
 size_t counters_try_meters(struct counters *counters, const struct meter_fault **faults);
+/* Whether the target has every cgroup file that the config names. One that is gone passes. */
+bool counters_try_files(struct counters *counters, const struct target *target, struct error *err);
+/* Whether the config counts targets with more than their cgroup files. */
+bool counters_need_perf(const struct config *config);
 /* Whether one event opens here by itself. The error suggests names. */
 bool counters_try_event(const struct host *host, const char *name, struct error *err);
 /* Where RAPL would be read: {"source", "domains"}, for the caller to own. NULL, with the remedy, if nowhere. */

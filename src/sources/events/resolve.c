@@ -1,6 +1,7 @@
 /* Tries the encoders in turn, and accepts an event once it has opened. */
 #include "resolve.h"
 
+#include "sources/cgroup/probe.h"
 #include "sources/perf/perf_group.h"
 #include "topdown.h"
 
@@ -86,8 +87,8 @@ static void take(struct event *event, unsigned core_type, const struct encoding 
 static bool opens(const struct host *host, const struct perf_event_attr *attr, unsigned cpu)
 {
     struct perf_event_attr slots = topdown_slots_for(attr);
-    int fds[] = {topdown_is_metric(host, attr) ? perf_member_open(&slots, true, cpu, -1, -1) : -1, -1};
-    fds[1] = perf_member_open(attr, fds[0] < 0, cpu, -1, fds[0]);
+    int fds[] = {topdown_is_metric(host, attr) ? perf_trial_open(host, &slots, true, cpu, -1) : -1, -1};
+    fds[1] = perf_trial_open(host, attr, fds[0] < 0, cpu, fds[0]);
     bool opened = fds[1] >= 0;
     int cause = errno;
     perf_group_close(fds, COUNT_OF(fds));
@@ -106,6 +107,8 @@ static bool try_encoding(const struct host *host, unsigned core_type, struct enc
         attr->config |= (uint64_t)host->core_pmus[core_type]->type << 32U;
     if (scope == SCOPE_CORE && is_unimplemented(host, core_type, attr))
         return error_set(err, STATUS_UNSUPPORTED, "this CPU does not implement it; see `sensor events`");
+    if (host->reach == REACH_USER_CODE && scope != SCOPE_SHARED)
+        attr->exclude_kernel = attr->exclude_hv = true;
     int cpu = cpu_to_try(host, core_type, scope, pmu);
     if (cpu < 0 || (event->core_types && scope != SCOPE_CORE))
         return error_set(err, STATUS_UNSUPPORTED, "no CPU that is online can count it");
@@ -143,6 +146,11 @@ bool event_resolve(const struct host *host, const char *name, struct event *even
         return error_set(err, STATUS_INVALID, "the event name \"%.32s...\" is over the limit of %zu bytes", name,
                          sizeof event->name - 1);
     snprintf(event->name, sizeof event->name, "%s", name);
+    const struct cgroup_event *file = cgroup_event_find(name);
+    if (file)
+        return cgroup_event_resolve(file, event, err) || error_wrap(err, "cannot count \"%s\"", name);
+    if (cgroup_event_explain_unknown(name, err))
+        return error_wrap(err, "cannot count \"%s\"", name);
     bool explained = false;
     for (unsigned type = 0; type < host_core_type_count(host); type++)
         if (!(event->core_types >> type & 1))
@@ -154,6 +162,19 @@ bool event_resolve(const struct host *host, const char *name, struct event *even
         err->cause = ENOENT;
     }
     return error_wrap(err, "cannot count \"%s\"", name);
+}
+
+bool counters_need_perf(const struct config *config)
+{
+    for (const struct group_config *group = config->groups; group < config->groups + config->group_count; group++) {
+        bool counts = group->automatic;
+        for (size_t e = 0; e < group->events.count; e++)
+            counts |= !cgroup_event_find(group->events.items[e]) &&
+                      !cgroup_event_explain_unknown(group->events.items[e], &(struct error){0});
+        if (counts && !group->system)
+            return true;
+    }
+    return false;
 }
 
 bool counters_permitted(const struct host *host, struct error *err)

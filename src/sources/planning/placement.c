@@ -183,7 +183,7 @@ struct placement *placement_open(struct plan *plan, struct error *err)
         return NULL;
     placement->plan = plan;
     for (size_t g = 0; g < plan->group_count; g++)
-        placement->uses_perf |= group_opens_events(&plan->groups[g]);
+        placement->uses_perf |= host->reach == REACH_MACHINE && group_opens_events(&plan->groups[g]);
     for (size_t i = 0; i < host->cpu_count; i++) {
         placement->watches[i] = (struct cpu_watch){.sentinel = {-1, -1}};
         watch_start(placement, i);
