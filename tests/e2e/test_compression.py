@@ -47,6 +47,8 @@ def test_every_reader_opens_compressed_parts_and_names_a_damaged_one(recorded, c
         cli("attribute", name, f"{name}-divided")
     assert read_csv(tmp_path / "out-divided") == read_csv(tmp_path / "plain-divided") != []
 
+    cli("report", out, "-o", "page.html")
+
     file = sorted(out.glob("part-0*/core.csv.zst"))[1]
     assert cli("summary", file).stdout
     whole = file.read_bytes()
