@@ -34,6 +34,9 @@ field_reader read_names;
 field_reader read_kubernetes;
 field_reader read_limits;
 field_reader read_http;
+field_reader read_totals; /* into a struct http_config */
+/* Warns of each key of http.totals_by that no report can have. */
+void config_review_totals(const struct config *config);
 
 field_reader read_name;      /* char *: printable, not empty and at most MAX_NAME_BYTES */
 field_reader read_directory; /* char *, without trailing slashes */

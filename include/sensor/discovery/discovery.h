@@ -19,6 +19,7 @@ struct discovery_options {
     const char *own_job;  /* the path of the cgroup of `-- COMMAND`, a job whatever the rules say; or NULL */
     discovery_listener *listener;
     void *context;
+    atomic_uint_fast64_t *excluded; /* is kept at the number of targets that `select` leaves out; or NULL */
 };
 
 struct discovery;

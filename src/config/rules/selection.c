@@ -24,7 +24,7 @@ enum origin {
     FROM_PATH_OR_LOOKUP,
     FROM_LOOKUP,
     FROM_LABELS,
-    FROM_ANNOTATIONS,
+    FROM_POD_WATCH,
 };
 
 static const struct known_key {
@@ -49,7 +49,9 @@ static const struct known_key {
     {"pod_name", FROM_LOOKUP, false, false},
     {"namespace", FROM_LOOKUP, false, false},
     {"label_", FROM_LABELS, true, false},
-    {"annotation_", FROM_ANNOTATIONS, true, false},
+    {"annotation_", FROM_POD_WATCH, true, false},
+    {"owner_kind", FROM_POD_WATCH, false, true},
+    {"owner_name", FROM_POD_WATCH, false, false},
 };
 
 /* What the key `name` stands for. */
@@ -90,6 +92,17 @@ static bool spells(const char *typed, const struct known_key *known)
         if ((*typed == '-' ? '_' : tolower((unsigned char)*typed)) != *name)
             return false;
     return known->is_prefix || !*typed;
+}
+
+bool selection_respell_key(char *key)
+{
+    for (const struct known_key *known = known_keys; known < known_keys + COUNT_OF(known_keys); known++) {
+        if (spells(key, known)) {
+            memcpy(key, known->name, strlen(known->name));
+            return true;
+        }
+    }
+    return false;
 }
 
 static bool read_key(const char *typed, struct condition *condition, struct error *err)
@@ -291,10 +304,10 @@ static void review_condition(const char *list, const struct condition *condition
                     list, key);
     else if (watch_pods)
         return;
-    else if (origin == FROM_ANNOTATIONS)
-        log_warning("select: %s: \"%s\" can never match, as annotations come from the pod watch; set "
+    else if (origin == FROM_POD_WATCH)
+        log_warning("select: %s: \"%s\" can never match, as %s come from the pod watch; set "
                     "kubernetes.watch_pods to true",
-                    list, key);
+                    list, key, strstr(key, "owner_") == key ? "owners" : "annotations");
     else if (origin >= FROM_LOOKUP && !names_enabled)
         log_warning("select: %s: \"%s\" can never match, as names are not looked up; set names.enabled to true", list,
                     key);
