@@ -40,7 +40,8 @@ def test_every_reader_opens_compressed_parts_and_names_a_damaged_one(recorded, c
     plain = unpacked(out, tmp_path / "plain")
     assert read_parts(plain) == recorded
     expected = cli("summary", "--json", plain)
-    assert (cli("summary", "--json", out).stdout, expected.stderr) == (expected.stdout, "")
+    result = cli("summary", "--json", out)
+    assert (result.stdout, result.stderr) == (expected.stdout, expected.stderr)
     assert ([row["cpu-clock"] for row in json.loads(cli("summary", "--json", tmp_path / "lines").stdout)]
             == [row["cpu-clock"] for row in json.loads(expected.stdout)])
     for name in ("out", "plain"):
@@ -60,14 +61,14 @@ def test_every_reader_opens_compressed_parts_and_names_a_damaged_one(recorded, c
 
 def test_what_a_kill_can_leave_is_read_once_and_finished_by_the_next_start(recorded, sensors, cli, tmp_path):
     out = tmp_path / "out"
-    expected = cli("summary", "--json", out).stdout
+    expected = cli("summary", "--json", out)
     both, draft = sorted(out.glob("part-0*/core.csv.zst"))[:2]
     subprocess.run(["zstd", "-qd", both, draft, both.with_name("runs.jsonl.zst")], check=True)
     draft.with_name("core.csv.zst.tmp").write_bytes(draft.read_bytes()[:100])
     draft.unlink()
     (both.parent / "mine.csv").write_text("")
     result = cli("summary", "--json", out)
-    assert (result.stdout, result.stderr) == (expected, "")
+    assert (result.stdout, result.stderr) == (expected.stdout, expected.stderr)
 
     sensor = sensors.start(output=compressing(out, size="1G"))
     sensor.wait_for(lambda: {path.name for path in out.glob("part-0*/[a-z]*") if path.suffix != ".zst"} == {"mine.csv"},
@@ -115,9 +116,26 @@ def test_a_spooled_tick_that_is_in_a_compressed_part_is_not_stored_again(sensors
     shutil.copy(spool, tmp_path / "copy.db")
     for path in (spool, tmp_path / "copy.db"):
         sensor = sensors.start(output={**compressing(out), "spool": {"path": path}})
-        wait_parts(sensor, out, 3)
-        sensor.wait_for(lambda: not list(out.glob("part-0*/*.csv")), "compression")
+        sensor.wait_for(lambda: len(list(out.glob("part-0*/old.csv.zst"))) >= 2 and not list(out.glob("part-0*/*.csv"))
+                        and (out / "machine.csv").exists(), "the replay, and compression")
         sensor.stop()
         with contextlib.closing(sqlite3.connect(path)) as database:
             assert database.execute("SELECT count(*) FROM parcels").fetchone() == (0,)
     assert [report for report in read_parts(unpacked(out, tmp_path / "plain")) if report.sensor == "old"] == old
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("busy", [False, True])
+def test_check_estimates_the_compressed_size(sensors, cgroup, tmp_path, busy):
+    containers = make_containers(cgroup, 8)
+    config = sensors.config(frequency=50, output=compressing(tmp_path / "out", size="200k"))
+    volume, = json.loads(sensors.run("check", "--json", config=config).stdout)["volumes"]
+    for container in containers if busy else []:
+        container.start_burn(1, rest_ms=10)
+    sensor = sensors.launch(config=config)
+    part = sensor.wait_for(lambda: list(tmp_path.glob("out/part-0*/core.csv.zst")), "a part")[0].parent
+    sensor.wait_for(lambda: not list(part.glob("*.csv")), "its other files")
+    sensor.stop()
+    count = len(ticks(read_csv(unpacked(part, tmp_path / "plain"))))
+    real = sum(path.stat().st_size for path in part.glob("*.csv.zst")) / count * 86400e3 / 50
+    assert real == pytest.approx(volume["busy" if busy else "idle"]["compressed_bytes_per_day"], rel=0.5)

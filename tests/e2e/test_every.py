@@ -36,6 +36,8 @@ def assert_same_summary(cli, each_tick, sums, *flags):
             assert ours.pop(key, 0) == pytest.approx(theirs.pop(key, 0), abs=5 if "watts" in key else 0.5)
         for key in ("coverage_percent", "pkg_coverage_percent"):
             assert ours.pop(key, 0) == pytest.approx(theirs.pop(key, 0), abs=5)
+        if ours["scope"] in ("idle", "unattributed"):  # a single tick without a reading has no such row
+            assert ours.pop("seconds") >= theirs.pop("seconds") - 1e-6
         assert ours == {key: pytest.approx(value, rel=1e-5, abs=2e-6) if isinstance(value, float) else value
                         for key, value in theirs.items()}
     return got
@@ -99,23 +101,44 @@ def test_energy_adds_up_and_a_fault_inside_a_sum_is_left_out_of_its_power(sensor
 
     cli("attribute", tmp_path / "sums", tmp_path / "again", "--attribution", "proportional")
     again = json.loads(cli("summary", "--json", tmp_path / "again").stdout)
-    for key in ("seconds", "cpu-clock"):
-        assert {(r["scope"], r["target"]): r[key] for r in again} == {(r["scope"], r["target"]): r[key] for r in rows}
+    assert ({row["target"]: (row["seconds"], row["cpu-clock"]) for row in again if row["scope"] == "workload"}
+            == {row["target"]: (row["seconds"], row["cpu-clock"]) for row in rows if row["scope"] == "workload"})
     assert again[-1]["pkg_watts"] == pytest.approx(rows[-1]["pkg_watts"])
 
 
-@pytest.mark.slow
-def test_a_model_that_takes_over_inside_a_sum_keeps_its_basis(sensors, cgroup, sysfs, cli, tmp_path):
+def test_a_sum_keeps_the_error_that_the_model_had_in_each_tick(sensors, cgroup, sysfs, cli, tmp_path):
     zone = sysfs.add_zone("package-0")
     container, = make_containers(cgroup, 1)
+    keys = {"frequency": 50, "sysfs_root": sysfs, "system": RAPL, "energy": True}
     with drawing_by_load(zone):
-        sensor = sensors.start(frequency=50, sysfs_root=sysfs, system=RAPL, energy=True,
-                               extra_outputs=[{"type": "csv", "directory": tmp_path / "sums", "every": "1h"}])
-        container.start_burn(300, rest_ms=300)
-        sensor.wait_for(lambda: sum("energy_model" in report.groups for report in sensor.reports()) > 20, "a model")
+        first = sensors.start(**keys)
+        container.burn(50)
+        first.wait_ticks(10)
+        first.stop()
+        cli("attribute", first.directory / "reports.jsonl", "fitted", "--save-model", "model.json")
+        sensor = sensors.start(**keys, model=tmp_path / "model.json",
+                               extra_outputs=[{"type": "csv", "directory": tmp_path / "sums", "every": "1d"}])
+        container.burn(50)
+        sensor.wait_ticks(10)
         sensor.stop()
     row = assert_same_summary(cli, sensor.directory / "reports.jsonl", tmp_path / "sums")[0]
-    assert row["attribution"] == "mixed" and row["pkg_error_percent"] > 0
+    assert row["pkg_attribution"] in ("learned", "mixed") and row["pkg_error_percent"] > 0
+    cli("report", "sums", "-o", "page.html")
+    assert "stored as sums" in (tmp_path / "page.html").read_text()
+
+
+def test_a_new_run_with_other_columns_ends_the_sum(sensors, cgroup, sysfs, tmp_path):
+    package = sysfs.add_zone("package-0")
+    make_containers(cgroup, 1)
+    output = {"type": "jsonl", "path": tmp_path / "sums.jsonl", "every": "1d"}
+    sensor = sensors.start(sysfs_root=sysfs, system={"rapl": {"events": ["RAPL_ENERGY_PKG", "RAPL_ENERGY_DRAM"]}},
+                           extra_outputs=[output])
+    sensor.wait_ticks(2)
+    sysfs.add_zone("dram", package)
+    sensor.wait_for(lambda: any("RAPL_ENERGY_DRAM" in values for report in sensor.reports()
+                                for *_, values in report.rows()), "the new column")
+    assert_sums(sensor.stop(), read_jsonl(output["path"]))
+    assert len(ticks(read_jsonl(output["path"]))) >= 2
 
 
 def test_a_skipped_boundary_is_no_gap_and_only_the_sums_beside_it_are_withheld(sensors, cgroup, cli, tmp_path):

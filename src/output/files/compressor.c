@@ -15,6 +15,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -26,7 +27,12 @@ struct compressor {
     struct parts *parts;
     pthread_t thread;
     atomic_bool stopping;
+
+    /* The thread's own. */
     struct log_limit failure_log;
+    char done[NAME_MAX + 1];   /* the folder of a part that is compressed, as are all before it */
+    char newest[NAME_MAX + 1]; /* the first folder of the present round */
+    bool failed;               /* in that round */
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -88,7 +94,9 @@ static void compress_file(struct compressor *compressor, int part_fd, const char
                 finish(parts, &job, &err);
     if (!done && job.to_fd >= 0)
         unlinkat(part_fd, job.draft, 0);
-    if (!done && err.cause != ENOENT && err.cause != ECANCELED)
+    bool failed = !done && err.cause != ENOENT && err.cause != ECANCELED;
+    compressor->failed |= failed;
+    if (failed)
         log_limited(&compressor->failure_log, 2, LOG_LEVEL_WARNING,
                     "cannot compress %s/%s/%s: %s; it is kept as it is, and tried again with the next part",
                     parts->directory, folder, name, err.message);
@@ -100,6 +108,10 @@ static void compress_file(struct compressor *compressor, int part_fd, const char
 static bool compress_part(void *context, int part_fd, const char *folder)
 {
     struct compressor *compressor = context;
+    if (!*compressor->newest)
+        snprintf(compressor->newest, sizeof compressor->newest, "%s", folder);
+    if (strcmp(folder, compressor->done) == 0)
+        return true;
     struct journal_contents journal;
     struct error ignored;
     if (!journal_read(part_fd, compressor->parts->journal_name, &journal, &ignored))
@@ -129,8 +141,13 @@ static void *run(void *argument)
     struct compressor *compressor = argument;
     if (getpriority(PRIO_PROCESS, (id_t)gettid()) < NICENESS)
         setpriority(PRIO_PROCESS, (id_t)gettid(), NICENESS);
-    for (int dir_fd = -1; (dir_fd = await_directory(compressor)) >= 0; close(dir_fd))
+    for (int dir_fd = -1; (dir_fd = await_directory(compressor)) >= 0; close(dir_fd)) {
+        *compressor->newest = '\0';
+        compressor->failed = false;
         parts_search(compressor->parts, dir_fd, INT64_MIN, compress_part, compressor);
+        if (!compressor->failed)
+            memcpy(compressor->done, compressor->newest, sizeof compressor->done);
+    }
     return NULL;
 }
 
