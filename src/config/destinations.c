@@ -9,6 +9,7 @@
 
 #define AT(member) offsetof(struct output_config, member)
 #define DEFAULT_SPOOL_BYTES (UINT64_C(1) << 30U)
+#define DEFAULT_PART_BYTES (UINT64_C(256) << 20U)
 
 enum {
     MAX_OUTPUTS = 16,
@@ -66,9 +67,12 @@ static bool read_rotation(json_object *value, void *destination, struct error *e
         {"compress", NULL, read_compression, offsetof(struct rotation_config, compress)},
     };
     struct rotation_config *rotation = destination;
-    return fields_read(value, fields, COUNT_OF(fields), rotation, err) &&
-           (!rotation->compress || rotation_is_set(rotation) ||
-            error_set(err, STATUS_INVALID, "compress: only finished parts are compressed; add \"every\" or \"size\""));
+    if (!fields_read(value, fields, COUNT_OF(fields), rotation, err))
+        return false;
+    /* Only finished parts are compressed, so there must be some. */
+    if (rotation->compress && !rotation_is_set(rotation))
+        rotation->size_bytes = DEFAULT_PART_BYTES;
+    return true;
 }
 
 static bool read_mongodb_uri(json_object *value, void *destination, struct error *err)

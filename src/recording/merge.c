@@ -7,6 +7,7 @@
 #include <sensor/base/cleanup.h>
 #include <sensor/base/json.h>
 #include <sensor/base/log.h>
+#include <sensor/base/prefetch.h>
 
 #include <inttypes.h>
 #include <string.h>
@@ -20,6 +21,7 @@ enum {
     DISORDER_PERIODS = 8,
     PROBED_STEPS = 9,
     PARK_AHEAD_MS = 60 * 1000,
+    ITEM_BYTES = 448, /* about, with a container's name and a few rows */
 };
 
 struct probe {
@@ -201,6 +203,9 @@ static bool visit_chain(struct stored_item *item, item_visitor *visit, void *con
     bool sound = visit;
     for (struct stored_item *next = NULL; item; item = next) {
         next = steal(item->next);
+        /* It was read several ticks ago, and has left the cache. */
+        if (next && next->next)
+            prefetch(next->next, ITEM_BYTES);
         if (sound)
             sound = visit(context, item, err);
         else

@@ -8,13 +8,16 @@
 #include <sensor/base/clock.h>
 #include <sensor/base/json.h>
 #include <sensor/base/log.h>
+#include <sensor/base/prefetch.h>
 #include <sensor/base/timestamp.h>
 
 #include <czmq.h>
 #include <sys/param.h>
 
 enum {
-    LISTED_GAPS = 5
+    LISTED_GAPS = 5,
+    AHEAD = 4,
+    NAME_BYTES = 192,
 };
 
 struct recording {
@@ -135,6 +138,10 @@ static bool find_targets(struct playback *playback, struct node *node, struct st
     buffer_clear(&node->guesses);
     struct target **guesses = (struct target **)buffer_reserve(&node->guesses, count * sizeof(struct target *));
     for (size_t i = 0; guesses && i < count; i++) {
+        if (i + 2 * AHEAD < guessed) {
+            prefetch(guesses[i + 2 * AHEAD], sizeof(struct target));
+            prefetch(guesses[i + AHEAD]->spec.name, NAME_BYTES);
+        }
         /* Its metadata may have come after it, in another file. */
         items[i]->has_metadata = false;
         if ((i >= guessed || strcmp(guesses[i]->spec.name, items[i]->name) != 0) &&

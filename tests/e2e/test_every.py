@@ -199,8 +199,7 @@ def test_a_sum_crowded_with_ended_targets_is_written_early(sensors, cgroup, tmp_
 
 @pytest.mark.parametrize("keys, message", [
     ({"every": "1500ms"}, "a multiple of the period"), ({"every": "500ms"}, "a multiple of the period"),
-    ({"every": "2d"}, "at most 1d"), ({"rotate": {"compress": "zstd"}}, "only finished parts"),
-    ({"rotate": {"size": "1M", "compress": "gzip"}}, "zstd")])
+    ({"every": "2d"}, "at most 1d"), ({"rotate": {"size": "1M", "compress": "gzip"}}, "zstd")])
 def test_what_cannot_work_is_refused(cli, keys, message):
     assert message in cli("check", "--config-only", config={"output": {"type": "csv", **keys}}, expect=2).stderr
 

@@ -3,6 +3,7 @@
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
+#include <sensor/base/prefetch.h>
 
 #include <sys/param.h>
 
@@ -97,6 +98,12 @@ struct node_sum *row_table_find(struct row_table *table, enum summary_scope scop
     if (!*sum && (*sum = malloc(sizeof **sum)))
         **sum = (struct node_sum){.node = node, .row = row};
     return summary_keys_describe(&table->keys, subject, &row->row) ? *sum : NULL;
+}
+
+void row_table_prefetch(const struct node_sum *node)
+{
+    prefetch(&node->row->row.covered_ns, 1);
+    prefetch(&node->row->nodes, sizeof *node->row - offsetof(struct open_row, nodes));
 }
 
 /* A row's time is the union of its targets' ticks, so that two containers of a pod do not halve its power. */

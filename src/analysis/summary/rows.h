@@ -24,6 +24,8 @@ void row_table_rewind(struct row_table *table);
 /* The sum that the subject belongs to, which lives as long as the rows. NULL when memory ran out. */
 struct node_sum *row_table_find(struct row_table *table, enum summary_scope scope, struct summary_node *node,
                                 const struct key_subject *subject);
+/* A hint that row_table_cover() will soon be called with this sum. */
+void row_table_prefetch(const struct node_sum *node);
 /* Notes that the sum gets a report of this tick. */
 void row_table_cover(struct row_table *table, const struct node_sum *node, const struct tick *tick,
                      const struct report *report);

@@ -6,6 +6,7 @@
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
 #include <sensor/base/log.h>
+#include <sensor/base/prefetch.h>
 #include <sensor/base/timestamp.h>
 
 #include <math.h>
@@ -224,15 +225,41 @@ static double intensity_of(struct summary *summary, const struct tick *tick)
     return intensity;
 }
 
+/* NULL if there is no such report, or its target has no sum yet. */
+static const struct node_sum *sum_of_report(const struct summary *summary, const struct tick *tick, size_t index)
+{
+    uint64_t id = index < tick->report_count ? tick->reports[index].target->spec.id : UINT64_MAX;
+    if (id >= summary->placements.length / sizeof(struct placement))
+        return NULL;
+    return ((const struct placement *)summary->placements.data)[id].sums[SCOPE_WORKLOAD];
+}
+
+/* The sums of a thousand targets do not fit the nearest caches. */
+static void prefetch_sums(const struct summary *summary, const struct tick *tick, size_t index)
+{
+    const struct node_sum *far = sum_of_report(summary, tick, index + 8);
+    const struct node_sum *near = sum_of_report(summary, tick, index + 4);
+    if (far) {
+        prefetch(&far->sum, sizeof far->sum);
+        prefetch(&far->row, 1);
+    }
+    if (near && near->sum.slots) {
+        prefetch(near->sum.slots, near->sum.slot_count * sizeof *near->sum.slots);
+        row_table_prefetch(near);
+    }
+}
+
 /* False when memory ran out. */
 static bool add_reports(struct summary *summary, struct present *present)
 {
     const struct tick *tick = present->tick;
     nodes_note_tick(&summary->rows.nodes, present->node, tick, summary->step_end_ms);
     row_table_discount_frozen(&summary->rows, present->node, tick);
-    for (size_t r = 0; r < tick->report_count; r++)
+    for (size_t r = 0; r < tick->report_count; r++) {
+        prefetch_sums(summary, tick, r);
         if (!add_report(summary, present, &tick->reports[r]))
             return false;
+    }
     for (enum summary_scope scope = SCOPE_WORKLOAD + 1; scope < SCOPE_COUNT; scope++)
         if (!(present->scopes >> scope & 1))
             present->node->bare_ns[scope] += tick->interval_ns;
