@@ -70,6 +70,7 @@ void config_unref(struct config *config)
         config->kubernetes.token_file,
         config->kubernetes.ca_file,
         config->http.address,
+        config->control.path,
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         free(texts[i]);

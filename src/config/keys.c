@@ -7,6 +7,7 @@
 #include <json-c/json.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/un.h>
 
 #define AT(member) offsetof(struct config, member)
 #define SERVICE_ACCOUNT "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -81,6 +82,17 @@ static bool read_attribution(json_object *value, void *destination, struct error
     return field_choice(value, words, destination, err);
 }
 
+static bool read_control(json_object *value, void *destination, struct error *err)
+{
+    struct control_config *control = destination;
+    if (field_bool(value, &control->enabled, err))
+        return true;
+    control->enabled = true;
+    return (json_object_is_type(value, json_type_string) && field_text(value, &control->path, err) &&
+            strlen(control->path) < sizeof(struct sockaddr_un){0}.sun_path) ||
+           field_refuse(value, "true, false or a socket's path of at most 107 bytes", err);
+}
+
 static bool is_template(const char *text)
 {
     bool has_key = false;
@@ -140,6 +152,7 @@ const struct field config_fields[] = {
     {"kubernetes", NULL, read_kubernetes, AT(kubernetes)},
     {"limits", NULL, read_limits, AT(limits)},
     {"http", NULL, read_http, AT(http)},
+    {"control", NULL, read_control, AT(control)},
     {"output", "storage", read_outputs, 0},
     {"outputs", NULL, read_outputs, 0},
     {"$schema", NULL, skip, 0}, /* for editors */

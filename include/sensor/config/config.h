@@ -104,6 +104,12 @@ struct http_config {
     struct total_config totals[MAX_TOTALS]; /* totals_by */
 };
 
+/* control */
+struct control_config {
+    bool enabled; /* false */
+    char *path;   /* NULL for the usual place */
+};
+
 enum attribution_method {
     ATTRIBUTION_LEARNED,
     ATTRIBUTION_PROPORTIONAL,
@@ -185,6 +191,7 @@ struct config {
     struct kubernetes_config kubernetes;
     struct limits_config limits;
     struct http_config http;
+    struct control_config control;
 
     bool default_output; /* the user named none: CSV in ./sensor-data */
     size_t output_count;
