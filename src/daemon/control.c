@@ -31,6 +31,7 @@ struct client {
 struct control {
     struct sockaddr_un address;
     bool bound;
+    struct stat file; /* of the socket, once it is bound */
     int listener_fd;
     int epoll_fd;
     const struct control_request *requests;
@@ -53,16 +54,33 @@ static bool watch(const struct control *control, int operation, int fd, uint32_t
     return epoll_ctl(control->epoll_fd, operation, fd, &(struct epoll_event){events, {.ptr = client}}) == 0;
 }
 
+/* A sensor that was killed has left its socket behind. Only connecting tells that from one in use. */
+static bool clear_place(const struct sockaddr_un *address, struct error *err)
+{
+    const char *path = address->sun_path;
+    struct stat file;
+    if (lstat(path, &file) < 0)
+        return true;
+    if (!S_ISSOCK(file.st_mode))
+        return error_set(err, STATUS_FAILED, "cannot listen at %s: something that is no socket is there", path);
+    auto_close int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd >= 0 && (connect(fd, (const struct sockaddr *)address, sizeof *address) == 0 || errno == EAGAIN))
+        return error_set(err, STATUS_FAILED, "cannot listen at %s: another sensor or program listens there", path);
+    return (errno == ECONNREFUSED && unlink(path) == 0) || errno == ENOENT ||
+           error_set_errno(err, STATUS_FAILED, "cannot replace the socket %s", path);
+}
+
 static bool start_listening(struct control *control, const char *path, struct error *err)
 {
-    if (!make_address(&control->address, path, err))
+    if (!make_address(&control->address, path, err) || !clear_place(&control->address, err))
         return false;
     int fd = control->listener_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     /* The file takes its mode from the socket. */
     control->bound = fd >= 0 && fchmod(fd, 0600) == 0 &&
-                     bind(fd, (const struct sockaddr *)&control->address, sizeof control->address) == 0;
+                     bind(fd, (const struct sockaddr *)&control->address, sizeof control->address) == 0 &&
+                     lstat(path, &control->file) == 0;
     return (control->bound && listen(fd, SOMAXCONN) == 0 && (control->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) >= 0 &&
-            watch(control, EPOLL_CTL_ADD, fd, EPOLLIN, NULL)) ||
+            watch(control, EPOLL_CTL_ADD, fd, EPOLLIN | EPOLLET, NULL)) ||
            error_set_errno(err, STATUS_FAILED, "cannot listen at %s", path);
 }
 
@@ -92,7 +110,9 @@ void control_close(struct control *control)
 {
     if (!control)
         return;
-    if (control->bound)
+    struct stat file;
+    if (control->bound && lstat(control->address.sun_path, &file) == 0 && file.st_dev == control->file.st_dev &&
+        file.st_ino == control->file.st_ino)
         unlink(control->address.sun_path);
     for (size_t i = 0; i < MAX_CLIENTS; i++)
         dismiss(&control->clients[i]);
@@ -186,6 +206,8 @@ static struct client *admit(struct control *control)
     int fd = accept4(control->listener_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd < 0)
         return NULL;
+    /* Only a success looks for the next client, so that a lack of descriptors does not make the caller spin. */
+    watch(control, EPOLL_CTL_MOD, control->listener_fd, EPOLLIN | EPOLLET, NULL);
     struct client *client = control->clients;
     for (struct client *other = client; other < control->clients + MAX_CLIENTS; other++)
         if (other->arrival < client->arrival)
@@ -211,7 +233,9 @@ void control_serve(struct control *control)
 static bool fail_to_ask(const char *what, struct error *err)
 {
     if (errno == EAGAIN)
-        return error_set(err, STATUS_FAILED, "the sensor did not answer within %d s", PATIENCE_S);
+        return error_set(err, STATUS_FAILED,
+                         "the sensor did not answer within %d s; see whether it is stopped or short of CPU",
+                         PATIENCE_S);
     error_format_errno(err, STATUS_FAILED, "%s", what);
     if (err->cause == ECONNREFUSED || err->cause == ECONNRESET || err->cause == EPIPE || err->cause == ENOTDIR)
         err->cause = ENOENT;

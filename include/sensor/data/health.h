@@ -1,7 +1,10 @@
 /* How sampling is doing: written where it happens, read from any thread. */
 #pragma once
 
+#include <sensor/base/clock.h>
+
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Starts zeroed. */
@@ -24,6 +27,21 @@ struct health {
     atomic_uint_fast64_t skew_total_ns;
     atomic_uint_fast64_t skew_max_ns;
 };
+
+/* How long a sensor with this period may take for something before that counts as trouble. */
+static inline int64_t health_patience_ns(uint64_t period_ms)
+{
+    return 3 * (int64_t)period_ms * NS_PER_MS + 5 * NS_PER_S;
+}
+
+/* Whether sampling has started, and has made no tick for longer than that. */
+static inline bool health_is_stalled(const struct health *health, uint64_t period_ms)
+{
+    int64_t started_ns = health->started_ns;
+    int64_t ticked_ns = health->last_tick_ns;
+    int64_t alive_ns = ticked_ns > started_ns ? ticked_ns : started_ns;
+    return started_ns && clock_monotonic_ns() - alive_ns > health_patience_ns(period_ms);
+}
 
 /* Zeroes the totals that a run's `stop` record gives, before another run of the same process. */
 static inline void health_begin_run(struct health *health)

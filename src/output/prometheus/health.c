@@ -37,7 +37,10 @@ static const struct {
 #define OF(member) offsetof(struct output_stats, member)
     {"queued_ticks", OF(queued_ticks), "Ticks waiting in memory."},
     {"queued_bytes", OF(queued_bytes), "The memory that they hold."},
+    {"queue_limit_bytes", OF(queue_limit_bytes), "The memory at which the oldest ticks are dropped."},
     {"spooled_ticks", OF(spooled_ticks), "Ticks waiting in the spool."},
+    {"spooled_bytes", OF(spooled_bytes), "The room that they take there."},
+    {"spool_limit_bytes", OF(spool_limit_bytes), "The room at which the oldest are dropped; 0 without a spool."},
     {"written_ticks_total", OF(written_ticks), "Ticks delivered."},
     {"dropped_ticks_total", OF(dropped_ticks), "Ticks lost at a bound."},
     {"withheld_ticks_total", OF(withheld_ticks), "Ticks of irregular length that were left out on request."},

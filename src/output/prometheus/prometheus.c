@@ -13,11 +13,8 @@
 enum {
     IDLE_TIMEOUT_S = 10,
     CHUNK_BYTES = 32768,
-    OWN_OUTPUT_SERIES = 7, /* this output is not yet among the others when it opens */
-    STALL_PERIODS = 3,
+    OWN_OUTPUT_SERIES = 10, /* this output is not yet among the others when it opens */
 };
-
-#define STALL_MARGIN_NS (5 * NS_PER_S)
 
 struct exporter {
     struct sink_setup setup;
@@ -127,12 +124,9 @@ static enum MHD_Result reply_metrics(struct MHD_Connection *connection, struct e
 
 static enum MHD_Result reply_probe(struct MHD_Connection *connection, const struct sink_setup *setup, bool readiness)
 {
-    int64_t started_ns = setup->health->started_ns;
-    int64_t ticked_ns = setup->health->last_tick_ns;
-    if (!started_ns)
+    if (!setup->health->started_ns)
         return reply_text(connection, readiness ? MHD_HTTP_SERVICE_UNAVAILABLE : MHD_HTTP_OK, "starting\n");
-    int64_t patience_ns = STALL_PERIODS * (int64_t)setup->config->period_ms * NS_PER_MS + STALL_MARGIN_NS;
-    if (clock_monotonic_ns() - MAX(started_ns, ticked_ns) > patience_ns)
+    if (health_is_stalled(setup->health, setup->config->period_ms))
         return reply_text(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "sampling has stalled\n");
     if (readiness && setup->health->failing_targets && !setup->health->targets)
         return reply_text(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "no target's counters open\n");
