@@ -5,6 +5,7 @@
 #include <sensor/data/tick.h>
 
 struct config;
+struct gpu_uses;
 
 struct reshape_options {
     bool scale_multiplexed;
@@ -22,6 +23,8 @@ struct step_setup {
     /* Takes a run record, and frees `fields`. A step calls it only while it is applied. */
     void (*on_record)(void *context, const char *type, int64_t timestamp_ms, json_object *fields);
     void *context;
+    size_t device_count;       /* of the domain accel */
+    struct gpu_uses *gpu_uses; /* outlives the step; NULL unless the ticks are live and have GPUs and targets */
 };
 
 /* Starts zeroed. Whoever opens it frees both, also after a failure. */

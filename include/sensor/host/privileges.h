@@ -21,7 +21,8 @@ struct privilege_needs {
     bool bpf;
     bool foreign_writes; /* to files, directories or sockets of other users */
     bool low_port;
-    bool signals; /* to processes of other users */
+    bool signals;             /* to processes of other users */
+    bool foreign_descriptors; /* to look at what their processes have open */
 };
 
 /* Whether writing to `path`, or to a file directly in it, could take more than being its owner. It need not exist. */
