@@ -13,6 +13,8 @@ FILES = ROOT / "docker/chart/sensor/files"
 OUTPUT, DOMAIN = {"output": "mongodb"}, {"domain": "pkg"}
 TICKS = {"sensor_ticks_total": "0+60x120"}
 JUDGED = {"sensor_attribution_judged_seconds_total": "0+60x120"}
+SPOOL = {"sensor_output_spool_limit_bytes": "1000x120"}
+QUEUE = {"sensor_output_queue_limit_bytes": "1000x120"}
 # An alert's labels, the series of a sensor for which it fires after two hours, and those of sensors for which not.
 ALERTS = {
     "SensorDown": ({}, {"up": "1x60 0x60", "sensor_info": "1x60"},
@@ -20,9 +22,13 @@ ALERTS = {
     "SensorDroppingTicks": (OUTPUT, {"sensor_output_dropped_ticks_total": "0x110 3x10"},
                             [{"sensor_output_dropped_ticks_total": "0x10 3x110"}]),
     "SensorOutputDown": (OUTPUT, {"sensor_output_up": "1x100 0x20"}, [{"sensor_output_up": "1x117 0x3"}]),
-    "SensorSpoolFilling": (OUTPUT, {"sensor_output_spooled_ticks": "0x100 0+60x20"},
-                           [{"sensor_output_spooled_ticks": "9000-60x120"},
-                            {"sensor_output_spooled_ticks": "0x115 0+60x5"}]),
+    "SensorSpoolFilling": (OUTPUT, {"sensor_output_spooled_bytes": "0+10x100 1000x20", **SPOOL},
+                           [{"sensor_output_spooled_bytes": "0+3x120", **SPOOL},
+                            {"sensor_output_spooled_bytes": "0x117 900x3", **SPOOL},
+                            {name: "0x120" for name in ("sensor_output_spooled_bytes", *SPOOL)}]),
+    "SensorQueueFilling": (OUTPUT, {"sensor_output_queued_bytes": "0x110 600x10", **QUEUE},
+                           [{"sensor_output_queued_bytes": "400x120", **QUEUE},
+                            {"sensor_output_queued_bytes": "0x119 900", **QUEUE}]),
     "SensorTargetsUncounted": ({}, {"sensor_refused_targets": "2x120", "sensor_failing_targets": "0x120"},
                                [{"sensor_refused_targets": "0x120", "sensor_failing_targets": "0x118 1x2"}]),
     "SensorSeriesOmitted": ({}, {"sensor_omitted_targets": "0x120", "sensor_omitted_sums": "1x120"},

@@ -9,14 +9,16 @@ import signal
 import socket
 import stat
 import subprocess
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 
 from support import free_port, require, sensor_binary, tool
 from support.power import drawing
 from support.prometheus import fetch
-from support.users import as_nobody, counting_capability, home_of_nobody
+from support.users import as_nobody, counting_capability
 
 FILE = {"type": "jsonl", "path": "reports.jsonl"}
 
@@ -24,9 +26,9 @@ FILE = {"type": "jsonl", "path": "reports.jsonl"}
 @pytest.fixture
 def control():
     """A short path, whose directory any user may enter."""
-    with home_of_nobody() as home:
-        home.chmod(0o755)
-        yield home / "control"
+    with tempfile.TemporaryDirectory(prefix="sensor-status-") as directory:
+        os.chmod(directory, 0o755)
+        yield Path(directory) / "control"
 
 
 @pytest.fixture
@@ -67,6 +69,18 @@ def test_a_sound_sensor_shows_its_targets_meters_model_and_outputs(sensors, cgro
     sensor.stop()
     assert not control.exists()
     assert f"no sensor answers at {control}; start one" in cli("status", "--control", control, expect=1).stderr
+
+
+def test_a_model_is_shown_with_its_baseline_and_its_error(sensors, sysfs, control, await_status, cli, tmp_path):
+    (tmp_path / "model.json").write_text(json.dumps({"format": 1, "machine": "", "meters": [
+        {"socket": 0, "domain": "pkg", "inputs": ["cpu_time"], "idle_watts": 30, "joules_per_cpu_second": 0.001}]}))
+    with drawing({sysfs.add_zone("package-0"): 60}):
+        sensor = sensors.start(control=control, sysfs_root=sysfs, energy=True, model=tmp_path / "model.json")
+        [model] = await_status(sensor, lambda reply: 40 < reply["model"][0].get("error_percent", 0) < 60
+                               and 29 < reply["model"][0]["baseline_watts"] < 31)["model"]
+        text = cli("status", "--control", control).stdout
+    assert (model["domain"], model["method"]) == ("pkg", "learned")
+    assert re.search(r"pkg: learned, with a baseline of [\d.]+ .?W; the model's error is [\d.]+ %", text)
 
 
 @pytest.mark.sanitize

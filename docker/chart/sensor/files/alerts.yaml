@@ -23,12 +23,19 @@ groups:
           summary: The sensor at {{ $labels.instance }} cannot write to {{ $labels.output }}.
           description: Its ticks wait, and are lost when the queue or the spool is full. The sensor's log has the cause.
       - alert: SensorSpoolFilling
-        expr: sensor_output_spooled_ticks > 0 and deriv(sensor_output_spooled_ticks[5m]) > 0
-        for: 10m
+        expr: sensor_output_spooled_bytes / sensor_output_spool_limit_bytes > 0.5
+        for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The spool of {{ $labels.output }} at {{ $labels.instance }} keeps growing.
+          summary: The spool of {{ $labels.output }} at {{ $labels.instance }} is over half full.
           description: The output is down, or slower than the sensor. Ticks are lost once the spool reaches max_size.
+      - alert: SensorQueueFilling
+        expr: sensor_output_queued_bytes / sensor_output_queue_limit_bytes > 0.5
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: The queue of {{ $labels.output }} at {{ $labels.instance }} is over half full.
+          description: Ticks are lost once it is full. Bring the output back, and give it a spool that it can write to.
       - alert: SensorTargetsUncounted
         expr: sensor_refused_targets + sensor_failing_targets > 0
         for: 5m
