@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Optional
+from typing import Any, Optional
 
 COPIED = [
     "devices/system/cpu/online", "devices/system/cpu/possible", "devices/system/cpu/present",
@@ -95,7 +95,7 @@ class Sysfs:
                              power1_average=int(watts * 1e6), power1_average_interval=1000, power1_is_battery=0,
                              power1_oem_info=oem_info) / "power1_average"
 
-    def add_gpu(self, address: str, driver: str, **attributes: object) -> Path:
+    def add_gpu(self, address: str, driver: str, **attributes: Any) -> Path:
         """A chip of amdgpu, i915 or xe on the PCI device with this address."""
         self.write(f"devices/pci0000:00/{address}/power/runtime_status", "active\n")
         return self.add_chip(f"pci0000:00/{address}", name=driver, **attributes)

@@ -35,6 +35,8 @@ struct meter_search {
     const struct host *host;
     const struct meter_config *config;
     struct plan *plan; /* for plan_note() */
+    const struct meter_type *type;
+    const char *source; /* the type's name */
 };
 
 /* It arrives zeroed, but for `wait_fd`, which is -1. */

@@ -2,7 +2,6 @@
 #include "rapl.h"
 
 #include "sources/events/resolve.h"
-#include "sources/meters/meter_type.h"
 #include "sources/perf/perf_group.h"
 
 #include <sensor/base/cleanup.h>
@@ -94,18 +93,6 @@ bool rapl_explain(const struct rapl *rapl, const struct host *host, unsigned wan
     return error_advise(err, "virtual machines rarely do; on bare metal run `modprobe rapl` or `modprobe "
                              "intel_rapl_msr`, and in a container mount the host's /sys and set \"sysfs_root\"");
 }
-
-static bool find_meters(struct meter_search *search, struct error *err)
-{
-    enum source_id source;
-    unsigned found = rapl_choose(search->plan->rapl, DIVIDED_DOMAINS, &source);
-    for (unsigned d = 0; d < RAPL_DOMAIN_COUNT; d++)
-        if ((found >> d & 1) && !meter_search_add(search, (struct found_meter){.domain = d, .name = "RAPL"}, err))
-            return false;
-    return found || rapl_explain(search->plan->rapl, search->host, DIVIDED_DOMAINS, err);
-}
-
-const struct meter_type rapl_meter = {.find = find_meters};
 
 json_object *counters_describe_rapl(const struct host *host, struct error *err)
 {
