@@ -34,6 +34,7 @@ OPERATOR = f"""#!/bin/sh -ex
     systemctl start sensor
     status paranoid
     recorded {CONTAINER} core.csv
+    sensor status --json | grep '"targets": [1-9]'
 
     echo 2 > /proc/sys/kernel/perf_event_paranoid
     systemctl restart sensor
