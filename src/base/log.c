@@ -31,6 +31,7 @@ struct log_withheld {
 
 static pthread_mutex_t withheld_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct log_withheld *all_withheld;
+static log_listener *problem_listener;
 static atomic_int most_detailed = LOG_LEVEL_INFO;
 
 static const char *const prefixes[] = {
@@ -43,6 +44,11 @@ static const char *const prefixes[] = {
 void log_set_level(enum log_level level)
 {
     most_detailed = (int)level;
+}
+
+void log_set_listener(log_listener *listener)
+{
+    problem_listener = listener;
 }
 
 static void write_line(enum log_level level, const char *message, unsigned withheld)
@@ -87,6 +93,8 @@ void log_limited(struct log_limit *limit, unsigned burst, enum log_level level, 
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
+    if (problem_listener && level <= LOG_LEVEL_WARNING)
+        problem_listener(level, limit, message);
     if (!limit) {
         write_line(level, message, 0);
         return;

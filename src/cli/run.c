@@ -18,7 +18,7 @@ static const char help[] = "Usage: sensor [-c FILE] [--duration 30s] [-- PROGRAM
 static int sample(const struct invocation *invocation)
 {
     struct error err;
-    struct session *session = session_start(invocation, &(struct session_options){0}, &err);
+    struct session *session = session_start(invocation, &(struct session_options){.serves_status = true}, &err);
     if (!session)
         return log_failure(&err);
     session_run(session);

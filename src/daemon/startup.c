@@ -4,6 +4,9 @@
 #include <sensor/base/json.h>
 #include <sensor/host/descriptors.h>
 #include <sensor/host/own_limits.h>
+#include <sensor/sources/gpu_use.h>
+
+#include <sys/param.h>
 
 enum {
     DESCRIPTORS_TO_PLAN = 16
@@ -39,7 +42,8 @@ bool startup_open(struct startup *startup, struct sampler_setup setup, struct st
     if (!(startup->host = host_open(config->sysfs_root, err)))
         return false;
     startup->stage = STARTUP_PRIVILEGES;
-    if (!setup.resumes && !config_drop_privileges(config, options.runs_command, err))
+    if (!setup.resumes &&
+        !config_drop_privileges(config, options.runs_command, gpu_use_needs_ptrace(config, startup->host), err))
         return false;
     startup->host->counted_process = options.counted_process;
     startup->host->reach = options.counted_process ? privileges_reach(options.counted_process) : REACH_MACHINE;
@@ -51,11 +55,11 @@ bool startup_open(struct startup *startup, struct sampler_setup setup, struct st
         return false;
     startup->stage = STARTUP_SAMPLER;
     startup->steps.schema = counters_schema(startup->counters);
+    setup.counters = startup->counters;
     if (!steps_open(&startup->steps, &setup, startup->host, err))
         return false;
     setup.final_schema = startup->steps.schema;
-    setup.socket_count = host_socket_count(startup->host);
-    setup.counters = startup->counters;
+    setup.socket_count = MAX(host_socket_count(startup->host), counters_device_count(startup->counters));
     setup.without_cgroups = !startup->hierarchy;
     setup.budget = &startup->budget;
     setup.cpu_count = host_online_cpu_count(startup->host);

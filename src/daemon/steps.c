@@ -3,11 +3,15 @@
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/json.h>
+#include <sensor/power/accel.h>
 #include <sensor/power/attribution.h>
+#include <sensor/sources/gpu_use.h>
 
 /* In the order in which a tick takes them. */
 static const struct step_ops *const table[] = {
+    &gpu_use_step,
     &attribution_step,
+    &accel_step,
     &reshape_step,
 };
 _Static_assert(COUNT_OF(table) <= COUNT_OF((struct steps){0}.each), "struct steps needs room for each step");
@@ -22,6 +26,8 @@ bool steps_open(struct steps *steps, const struct sampler_setup *sampling, const
         sockets,          .shape = {config->scale_multiplexed, config->sum_per_socket, config->omit_idle_cpus},
         described,        sampling->on_record,
         sampling->context};
+    setup.device_count = counters_device_count(sampling->counters);
+    setup.gpu_uses = counters_gpu_uses(sampling->counters);
     for (const struct cpu *cpu = host->cpus; cpu < host->cpus + host->cpu_count; cpu++)
         if (host_leads_socket(host, cpu))
             sockets[setup.socket_count++] = (uint16_t)cpu->socket;

@@ -39,8 +39,8 @@ struct csv_reader {
     char group[NAME_MAX + 1]; /* the file's name, less its suffixes */
     int groups[2];            /* in the catalog, for cgroups and for `all`; -1 until a row needs it */
     struct stored_item *item; /* the latest rows */
-    uint64_t first_cpu;       /* among those */
-    uint64_t last_cpu;
+    uint64_t first_place;     /* among those */
+    uint64_t last_place;
 
     /* For lines as the sensor writes them. */
     bool plain;         /* the keys lead, in their order, and every other cell is a reading */
@@ -144,8 +144,8 @@ static bool finish_item(struct stored_file *file, struct error *err)
     return !csv->item || file->emit(file, steal(csv->item), err);
 }
 
-/* Makes `csv->item` the one that the current row belongs to. */
-static bool choose_item(struct stored_file *file, int64_t timestamp_ms, uint64_t cpu, struct error *err)
+/* Makes `csv->item` the one that the current row belongs to. A place is a socket or device, and a CPU. */
+static bool choose_item(struct stored_file *file, int64_t timestamp_ms, uint64_t place, struct error *err)
 {
     struct csv_reader *csv = file->state;
     const char *sensor = csv->cells[csv->keys[KEY_SENSOR]];
@@ -158,11 +158,11 @@ static bool choose_item(struct stored_file *file, int64_t timestamp_ms, uint64_t
         if (!finish_item(file, err))
             return false;
         csv->item = stored_item_new(timestamp_ms, sensor, target);
-        csv->first_cpu = cpu;
-    } else if (cpu == csv->first_cpu || cpu == csv->last_cpu) {
+        csv->first_place = place;
+    } else if (place == csv->first_place || place == csv->last_place) {
         return error_set(err, STATUS_FAILED, "it repeats a row: same time, target and CPU");
     }
-    csv->last_cpu = cpu;
+    csv->last_place = place;
     return csv->item || error_no_memory(err);
 }
 
@@ -209,8 +209,8 @@ static bool add_row(struct stored_file *file, struct error *err)
         leave_out_remarks(file);
     if (!read_key(csv, KEY_TIMESTAMP, MAX_TIMESTAMP_MS, &timestamp_ms, err) ||
         !read_key(csv, KEY_SOCKET, MAX_STORED_SOCKETS - 1, &socket, err) ||
-        !read_key(csv, KEY_CPU, UINT16_MAX, &cpu, err) || !choose_item(file, (int64_t)timestamp_ms, cpu, err) ||
-        !csv->item)
+        !read_key(csv, KEY_CPU, UINT16_MAX, &cpu, err) ||
+        !choose_item(file, (int64_t)timestamp_ms, socket << 32U | cpu, err) || !csv->item)
         return false;
     if (!csv->column_count)
         return true;
@@ -275,8 +275,8 @@ static bool read_plain_row(struct stored_file *file, const char *line, bool *tak
     const char *numbers = continues ? line + head->length : scan_head(csv, line, length);
     if (!numbers || !scan_numbers(csv, numbers))
         return true;
-    uint64_t cpu = csv->numbers[1];
-    if (continues && (cpu == csv->first_cpu || cpu == csv->last_cpu))
+    uint64_t place = csv->numbers[0] << 32U | csv->numbers[1];
+    if (continues && (place == csv->first_place || place == csv->last_place))
         return true;
     if (!continues) {
         const char *target = line + csv->target_at;
@@ -292,12 +292,12 @@ static bool read_plain_row(struct stored_file *file, const char *line, bool *tak
         head->length = 0;
         buffer_add(head, line, (size_t)(numbers - line));
         csv->head_group = group;
-        csv->first_cpu = cpu;
+        csv->first_place = place;
     }
-    csv->last_cpu = cpu;
+    csv->last_place = place;
     uint64_t *values = csv->item && !head->failed
-                           ? stored_item_add_row(csv->item, csv->head_group, (unsigned)csv->numbers[0], (unsigned)cpu,
-                                                 csv->column_count)
+                           ? stored_item_add_row(csv->item, csv->head_group, (unsigned)csv->numbers[0],
+                                                 (unsigned)csv->numbers[1], csv->column_count)
                            : NULL;
     for (size_t c = 0; values && c < csv->column_count; c++)
         values[csv->places[c]] = csv->numbers[KEY_COUNT - KEY_SOCKET + c];

@@ -138,6 +138,8 @@ bool privileges_drop(const struct privilege_needs *needs, struct error *err)
         keep(kept, held, CAP_NET_BIND_SERVICE);
     if (needs->signals)
         keep(kept, held, CAP_KILL);
+    if (needs->foreign_descriptors)
+        keep(kept, held, CAP_SYS_PTRACE);
     /* Counting a process that has kept more capabilities takes this one, where the machine may not be counted. */
     if (needs->signals && counting_is_denied(-1, true))
         keep(kept, held, CAP_SYS_PTRACE);

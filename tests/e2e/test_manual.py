@@ -1,6 +1,7 @@
 """The manual's commands run and print what it shows, its configs load, and its links lead somewhere."""
 
 import ast
+import contextlib
 import importlib.util
 import json
 import re
@@ -10,6 +11,7 @@ import sys
 import pytest
 
 from support import ROOT, conda_program, require
+from support.gpus import example_gpu
 from support.manual import FENCE, ExampleMachine, blocks
 from support.users import counting_capability
 
@@ -59,7 +61,8 @@ def test_the_commands_run_and_print_what_is_shown(page, request, cli, cgroup, sy
         machine.env["MONGODB_URI"] = request.getfixturevalue("mongod").uri
     if page.name not in WITHOUT_WORKLOADS:
         machine.start_workloads()
-    ran = machine.run(blocks(page))
+    with example_gpu(machine, tmp_path) if page.name == "gpus.md" else contextlib.nullcontext():
+        ran = machine.run(blocks(page))
     if like_the_manuals_machine(cli, sysfs):
         for command, shown, output in ran:
             assert missing_lines(shown, output) == [], f"`{command}` printed:\n{output}"
@@ -84,7 +87,8 @@ def test_each_guide_opens_with_a_command_and_its_output():
 def test_every_block_parses_and_every_config_loads(page, cli, tmp_path):
     assert page.read_text().count("\n```") == 2 * len(blocks(page)), "a block is not closed, or is malformed"
     for block in blocks(page):
-        assert block.language in {"console", "sh", "json", "jsonl", "python", "yaml", "js", "promql", "sql", "text"}
+        assert block.language in {"console", "sh", "json", "jsonl", "python", "yaml", "js", "promql", "sql", "xml",
+                                  "text"}
         for command, _ in block.steps():
             subprocess.run(["bash", "-n", "-c", command], check=True)
         for path in re.findall(r"(?<![\w/])(?:scripts|tests|bench|docker)/[\w./-]*\w", f"{block.not_run} {block.text}"):

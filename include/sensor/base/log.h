@@ -42,5 +42,10 @@ struct log_limit {
     struct log_withheld *withheld; /* the log's own */
 };
 
+/* Gets each warning and error, withheld or not, on the thread that logs it. It must neither block nor log. */
+typedef void log_listener(enum log_level level, const struct log_limit *limit, const char *message);
+/* Before the first thread, in a process that does not fork. */
+void log_set_listener(log_listener *listener);
+
 /* At most `burst` lines a minute pass a limit, which may be NULL. Its next line or log_flush() counts the others. */
 void log_limited(struct log_limit *limit, unsigned burst, enum log_level level, const char *format, ...) PRINTF_LIKE(4);

@@ -104,6 +104,12 @@ struct http_config {
     struct total_config totals[MAX_TOTALS]; /* totals_by */
 };
 
+/* control */
+struct control_config {
+    bool enabled; /* false */
+    char *path;   /* NULL for the usual place */
+};
+
 enum attribution_method {
     ATTRIBUTION_LEARNED,
     ATTRIBUTION_PROPORTIONAL,
@@ -185,6 +191,7 @@ struct config {
     struct kubernetes_config kubernetes;
     struct limits_config limits;
     struct http_config http;
+    struct control_config control;
 
     bool default_output; /* the user named none: CSV in ./sensor-data */
     size_t output_count;
@@ -238,4 +245,4 @@ json_object *config_describe(const struct config *config);
 /* Adds the keys that differ and take effect only on a restart to `keys`. False when memory ran out. */
 bool config_restart_keys(const struct config *running, const struct config *loaded, struct strings *keys);
 /* Drops the capabilities that this config does not need: before any thread starts, and after a command is forked. */
-bool config_drop_privileges(const struct config *config, bool runs_command, struct error *err);
+bool config_drop_privileges(const struct config *config, bool runs_command, bool reads_descriptors, struct error *err);

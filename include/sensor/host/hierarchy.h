@@ -10,6 +10,9 @@ struct hierarchy {
     char base[PATH_MAX];  /* the directory below which targets are found, with no trailing slash */
     char place[PATH_MAX]; /* where that is in the hierarchy: "" at its root, else like "/docker" */
     bool confined;        /* the base is the top of a mount that shows only this process's own container */
+    /* In a cgroup namespace, `place` starts this far above the namespace's root. */
+    unsigned levels_up;
+    size_t ancestor_length; /* how much of `base` names the cgroup at which `place` starts; 0 if it is not mounted */
 };
 
 /*

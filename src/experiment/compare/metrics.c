@@ -131,6 +131,9 @@ static double energy_of(const struct tallies *tallies, const struct tally *tally
     if ((tally->faulty_domains >> metric->domain & 1) || !sum_has_meter(&tally->machine, metric->domain) ||
         (!measured && !tallies->parts[WHOLE_RUN].command.slot_count))
         return NAN;
+    if (!measured && energy_domains[metric->domain].extent == EXTENT_DEVICE &&
+        !sum_has_meter(&tallies->parts[WHOLE_RUN].command, metric->domain))
+        return NAN;
     struct energy_sum energy = {0};
     sum_of_domain(measured ? &tally->machine : &tally->command, metric->domain, &energy);
     return round((double)energy.energy / (double)ENERGY_SUM_PER_UJ);
