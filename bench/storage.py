@@ -128,8 +128,8 @@ def cluster(bench: "Bench") -> "Table":
             with contextlib.ExitStack() as stack:
                 feeds = []
                 for node in range(nodes):
-                    feeds.append(stack.enter_context(recorder(directory, {
-                        "name": f"node-{node}", "frequency": 60_000, "sum_per_socket": True, "output": output}, 50, 32)))
+                    config = {"name": f"node-{node}", "frequency": 60_000, "sum_per_socket": True, "output": output}
+                    feeds.append(stack.enter_context(recorder(directory, config, 50, 32)))
                     feeds[-1](0)
                 for _ in range(minutes):
                     for record in feeds:

@@ -92,7 +92,7 @@ static bool read_more(struct line_reader *reader, bool *ended, struct error *err
     size_t held = bytes->length - reader->start;
     if (held > MAX_LINE_BYTES)
         return error_set(err, STATUS_FAILED, "the next line is longer than 16 MiB, which is the limit");
-    if (reader->start)
+    if (reader->start && bytes->data)
         memmove(bytes->data, bytes->data + reader->start, held);
     bytes->length = held;
     reader->start = 0;
@@ -117,7 +117,7 @@ static bool read_more(struct line_reader *reader, bool *ended, struct error *err
 static bool next_of_any_sort(struct line_reader *reader, char **line, struct error *err)
 {
     bool ended = false;
-    size_t held = reader->bytes.length - reader->start;
+    size_t held = reader->bytes.data ? reader->bytes.length - reader->start : 0;
     size_t length = held ? strcspn(reader->bytes.data + reader->start, "\r\n") : 0;
     /* One byte more than the line and its end tells CR from CRLF. */
     while (length + 1 >= held && !ended) {

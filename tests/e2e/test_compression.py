@@ -9,7 +9,7 @@ import subprocess
 import time
 
 import pytest
-from support import Report, read_csv, ticks
+from support import Report, read_csv, sensor_binary, ticks
 from support.delivery import add_to_spool, make_containers, read_parts, unpacked
 from support.power import drawing
 
@@ -75,6 +75,22 @@ def test_what_a_kill_can_leave_is_read_once_and_finished_by_the_next_start(recor
                     "the rest to be compressed")
     sensor.stop()
     assert read_parts(unpacked(out, tmp_path / "plain"))[:len(recorded)] == recorded
+
+
+def test_a_part_may_be_compressed_while_it_is_being_read(cli, tmp_path):
+    """With a row every two minutes, the reader lets go of its file between ticks, and has to find its place again."""
+    files = [tmp_path / f"out/part-00000{part}-20270101T000000Z/core.csv" for part in (1, 2)]
+    for part, file in enumerate(files):
+        file.parent.mkdir(parents=True)
+        file.write_text("timestamp,sensor,target,socket,cpu,x\n" + "".join(
+            f"{1_800_000_000_000 + 120_000 * n},node,/a,0,0,{n}\n" for n in range(3000 * part, 3000 * part + 3000)))
+    expected = cli("summary", "--every", "tick", "out").stdout
+    with subprocess.Popen([sensor_binary(), "summary", "--every", "tick", tmp_path / "out"], stdout=subprocess.PIPE,
+                          text=True) as reader:
+        first = reader.stdout.readline()
+        subprocess.run(["zstd", "-q", "--rm", *files], check=True)
+        assert first + reader.stdout.read() == expected
+    assert reader.returncode == 0
 
 
 def test_kills_at_random_moments_lose_no_part(sensors, cgroup, cli, tmp_path):
