@@ -5,6 +5,7 @@
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
 #include <sensor/base/json.h>
+#include <sensor/data/multiplexing.h>
 
 #include <inttypes.h>
 #include <json-c/linkhash.h>
@@ -26,10 +27,8 @@ static uint64_t value_of(const struct totals *totals, const struct total *total,
 
 static bool is_multiplexed(const struct totals *totals, const struct total *total)
 {
-    for (int g = 0; total && g < (int)totals->schema->group_count; g++)
-        if ((totals->schema->groups[g].roles >> ROLE_TIME_RUNNING & 1) &&
-            value_of(totals, total, (struct column_ref){g, COLUMN_TIME_RUNNING}) <
-                value_of(totals, total, (struct column_ref){g, COLUMN_TIME_ENABLED}))
+    for (size_t g = 0; total && g < totals->schema->group_count; g++)
+        if (sum_was_multiplexed(&total->sum, totals->schema, g))
             return true;
     return false;
 }
@@ -293,7 +292,7 @@ static json_object *describe_unmeasured(const struct totals *totals)
     return unmeasured;
 }
 
-static json_object *describe_phase(const struct phase *phase)
+json_object *totals_describe_phase(const struct phase *phase)
 {
     const struct totals *totals = &phase->totals;
     auto_json json_object *total = describe_total(totals, totals->job);
@@ -316,10 +315,10 @@ static void describe_phases(const struct job_result *result, json_object *json)
 {
     json_object *phases = json_object_new_array();
     for (size_t i = 0; i < result->phase_count; i++)
-        json_append(phases, describe_phase(&result->phases[i]));
+        json_append(phases, totals_describe_phase(&result->phases[i]));
     json_set(json, "phases", phases);
-    json_set(json, "before_phases", describe_phase(&result->before_phases));
-    json_set(json, "marks", describe_phase(&result->marks));
+    json_set(json, "before_phases", totals_describe_phase(&result->before_phases));
+    json_set(json, "marks", totals_describe_phase(&result->marks));
 }
 
 json_object *totals_describe(const struct totals *totals, const struct job_result *result)

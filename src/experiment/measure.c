@@ -3,6 +3,7 @@
 
 #include <sensor/analysis/totals.h>
 #include <sensor/base/cleanup.h>
+#include <sensor/base/json.h>
 #include <sensor/base/log.h>
 #include <sensor/experiment/runner.h>
 
@@ -13,6 +14,7 @@
 struct measurement {
     struct totals totals;
     struct job_result result;
+    struct runner *runner;
 };
 
 /* The runner has one string for each name. */
@@ -25,6 +27,16 @@ static struct phase *phase_of(struct job_result *result, const struct slice *sli
         i++;
     result->phase_count += i == result->phase_count;
     return &result->phases[i];
+}
+
+/* The recorded ticks do not end at a mark, so they cannot tell these. */
+static void record_phases(const struct measurement *measurement)
+{
+    for (size_t i = 0; i < measurement->result.phase_count; i++) {
+        json_object *fields = json_object_new_object();
+        json_set(fields, "totals", totals_describe_phase(&measurement->result.phases[i]));
+        runner_record(measurement->runner, "phase", fields);
+    }
 }
 
 static void add_slice(void *context, const struct slice *slice)
@@ -41,6 +53,8 @@ static void add_slice(void *context, const struct slice *slice)
     phase->elapsed_ns += slice->elapsed_ns;
     totals_add(&phase->totals, slice->tick);
     totals_add(totals, slice->tick);
+    if (slice->ends_run)
+        record_phases(measurement);
 }
 
 static void measurement_clear(struct measurement *measurement)
@@ -81,11 +95,16 @@ static int measure(const struct invocation *invocation, FILE *file, struct run_r
     __attribute__((cleanup(measurement_clear))) struct measurement measurement = {
         .result = {invocation->arguments.command, .phases = allocate(RUNNER_MAX_PHASES * sizeof(struct phase), &err)}};
     struct job_result *result = &measurement.result;
-    struct runner_options options = {&(struct runner_command){.argv = result->command}, 1, .once = true,
-                                     .on_slice = add_slice, .context = &measurement};
+    struct runner_options options = {&(struct runner_command){.argv = result->command},
+                                     1,
+                                     .once = true,
+                                     .on_slice = add_slice,
+                                     .context = &measurement,
+                                     .program = result->command[0]};
     struct runner *runner = result->phases ? runner_start(invocation, &options, &err) : NULL;
     if (!runner)
         return log_failure(&err);
+    measurement.runner = runner;
     totals_open(&measurement.totals, runner_schema(runner), runner_path(runner));
     measurement.totals.last_initial_id = runner_last_initial_id(runner);
     bool ran = runner_run(runner, 0, run, &err);
@@ -97,17 +116,6 @@ static int measure(const struct invocation *invocation, FILE *file, struct run_r
         status = log_failure(&err);
     runner_free(runner);
     return status ? status : run->exit_status;
-}
-
-/* A shell leaves a loop on Ctrl-C only if its child died of the signal. */
-static void die_of_interrupt(void)
-{
-    sigset_t interrupt;
-    sigemptyset(&interrupt);
-    sigaddset(&interrupt, SIGINT);
-    signal(SIGINT, SIG_DFL);
-    raise(SIGINT);
-    pthread_sigmask(SIG_UNBLOCK, &interrupt, NULL);
 }
 
 int measure_command(const struct invocation *invocation, const char *totals_file)
@@ -125,8 +133,7 @@ int measure_command(const struct invocation *invocation, const char *totals_file
     struct run_result run = {0};
     int status = measure(invocation, to_stdout ? stdout : file, &run);
     if (run.interrupted) {
-        log_flush(false);
-        die_of_interrupt();
+        runner_die_of(SIGINT);
     } else if (!run.signal && !totals_file) {
         /* The totals wait for a slow reader, such as a pager, but a signal ends the wait. */
         pthread_sigmask(SIG_SETMASK, &before, NULL);

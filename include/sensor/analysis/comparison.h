@@ -19,6 +19,8 @@ enum metric_kind {
     METRIC_ELAPSED,
     METRIC_CPU_TIME,
     METRIC_COUNTER,
+    METRIC_MICROSECONDS, /* this and the next are of cgroup files */
+    METRIC_BYTES,
     METRIC_MEASURED_ENERGY,
     METRIC_ESTIMATED_ENERGY,
 };
@@ -29,6 +31,11 @@ struct metric {
     enum metric_kind kind;
     enum domain domain;
 };
+
+static inline bool metric_is_event(const struct metric *metric)
+{
+    return metric->kind >= METRIC_COUNTER && metric->kind <= METRIC_BYTES;
+}
 
 struct compared_run {
     size_t order;    /* among the runs of all commands, from 1 */

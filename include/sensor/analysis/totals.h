@@ -58,3 +58,5 @@ struct job_result {
 void totals_print(const struct totals *totals, const struct job_result *result, FILE *out);
 /* The caller owns it. */
 json_object *totals_describe(const struct totals *totals, const struct job_result *result);
+/* One item of its `phases`, likewise. */
+json_object *totals_describe_phase(const struct phase *phase);

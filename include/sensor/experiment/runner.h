@@ -33,6 +33,7 @@ struct slice {
      * a marker has only the command's, and covers no time.
      */
     struct tick *tick;
+    bool ends_run; /* no slice of this run follows */
 };
 
 struct runner_options {
@@ -46,6 +47,7 @@ struct runner_options {
      */
     void (*on_slice)(void *context, const struct slice *slice);
     void *context;
+    const char *program; /* what the recording calls the commands; never their arguments, which may hold secrets */
 };
 
 struct run_result {
@@ -73,6 +75,8 @@ const char *runner_path(const struct runner *runner);
 json_object *runner_describe(const struct runner *runner);
 /* The highest id among the targets that were there at the start. */
 uint64_t runner_last_initial_id(const struct runner *runner);
+/* Adds a run record of this moment, and frees `fields`. `on_slice` may call it too. */
+void runner_record(struct runner *runner, const char *type, json_object *fields);
 
 /* Runs a command to its end, and records its marks and its exit. False only if it could not be started at all. */
 bool runner_run(struct runner *runner, size_t command, struct run_result *result, struct error *err);
@@ -84,5 +88,7 @@ int runner_signal(const struct runner *runner);
 /* Delivers the last slices, flushes the outputs and removes the cgroup. Returns the exit status, with a failure logged.
  */
 int runner_stop(struct runner *runner);
+/* Ends this process by the signal, since a shell leaves a loop on Ctrl-C only if its child died of that. */
+void runner_die_of(int number);
 /* Stops it if need be. Signals stay blocked, so that none cuts the results short. Accepts NULL. */
 void runner_free(struct runner *runner);

@@ -15,6 +15,8 @@ static const struct {
     [METRIC_ELAPSED] = {"s", 1e-9},
     [METRIC_CPU_TIME] = {"s", 1e-9},
     [METRIC_COUNTER] = {"", 1},
+    [METRIC_MICROSECONDS] = {"s", 1e-6},
+    [METRIC_BYTES] = {"B", 1},
     [METRIC_MEASURED_ENERGY] = {"J", J_PER_UJ},
     [METRIC_ESTIMATED_ENERGY] = {"J", J_PER_UJ},
 };
@@ -203,6 +205,8 @@ double metric_scale(const struct metric *metric)
 
 struct human metric_human(const struct metric *metric, double value)
 {
+    if (metric->kind == METRIC_BYTES && value < 1)
+        value = 0;
     return *metric_unit(metric) ? human_quantity(value * metric_scale(metric), metric_unit(metric))
                                 : human_count(value);
 }

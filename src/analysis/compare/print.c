@@ -23,7 +23,7 @@ static void add_row(const struct comparison *comparison, struct series series, s
 {
     const struct metric *metric = &comparison->metrics[series.metric];
     struct sample sample = series_sample(comparison, series);
-    if (!sample.count || (series.part != WHOLE_RUN && metric->kind == METRIC_COUNTER))
+    if (!sample.count || (series.part != WHOLE_RUN && metric_is_event(metric)))
         return;
     char text[256];
     snprintf(text, sizeof text, "%s%s", series.part == WHOLE_RUN ? "  " : "    ", metric->title);

@@ -32,7 +32,7 @@ struct sample series_of_baseline(const struct comparison *comparison, struct ser
 /* The index of a metric, or NO_INDEX. */
 size_t metric_named(const struct comparison *comparison, const char *name);
 size_t metric_of_kind(const struct comparison *comparison, enum metric_kind kind);
-/* "s", "J" or "", and what turns a value into that. */
+/* "s", "J", "B" or "", and what turns a value into that. */
 const char *metric_unit(const struct metric *metric);
 double metric_scale(const struct metric *metric);
 struct human metric_human(const struct metric *metric, double value);

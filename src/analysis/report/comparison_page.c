@@ -40,6 +40,12 @@ static struct metric metric_of(const struct comparison_page *view, const char *k
                            json_object_get_boolean(json_member(json, "estimated"))};
 }
 
+/* Commands may differ only in a parameter of their preparation. */
+static const char *label_of(json_object *command)
+{
+    return json_text(command, json_member(command, "label") ? "label" : "command");
+}
+
 static json_object *item(json_object *list, size_t index)
 {
     return index < json_length(list) ? json_object_array_get_idx(list, index) : NULL;
@@ -138,7 +144,7 @@ static bool add_distribution(struct comparison_page *view, const struct metric *
         struct chart_row row = mean_row(command, metric, c);
         if (isnan(row.value))
             continue;
-        row.label = shorten(json_text(command, "command"), 120);
+        row.label = shorten(label_of(command), 120);
         for (size_t r = 0; r < json_length(runs); r++) {
             double value = figure_of(json_member(item(runs, r), "metrics"), metric->key);
             if (succeeded(item(runs, r)) && !isnan(value))
@@ -216,7 +222,7 @@ static void add_statistics(struct comparison_page *view, const struct metric *me
     for (size_t c = 0; c < view->count; c++) {
         json_object *command = item(view->commands, c);
         json_object *summary = statistics_of(command, "summary", metric);
-        table_add(&table, json_text(command, "command"));
+        table_add(&table, label_of(command));
         table_addf(&table, "%d", json_object_get_int(json_member(summary, "n")));
         table_add(&table, mean_row(command, metric, c).figure);
         for (size_t i = 0; i < COUNT_OF(spread); i++)
@@ -244,7 +250,7 @@ static void add_phases(struct comparison_page *view, const struct metric *metric
         most = MAX(most, json_length(json_member(item(view->commands, c), "phases")));
     for (size_t p = 0; p < most; p++) {
         for (size_t c = 0; c < view->count; c++) {
-            const char *command = json_text(item(view->commands, c), "command");
+            const char *command = label_of(item(view->commands, c));
             json_object *phase = item(json_member(item(view->commands, c), "phases"), p);
             struct chart_row row = mean_row(phase, metric, c);
             if (isnan(row.value))

@@ -95,7 +95,13 @@ static void add_alerts(struct page *page, const struct overview *view, const str
     if (!complete)
         page_say(page, "The notes below the table of workloads say what is missing.");
     page_add_words(page, "p", "alert");
-    if (log->failed_count)
+    if (log->turn_count)
+        page_say(
+            page,
+            "\"sensor compare\" ran %zu command%s, of which %zu failed. The totals pool them all, with the warm-ups, "
+            "preparations and rests; its own --html tells them apart. ",
+            log->turn_count, plural(log->turn_count), log->failed_turn_count);
+    if (log->failed_count && (!log->turn_count || log->run_count > 1))
         page_say(page, "The command failed in %zu of %zu run%s. The totals include failed runs.", log->failed_count,
                  log->run_count, plural(log->run_count));
     page_add_words(page, "p", "alert");

@@ -12,7 +12,6 @@ enum {
     MAX_WORKLOADS = 20,
     MAX_NODES = 50,
     MAX_NOTES = 31,
-    MIN_PHASE_PERIODS = 2,
 };
 
 /* Which columns the tables of workloads and nodes have. */
@@ -77,7 +76,7 @@ void add_domain_table(struct page *page, const struct overview *view)
     page_add_table(page, &table);
 }
 
-static void add_measure_title(struct table *table, const struct summary_measure *measure, const char *what)
+void add_measure_title(struct table *table, const struct summary_measure *measure, const char *what)
 {
     char title[64];
     snprintf(title, sizeof title, "%s %s", measure->title, what);
@@ -245,44 +244,6 @@ void add_workload_tables(struct page *page, const struct overview *view)
         page_say(page, "[%zu] %s.", n + 1, shorten(sheet.notes[n], 900).text);
         page_add_words(page, "p", "note");
     }
-}
-
-void add_phase_table(struct page *page, const struct overview *view, const struct history *history)
-{
-    const struct run_log *log = &history->log;
-    if (!log->phase_count)
-        return;
-    const struct summary_measure *measure =
-        history->track_count ? &view->step->measures[history->tracks[0].measure] : NULL;
-    bool of_energy = measure && measure->role == ROLE_ENERGY;
-    auto_table struct table table = {0};
-    table_add_column(&table, "phase", false);
-    table_add_column(&table, "marks", true);
-    table_add_column(&table, "time", true);
-    if (of_energy)
-        add_measure_title(&table, measure, "energy of the machine");
-    else if (measure)
-        table_add_column(&table, measure_title(measure), true);
-    for (const struct logged_phase *phase = log->phases; phase < log->phases + log->phase_count; phase++) {
-        table_add(&table, phase->name);
-        table_addf(&table, "%zu", phase->count);
-        table_add(&table, human_in(phase->ms / 1e3, "s").text);
-        bool known = !isnan(phase->amount) && phase->ms > 0 &&
-                     phase->ms >= MIN_PHASE_PERIODS * phase->period_ms * (double)phase->count;
-        if (measure)
-            table_addf(&table, known ? "≈ %s" : "–", human_in(phase->amount, measure_unit(measure)).text);
-    }
-    page_add_heading(page, "Phases");
-    page_say(page,
-             "The phases that \"sensor mark\" began. A tick that holds a mark is divided by time, so the last column "
-             "is approximate. It is empty for a phase that lasts under %d ticks or lacks a reading; \"--totals\" and "
-             "\"sensor compare\" take a reading at each mark.",
-             MIN_PHASE_PERIODS);
-    if (log->phase_count > MAX_LANES)
-        page_say(page, " The charts show the first %d.", MAX_LANES);
-    if (log->unlisted_mark_count)
-        page_say(page, " Marks of further phases are left out: %zu in all.", log->unlisted_mark_count);
-    page_add_table(page, &table);
 }
 
 void add_run_table(struct page *page, const struct run_log *log)

@@ -12,3 +12,5 @@ void add_workload_tables(struct page *page, const struct overview *view);
 void add_phase_table(struct page *page, const struct overview *view, const struct history *history);
 void add_run_table(struct page *page, const struct run_log *log);
 void add_incident_table(struct page *page, const struct run_log *log);
+/* Adds a column such as "pkg energy". */
+void add_measure_title(struct table *table, const struct summary_measure *measure, const char *what);

@@ -9,6 +9,7 @@
 #include <sensor/base/text.h>
 #include <sensor/formats/stored_file.h>
 
+#include <math.h>
 #include <sys/param.h>
 
 struct phase_change {
@@ -142,13 +143,49 @@ static bool note_exit(const struct entry *entry)
     return change_phase(entry, NULL);
 }
 
+static bool note_turn(const struct entry *entry)
+{
+    entry->log->turn_count++;
+    entry->log->failed_turn_count += json_object_get_int(json_member(entry->record, "exit_status")) != 0;
+    return change_phase(entry, NULL);
+}
+
+/* The count of the phases if it is not among them. */
+static size_t phase_named(const struct run_log *log, const char *name)
+{
+    size_t i = 0;
+    while (i < log->phase_count && strcmp(log->phases[i].name, name) != 0)
+        i++;
+    return i;
+}
+
+static bool note_phase(const struct entry *entry)
+{
+    json_object *totals = json_member(entry->record, "totals");
+    size_t i = phase_named(entry->log, json_text(totals, "name"));
+    struct exact_phase *exact = i < entry->log->phase_count ? &entry->log->phases[i].exact : NULL;
+    if (!exact || (exact->last_node == entry->node && exact->last_ms == entry->time_ms)) /* from a second output */
+        return true;
+    exact->last_node = entry->node;
+    exact->last_ms = entry->time_ms;
+    exact->count += json_object_get_uint64(json_member(totals, "count"));
+    exact->seconds += json_figure(json_member(totals, "elapsed_ns")) / 1e9;
+    exact->cpu_seconds += json_figure(json_member(totals, "cpu_time_ns")) / 1e9;
+    json_object *machine = json_member(totals, "machine");
+    for (enum domain d = 0; d < DOMAIN_COUNT; d++) {
+        const char *name = energy_domains[d].name;
+        bool faulty = json_member(json_member(totals, "unmeasured_ns"), name) != NULL;
+        exact->joules[d] += faulty ? NAN : json_figure(json_member(json_member(totals, "joules"), name));
+        exact->machine_joules[d] += faulty ? NAN : json_figure(json_member(json_member(machine, "joules"), name));
+    }
+    return true;
+}
+
 static bool note_mark(const struct entry *entry)
 {
     struct run_log *log = entry->log;
     const char *name = json_text(entry->record, "name");
-    size_t i = 0;
-    while (i < log->phase_count && strcmp(log->phases[i].name, name) != 0)
-        i++;
+    size_t i = phase_named(log, name);
     if (i == MAX_PHASES) {
         log->unlisted_mark_count++;
         return change_phase(entry, NULL);
@@ -235,7 +272,8 @@ bool run_log_note_record(struct run_log *log, json_object *record)
         {"start", note_start},         {"stop", note_stop},         {"exit", note_exit},
         {"mark", note_mark},           {"meter_fault", note_fault}, {"drop", note_drop},
         {"uncounted", note_uncounted}, {"suspend", note_suspend},   {"clock_step", note_clock_step},
-        {"reload", note_reload},       {"overrun", note_overrun},
+        {"reload", note_reload},       {"overrun", note_overrun},   {"phase", note_phase},
+        {"turn", note_turn},
     };
     auto_free char *sensor = text_printable(json_text(record, "sensor"));
     const struct entry entry = {log, sensor ? run_log_node(log, sensor) : NULL, record, time_of(record, "timestamp")};

@@ -46,12 +46,24 @@ struct logged_setup {
     size_t run_count;
 };
 
+/* The sum of a phase's `phase` records. A figure that one of them lacks is NAN. */
+struct exact_phase {
+    size_t count; /* of the marks that they cover */
+    double seconds;
+    double cpu_seconds;
+    double joules[DOMAIN_COUNT];
+    double machine_joules[DOMAIN_COUNT];
+    const struct logged_node *last_node; /* of the latest record */
+    int64_t last_ms;
+};
+
 struct logged_phase {
     char *name;
     size_t count;
     double ms;
     double amount; /* of what run_log_charge() is given */
     double period_ms;
+    struct exact_phase exact;
 };
 
 struct incident {
@@ -68,6 +80,8 @@ struct run_log {
     size_t node_count;
     size_t run_count;
     size_t failed_count;
+    size_t turn_count; /* the commands that `sensor compare` ran */
+    size_t failed_turn_count;
     size_t overrun_count;
     struct logged_run runs[MAX_RUNS];
     size_t setup_count;

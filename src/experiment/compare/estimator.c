@@ -98,7 +98,7 @@ static bool adopt_model(struct estimator *estimator, const struct comparison *ba
     return fits;
 }
 
-static void judge_model(const struct power_model *model, struct comparison *comparison)
+static void judge_model(const struct power_model *model, bool knows_idle, struct comparison *comparison)
 {
     static const double busy_cpu[TERM_COUNT] = {
         [TERM_CYCLES] = 2e9, [TERM_INSTRUCTIONS] = 2e9, [TERM_CACHE_MISSES] = 2e6, [TERM_CPU_TIME] = 1e9};
@@ -116,6 +116,10 @@ static void judge_model(const struct power_model *model, struct comparison *comp
         comparison_warn(comparison, "model",
                         "The runs did not show what work costs, so the estimated joules say little, and the verdict "
                         "does not use them. Give a --model from `sensor calibrate`.");
+    else if (!determined && knows_idle)
+        comparison_warn(comparison, "model",
+                        "The cost of work is poorly determined, and so are the estimated joules. Use more --runs on a "
+                        "quiet machine, or give a --model from `sensor calibrate`.");
     else if (!determined)
         comparison_warn(comparison, "model",
                         "The baseline power is poorly determined, and so are the estimated joules. Use more --runs "
@@ -138,7 +142,7 @@ static bool choose_model(struct estimator *estimator, const struct pieces *piece
     if (comparison->origin == ORIGIN_COMPARISON && !learn(estimator, pieces, comparison->command_count, err))
         return false;
     if (estimator->model.count) {
-        judge_model(&estimator->model, comparison);
+        judge_model(&estimator->model, config->idle[DOMAIN_PKG].count > 0, comparison);
         comparison->model = power_model_to_json(&estimator->model, false);
     }
     return true;

@@ -1,8 +1,12 @@
 /* Names the figures of a run by what its columns are, and sums each run's pieces into them. */
 #include "pieces.h"
 
+#include "../runner/marker_cost.h"
+
 #include <sensor/base/cleanup.h>
 #include <sensor/base/text.h>
+#include <sensor/data/cgroup_events.h>
+#include <sensor/data/multiplexing.h>
 #include <sensor/data/sum.h>
 
 #include <math.h>
@@ -27,6 +31,31 @@ static bool next_counter(const struct schema *schema, struct column_ref *ref)
     return false;
 }
 
+static enum metric_kind kind_of(const struct column *column)
+{
+    if (column->role != ROLE_CGROUP_FILE)
+        return METRIC_COUNTER;
+    enum cgroup_quantity quantity = column_quantity(column);
+    return quantity == CGROUP_MICROSECONDS ? METRIC_MICROSECONDS
+           : quantity == CGROUP_BYTES      ? METRIC_BYTES
+                                           : METRIC_COUNTER;
+}
+
+/* A level is read only as a run begins and ends and at a tick, and in a cgroup that all runs share. */
+static void warn_of_levels(struct comparison *comparison, const struct schema *schema)
+{
+    auto_buffer struct buffer names = {0};
+    for (const struct schema_group *group = schema->groups; group < schema->groups + schema->group_count; group++)
+        for (size_t c = 0; group_is_shown(group) && !group->system && c < group->column_count; c++)
+            if (!group->columns[c].adds_over_time)
+                buffer_printf(&names, "%s%s", names.length ? ", " : "", group->columns[c].name);
+    if (names.length && buffer_text(&names))
+        comparison_warn(comparison, "levels",
+                        "Levels are not compared, since the runs share one cgroup: %s. `sensor -- COMMAND` gives "
+                        "their mean and peak.",
+                        names.data);
+}
+
 static bool define_counter(struct comparison *comparison, const struct schema *schema, struct column_ref ref)
 {
     const char *event = schema_column(schema, ref)->name;
@@ -34,7 +63,7 @@ static bool define_counter(struct comparison *comparison, const struct schema *s
     for (size_t m = 0; m < comparison->metric_count; m++)
         taken |= strcmp(comparison->metrics[m].name, event) == 0;
     auto_free char *name = text_format("%s%s%s", taken ? schema->groups[ref.group].name : "", taken ? "." : "", event);
-    return name && comparison_add_metric(comparison, name, name, METRIC_COUNTER, DOMAIN_NONE);
+    return name && comparison_add_metric(comparison, name, name, kind_of(schema_column(schema, ref)), DOMAIN_NONE);
 }
 
 static bool define_energy(struct comparison *comparison, const struct schema *schema, bool measured, enum domain d)
@@ -59,6 +88,7 @@ bool metrics_define(struct comparison *comparison, const struct schema *schema)
     for (int measured = 1; measured >= 0; measured--)
         for (enum domain d = 0; defined && d < DOMAIN_COUNT; d++)
             defined = define_energy(comparison, schema, measured, d);
+    warn_of_levels(comparison, schema);
     return defined;
 }
 
@@ -73,6 +103,7 @@ struct tally {
 
 struct tallies {
     struct tally parts[COMPARISON_MAX_PHASES + 1];
+    const char *path;      /* of the commands' target */
     struct schema *schema; /* of their sums */
     bool multiplexed;
     bool lacks_phases;
@@ -97,6 +128,8 @@ static bool add_piece(struct comparison *comparison, struct tallies *tallies, co
     struct tick *tick = estimator_apply(estimator, piece->tick);
     if (!tick)
         return false;
+    if (piece->marker_ns)
+        marker_cost_take(tick, tallies->path, piece->marker_ns, NULL);
     if (!tallies->schema)
         tallies->schema = schema_ref(tick->schema);
     struct basis basis = basis_of_tick(tick);
@@ -117,11 +150,9 @@ static double count_of(struct tallies *tallies, const struct tally *tally, struc
 {
     const struct schema *schema = tallies->schema;
     const struct sum *whole = &tallies->parts[WHOLE_RUN].command;
-    if (ref.group < 0 || !sum_has_group(whole, schema, (size_t)ref.group))
+    if (!sum_has_column(whole, schema, ref))
         return NAN;
-    tallies->multiplexed |= (schema->groups[ref.group].roles >> ROLE_TIME_RUNNING & 1) &&
-                            sum_of_column(whole, schema, (struct column_ref){ref.group, COLUMN_TIME_RUNNING}) <
-                                sum_of_column(whole, schema, (struct column_ref){ref.group, COLUMN_TIME_ENABLED});
+    tallies->multiplexed |= sum_was_multiplexed(whole, schema, (size_t)ref.group);
     return (double)sum_of_column(&tally->command, schema, ref);
 }
 
@@ -146,7 +177,7 @@ static void fill_values(const struct comparison *comparison, struct tallies *tal
             values[m] = (double)tally->elapsed_ns;
         else if (metric->kind == METRIC_CPU_TIME)
             values[m] = count_of(tallies, tally, schema_find_cpu_time(tallies->schema));
-        else if (metric->kind == METRIC_COUNTER)
+        else if (metric_is_event(metric))
             values[m] = next_counter(tallies->schema, &counter) ? count_of(tallies, tally, counter) : NAN;
         else
             values[m] = energy_of(tallies, tally, metric);
@@ -174,7 +205,7 @@ static bool close_run(struct comparison *comparison, struct tallies *tallies, co
 bool metrics_add_runs(struct comparison *comparison, const struct pieces *pieces, size_t turn_count,
                       const struct estimator *estimator)
 {
-    struct tallies tallies = {0};
+    struct tallies tallies = {.path = pieces->path};
     bool added = true;
     for (size_t t = 0, p = 0; added && t < turn_count; t++) {
         const struct turn *turn = &pieces->turns[t];

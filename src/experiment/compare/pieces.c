@@ -1,6 +1,8 @@
 /* Keeps of each slice the machine's and the command's reports, and sums slices so that long runs take little memory. */
 #include "pieces.h"
 
+#include "../runner/marker_cost.h"
+
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
 #include <sensor/data/tick_merge.h>
@@ -51,15 +53,12 @@ static struct tick *thin(const struct tick *tick, const char *path)
     return copy;
 }
 
-static void count_cpu_time(struct pieces *pieces, const struct tick *tick, const char *path)
+static uint64_t cpu_time_of(const struct tick *tick, const char *path)
 {
-    struct column_ref clock = schema_find_cpu_time(tick->schema);
-    for (const struct report *report = tick->reports; report < tick->reports + tick->report_count; report++) {
-        if (!is_of_command(report, path))
-            continue;
-        report_for_each_row (tick->schema, report, row)
-            pieces->cpu_time_ns += row->group == clock.group ? row->values[clock.column] : 0;
-    }
+    uint64_t ns = 0;
+    for (const struct report *report = tick->reports; report < tick->reports + tick->report_count; report++)
+        ns += is_of_command(report, path) ? report_cpu_time_ns(tick->schema, report) : 0;
+    return ns;
 }
 
 /* A meter that stood still is found out later, and spoils the pieces since. */
@@ -77,6 +76,9 @@ static unsigned note_faults(struct pieces *pieces, const struct tick *tick)
 
 static struct piece *piece_for(struct pieces *pieces, const struct slice *slice)
 {
+    /* A model may go by cycles, of which the marker's are in the slice before it. So the two are divided as one. */
+    if (slice->kind == SLICE_MARKER)
+        return &pieces->items[pieces->latest];
     struct piece fresh = {
         .turn = slice->run, .is_rest = slice->kind == SLICE_REST, .phase = slice->phase, .room_ns = FIRST_ROOM_NS};
     for (size_t i = pieces->count; i-- && pieces->items[i].turn == fresh.turn;) {
@@ -108,7 +110,11 @@ static bool keep(struct pieces *pieces, const struct slice *slice, const char *p
     pieces->size_bytes += sum->size_bytes - (piece->tick ? piece->tick->size_bytes : 0);
     tick_unref(piece->tick);
     piece->tick = sum;
-    piece->elapsed_ns += slice->elapsed_ns;
+    pieces->latest = (size_t)(piece - pieces->items);
+    if (slice->kind == SLICE_MARKER)
+        piece->marker_ns += cpu_time_of(slice->tick, path);
+    else
+        piece->elapsed_ns += slice->elapsed_ns;
     piece->last_ms = slice->tick->timestamp_ms;
     piece->faulty_domains |= faulty_domains;
     return pieces->size_bytes <= MAX_BYTES;
@@ -120,10 +126,9 @@ void pieces_take(void *context, const struct slice *slice)
     const char *path = atomic_load(&pieces->path);
     if (!path)
         return;
-    count_cpu_time(pieces, slice->tick, path);
+    pieces->cpu_time_ns += cpu_time_of(slice->tick, path);
     unsigned faulty_domains = note_faults(pieces, slice->tick);
-    if (slice->kind == SLICE_MARKER || slice->run >= pieces->turn_count || !pieces->turns[slice->run].measured ||
-        atomic_load(&pieces->full))
+    if (slice->run >= pieces->turn_count || !pieces->turns[slice->run].measured || atomic_load(&pieces->full))
         return;
     if (!keep(pieces, slice, path, faulty_domains)) {
         pieces->lost_turn = slice->run;

@@ -17,6 +17,7 @@ struct piece {
     bool is_rest;
     const char *phase; /* the runner's; or NULL */
     int64_t elapsed_ns;
+    uint64_t marker_ns;      /* of its CPU time: that of marks, which comes out once its joules are made anew */
     uint64_t room_ns;        /* it takes further slices until it is this long */
     int64_t last_ms;         /* the timestamp of its latest slice */
     unsigned faulty_domains; /* whose readings do not cover it */
@@ -33,6 +34,7 @@ struct pieces {
 
     size_t count;
     struct piece *items; /* in the order of their turns */
+    size_t latest;       /* the one that took the last slice */
     size_t size_bytes;
     uint64_t cpu_time_ns; /* of every turn, measured or not */
 };

@@ -10,7 +10,6 @@
 #include <sensor/power/model.h>
 
 #include <math.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/param.h>
 #include <time.h>
@@ -256,6 +255,7 @@ static bool start(struct schedule *schedule, struct runner_options *options, str
         .without_outputs = config->default_output,
         .on_slice = pieces_take,
         .context = &schedule->pieces,
+        .program = "sensor compare",
     };
     if (!(schedule->runner = runner_start(schedule->request->invocation, options, err)))
         return false;
@@ -287,15 +287,7 @@ int compare_run(const struct compare_request *request, struct comparison *compar
 {
     int stopping = 0;
     int status = run(request, comparison, &stopping);
-    if (stopping) {
-        /* A shell leaves a loop on Ctrl-C only if its child died of the signal. */
-        log_flush(false);
-        signal(stopping, SIG_DFL);
-        raise(stopping);
-        sigset_t only;
-        sigemptyset(&only);
-        sigaddset(&only, stopping);
-        pthread_sigmask(SIG_UNBLOCK, &only, NULL);
-    }
+    if (stopping)
+        runner_die_of(stopping);
     return status;
 }

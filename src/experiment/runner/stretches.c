@@ -1,6 +1,8 @@
 /* Names each slice, and takes the cost of a mark out of the one that it ends. */
 #include "stretches.h"
 
+#include "marker_cost.h"
+
 #include <sensor/base/threads.h>
 
 #include <string.h>
@@ -32,50 +34,21 @@ static bool look_up(struct stretches *stretches, uint64_t number, struct stretch
     return true;
 }
 
-/* What a marker has added to a counter of events is not known. Its part of these follows from its CPU time. */
-static bool goes_by_cpu_time(const struct column *column)
-{
-    return column->role == ROLE_CPU_TIME || column->role == ROLE_ENERGY || column_is_time(column);
-}
-
-/* Moves the marker's part out of the report, which is the caller's to change, into the last report of `marker`. */
-static void move_cost(const struct report *report, uint64_t marker_ns, struct tick *marker)
-{
-    const struct schema *schema = marker->schema;
-    struct column_ref clock = schema_find_cpu_time(schema);
-    uint64_t whole_ns = 0;
-    report_for_each_row (schema, report, row)
-        whole_ns += row->group == clock.group ? row->values[clock.column] : 0;
-    report_for_each_row (schema, report, row) {
-        const struct schema_group *group = &schema->groups[row->group];
-        uint64_t *moved = tick_add_row(marker, row->group, row->socket, row->cpu);
-        for (size_t c = 0; c < group->column_count; c++) {
-            uint64_t part_ns = goes_by_cpu_time(&group->columns[c]) ? MIN(marker_ns, whole_ns) : 0;
-            moved[c] = (uint64_t)((__uint128_t)row->values[c] * part_ns / MAX(1, whole_ns));
-            ((struct row *)row)->values[c] -= moved[c];
-        }
-    }
-}
-
 static bool pass_marked(const struct stretches *stretches, struct slice slice, const struct stretch *stretch)
 {
     const struct runner_options *options = stretches->options;
     struct tick *rest = tick_copy(slice.tick, slice.tick->schema, NULL, 0);
-    const struct report *own = NULL;
+    size_t most_words = 0;
     for (size_t r = 0; rest && r < rest->report_count; r++)
-        if (strcmp(rest->reports[r].target->spec.path, stretches->job_path) == 0)
-            own = &rest->reports[r];
-    struct tick *marker = rest ? tick_new(rest->schema, 1, own ? own->word_count : 0) : NULL;
+        most_words = MAX(most_words, rest->reports[r].word_count);
+    struct tick *marker = rest ? tick_new(rest->schema, 1, most_words) : NULL;
     if (marker) {
         marker->timestamp_ms = rest->timestamp_ms;
-        if (own) {
-            tick_add_report(marker, own->target);
-            move_cost(own, stretch->marker_cpu_ns, marker);
-        }
+        marker_cost_take(rest, stretches->job_path, stretch->marker_cpu_ns, marker);
         slice.tick = rest;
         options->on_slice(options->context, &slice);
-        options->on_slice(options->context,
-                          &(struct slice){SLICE_MARKER, slice.run, NULL, true, stretch->marker_elapsed_ns, marker});
+        options->on_slice(options->context, &(struct slice){SLICE_MARKER, slice.run, NULL, true,
+                                                            stretch->marker_elapsed_ns, marker, false});
     }
     bool passed = marker != NULL;
     tick_unref(marker);
@@ -91,7 +64,13 @@ void stretches_listen(void *context, struct tick *tick, uint64_t number, bool en
         stretches->lost = true;
         return;
     }
-    struct slice slice = {stretch.kind, stretch.run, stretch.phase, ends, ends ? stretch.elapsed_ns : 0, tick};
+    struct slice slice = {stretch.kind,
+                          stretch.run,
+                          stretch.phase,
+                          ends,
+                          ends ? stretch.elapsed_ns : 0,
+                          tick,
+                          .ends_run = ends && stretch.kind == SLICE_RUN && !stretch.marked};
     if (ends && stretch.marked)
         stretches->lost |= !pass_marked(stretches, slice, &stretch);
     else

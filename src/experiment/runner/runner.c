@@ -3,6 +3,7 @@
 
 #include "job_twins.h"
 #include "launcher.h"
+#include "mark_socket.h"
 #include "stretches.h"
 
 #include <sensor/base/cleanup.h>
@@ -10,7 +11,6 @@
 #include <sensor/base/json.h>
 #include <sensor/base/log.h>
 #include <sensor/base/text.h>
-#include <sensor/daemon/control.h>
 #include <sensor/daemon/session.h>
 #include <sensor/experiment/mark.h>
 #include <sensor/host/processes.h>
@@ -34,8 +34,7 @@ struct runner {
     struct buffer strangers; /* without a cgroup, of pid_t: the children that are not of the command under way */
     struct launcher launcher;
     sigset_t mask; /* the caller's */
-    char control_directory[PATH_MAX];
-    struct control *control;
+    struct mark_socket marks;
     struct session *session;
     struct schema *schema;
     json_object *description;
@@ -48,6 +47,8 @@ struct runner {
     struct stretch stretch; /* the one under way, once `begun_ns` is set */
     int64_t begun_ns;
     size_t run_count;
+    int64_t first_run_ns; /* when it began */
+    int first_failure;    /* its exit status; or 0 */
     struct strings phases;
     int64_t most_marker_ns; /* of CPU time that starting this program can take */
     int64_t marker_ns;      /* what it last took */
@@ -110,30 +111,6 @@ static bool serve_mark(void *context, json_object *request, UNUSED json_object *
     return true;
 }
 
-/* Returns the socket's path, to free. Without one a command can still be measured. */
-static char *open_control(struct runner *runner)
-{
-    static const struct control_request requests[] = {{MARK_REQUEST, serve_mark}};
-    const char *places[] = {secure_getenv("TMPDIR"), "/tmp"};
-    struct error err;
-    for (size_t i = !places[0] || places[0][0] != '/'; i < COUNT_OF(places); i++) {
-        char *directory = runner->control_directory;
-        snprintf(directory, sizeof runner->control_directory, "%s/sensor-XXXXXX", places[i]);
-        if (!mkdtemp(directory)) {
-            error_format_errno(&err, STATUS_FAILED, "cannot make a directory in %s", places[i]);
-            continue;
-        }
-        auto_free char *path = text_format("%s/control", directory);
-        if (!path)
-            error_no_memory(&err);
-        else if ((runner->control = control_open(path, requests, COUNT_OF(requests), runner, &err)))
-            return steal(path);
-        rmdir(directory);
-    }
-    log_warning("`sensor mark` will do nothing: %s; set TMPDIR to a directory that can be written", err.message);
-    return NULL;
-}
-
 /* A base path that was given must be right. Whatever else stands in the way of a cgroup, processes are counted. */
 static bool find_place(struct runner *runner, struct error *err)
 {
@@ -173,7 +150,8 @@ static bool start(struct runner *runner, const struct invocation *invocation, st
         return error_set(err, STATUS_INVALID, "a command is counted by container groups, and the config has none");
     if (!find_place(runner, err))
         return false;
-    auto_free char *control_path = open_control(runner);
+    static const struct control_request request = {MARK_REQUEST, serve_mark};
+    auto_free char *control_path = mark_socket_open(&runner->marks, &request, runner);
     struct launcher_setup setup = {runner->options.commands, &runner->job, &runner->mask, control_path};
     if (!launcher_start(&runner->launcher, &setup, err))
         return false;
@@ -184,7 +162,7 @@ static bool start(struct runner *runner, const struct invocation *invocation, st
                                       .consumer_context = &runner->stretches,
                                       .own_job = runner->path,
                                       .counted_process = runner->job.path ? 0 : runner->launcher.pid,
-                                      .command = runner->options.commands[0].argv,
+                                      .program = runner->options.program,
                                       .on_slice = stretches_listen};
     if (!(runner->session = session_start(invocation, &options, err)))
         return false;
@@ -230,15 +208,20 @@ uint64_t runner_last_initial_id(const struct runner *runner)
     return runner->last_initial_id;
 }
 
+void runner_record(struct runner *runner, const char *type, json_object *fields)
+{
+    session_record(runner->session, type, fields);
+}
+
 /* Serves the control socket until a signal comes, the sensor ends or the deadline passes. */
 static enum session_event await(struct runner *runner, struct session_wait *wait)
 {
-    wait->input_fd = runner->control ? control_fd(runner->control) : -1;
+    wait->input_fd = runner->marks.control ? control_fd(runner->marks.control) : -1;
     for (;;) {
         enum session_event event = session_next(runner->session, wait);
         runner->sensor_ended |= event == SESSION_ENDED;
         if (event == SESSION_INPUT)
-            control_serve(runner->control);
+            control_serve(runner->marks.control);
         if (event == SESSION_INPUT && clock_monotonic_ns() >= wait->deadline_ns)
             return SESSION_DEADLINE;
         if (event != SESSION_INPUT && event != SESSION_SAMPLING &&
@@ -268,6 +251,14 @@ static bool reap(pid_t pid, struct run_result *result)
         result->exit_status = WIFEXITED(how) ? WEXITSTATUS(how) : EXIT_SIGNAL_BASE + WTERMSIG(how);
     }
     return ended;
+}
+
+static void record_end(struct runner *runner, const char *type, int exit_status, int64_t elapsed_ns)
+{
+    json_object *fields = json_object_new_object();
+    json_set_u64(fields, "exit_status", (uint64_t)exit_status);
+    json_set_u64(fields, "elapsed_ns", (uint64_t)elapsed_ns);
+    runner_record(runner, type, fields);
 }
 
 static void supervise(struct runner *runner, pid_t pid, struct run_result *result)
@@ -300,10 +291,10 @@ static void supervise(struct runner *runner, pid_t pid, struct run_result *resul
     int64_t ended_ns = clock_monotonic_ns();
     result->elapsed_ns = ended_ns - started_ns;
     result->sensor_ended = runner->sensor_ended;
-    json_object *fields = json_object_new_object();
-    json_set_u64(fields, "exit_status", (uint64_t)result->exit_status);
-    json_set_u64(fields, "elapsed_ns", (uint64_t)result->elapsed_ns);
-    session_record(runner->session, "exit", fields);
+    /* A tick may hold several runs, so the exit that readers give to ticks is that of all runs together. */
+    record_end(runner, runner->options.once ? "exit" : "turn", result->exit_status, result->elapsed_ns);
+    runner->first_run_ns = runner->first_run_ns ? runner->first_run_ns : started_ns;
+    runner->first_failure = runner->first_failure ? runner->first_failure : result->exit_status;
     turn(runner, ended_ns, runner->options.once ? NULL : &(struct stretch){SLICE_REST, .run = runner->run_count});
 }
 
@@ -339,6 +330,7 @@ bool runner_run(struct runner *runner, size_t command, struct run_result *result
             buffer_add(&runner->strangers, left.data, left.length);
     } else if (!runner->options.once) {
         warn_of_leftovers(job_empty(&runner->job), false);
+        job_twins_empty(&runner->twins);
     }
     return true;
 }
@@ -368,14 +360,13 @@ int runner_stop(struct runner *runner)
     if (runner->session) {
         if (!runner->begun_ns && !runner->run_count)
             turn(runner, 0, &(struct stretch){SLICE_REST, .run = 0});
+        if (runner->run_count && !runner->options.once)
+            record_end(runner, "exit", runner->first_failure, clock_monotonic_ns() - runner->first_run_ns);
         if (runner->begun_ns)
             turn(runner, clock_monotonic_ns(), NULL);
     }
     launcher_dismiss(&runner->launcher);
-    if (runner->control) {
-        control_close(steal(runner->control));
-        rmdir(runner->control_directory);
-    }
+    mark_socket_close(&runner->marks);
     if (runner->session)
         runner->status = session_stop(steal(runner->session));
     if (runner->stretches.lost && !runner->status) {
@@ -386,6 +377,17 @@ int runner_stop(struct runner *runner)
     warn_of_leftovers(job_remove(&runner->job), false);
     job_twins_remove(&runner->twins);
     return runner->status;
+}
+
+void runner_die_of(int number)
+{
+    log_flush(false);
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    signal(number, SIG_DFL);
+    raise(number);
+    pthread_sigmask(SIG_UNBLOCK, &only, NULL);
 }
 
 void runner_free(struct runner *runner)
