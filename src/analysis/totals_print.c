@@ -15,9 +15,12 @@ enum {
     TOTALS_FORMAT = 1
 };
 
-static bool is_reported(const struct schema_group *group, const struct total *total)
+/* A target has no entry for a device whose use is not known, which is not the same as 0. */
+static bool is_reported(const struct schema *schema, const struct schema_group *group, const struct total *total)
 {
-    return group_is_shown(group) && group->system == (total->target->spec.kind == TARGET_MACHINE);
+    return group_is_shown(group) && group->system == (total->target->spec.kind == TARGET_MACHINE) &&
+           (group->system || group_is_by_socket(group) ||
+            sum_has_group(&total->sum, schema, (size_t)(group - schema->groups)));
 }
 
 static uint64_t value_of(const struct totals *totals, const struct total *total, struct column_ref column)
@@ -96,11 +99,11 @@ static void add_sums(struct table *table, const struct totals *totals, const str
     bool attributed = totals->columns.has_energy;
     for (size_t g = 0; g < totals->schema->group_count; g++) {
         const struct schema_group *group = &totals->schema->groups[g];
-        if (is_reported(group, total) && group_reads_files(group)) {
+        if (is_reported(totals->schema, group, total) && group_reads_files(group)) {
             file_add_totals(table, &total->sum, totals->schema, g, seconds, machine ? "whole machine" : "");
             continue;
         }
-        for (size_t c = 0; is_reported(group, total) && c < group->column_count; c++) {
+        for (size_t c = 0; is_reported(totals->schema, group, total) && c < group->column_count; c++) {
             uint64_t sum = value_of(totals, total, (struct column_ref){(int)g, (int)c});
             char digits[24];
             snprintf(digits, sizeof digits, "%" PRIu64, sum);
@@ -252,7 +255,7 @@ static json_object *describe_total(const struct totals *totals, const struct tot
     json_object *joules = NULL;
     for (size_t g = 0; g < totals->schema->group_count; g++) {
         const struct schema_group *group = &totals->schema->groups[g];
-        if (!is_reported(group, total))
+        if (!is_reported(totals->schema, group, total))
             continue;
         json_object *sums = json_object_new_object();
         if (group_reads_files(group))

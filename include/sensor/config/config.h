@@ -238,4 +238,4 @@ json_object *config_describe(const struct config *config);
 /* Adds the keys that differ and take effect only on a restart to `keys`. False when memory ran out. */
 bool config_restart_keys(const struct config *running, const struct config *loaded, struct strings *keys);
 /* Drops the capabilities that this config does not need: before any thread starts, and after a command is forked. */
-bool config_drop_privileges(const struct config *config, bool runs_command, struct error *err);
+bool config_drop_privileges(const struct config *config, bool runs_command, bool reads_descriptors, struct error *err);

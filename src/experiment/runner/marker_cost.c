@@ -7,7 +7,8 @@
 /* What a marker has added to a counter of events is not known. Its part of these follows from its CPU time. */
 static bool goes_by_cpu_time(const struct column *column)
 {
-    return column->role == ROLE_CPU_TIME || column->role == ROLE_ENERGY || column_is_time(column);
+    return column->role == ROLE_CPU_TIME || column_is_time(column) ||
+           (column->role == ROLE_ENERGY && (DIVIDED_DOMAINS >> column->domain & 1));
 }
 
 uint64_t report_cpu_time_ns(const struct schema *schema, const struct report *report)
