@@ -14,7 +14,9 @@ import subprocess
 import pytest
 
 from support import read_jsonl, require, sensor_binary, tool, wait_until
+from support.pages import Page
 from support.power import drawing, drawing_by_load
+from support.recordings import summary_rows
 from support.terminal import Terminal
 from support.users import as_nobody, home_of_nobody
 
@@ -151,6 +153,7 @@ def test_a_given_basis_serves_and_a_baseline_lends_its_model(compare, sysfs, tmp
         assert basis("--model", "model.json")[1] == ["learned", "file", pytest.approx(7, abs=4)]
         assert basis("--attribution", "proportional", "--idle-watts", 9)[1] == [
             "proportional", "config", pytest.approx(9, abs=5)]
+        assert "--idle-watts" not in basis("--idle-watts", 9)[0]["text"]
         first = basis()[0]
         second, (_, origin, _) = basis("--baseline", "result.json")
         assert (origin, second["model"]) == ("baseline", first["model"]) and "baseline" not in warnings(second)
@@ -182,13 +185,45 @@ def test_the_order_is_shuffled_by_the_seed_and_each_run_is_prepared(compare, tmp
 
 
 def test_a_preparation_is_not_measured_and_a_named_output_records(compare, tmp_path):
-    result = compare("--runs", 2, "--parameter", "ms=50,60", "--prepare", burn("{ms}"), "true",
+    result = compare("--runs", 2, "--parameter", "ms=50,60", "--prepare", burn("{ms}"), "--html", "page.html", "true",
                      container={"core": {"events": ["cpu-clock", "page-faults"]}},
                      outputs=[{"type": "jsonl", "path": "reports.jsonl"}])
     assert [command["label"] for command in result["commands"]] == ["true (ms=50)", "true (ms=60)"]
+    assert "true (ms=60)" in Page(tmp_path / "page.html").table("command")
     for command in result["commands"]:
         assert min(values(command, "cpu_time_ns")) < 25e6 and min(values(command, "page-faults")) > 10
     assert sum(report.total("cpu-clock") for report in read_jsonl(tmp_path / "reports.jsonl")) > 200e6
+
+
+@pytest.mark.sanitize
+def test_a_recording_has_the_comparison_as_one_workload_which_failed_if_a_run_did(compare, cli, tmp_path):
+    compare("--runs", 3, "echo >> log; sleep 0.03; test $(wc -l < log) != 2", expect=1, frequency=10,
+            outputs=[{"type": "csv", "directory": "out"}])
+    [row] = summary_rows(cli, "out", "--scope", "workload")
+    assert (row["name"], str(row["exit_status"])) == ("sensor compare", "1")
+    cli("report", "out", "-o", "page.html")
+    assert "ran 3 commands, of which 1 failed" in Page(tmp_path / "page.html").text
+
+
+def test_cgroup_files_have_their_units_and_levels_are_left_out(compare, cgroup):
+    require((cgroup.path / "cpu.pressure").exists(), "needs cgroup v2 with pressure")
+    usage, pressure = "cpu.stat:usage_usec", "cpu.pressure:some"
+    result = compare("--runs", 3, burn(30), container={
+        "core": {"events": ["cpu-clock"]}, "stats": {"events": [usage, pressure]}, "use": {"events": ["pids.current"]}})
+    assert (result["metrics"][usage]["unit"], result["metrics"][usage]["scale"]) == ("s", 1e-6)
+    assert re.search(rf"{usage} +[\d.]+ ms", result["text"])
+    assert "pids.current" not in result["metrics"] and "levels" in warnings(result)
+    [command] = result["commands"]
+    assert 25e3 < min(values(command, usage)) < 55e3
+    assert sum(values(command, pressure)) * 1000 < sum(values(command, "elapsed_ns")) + 30e6
+
+
+def test_what_a_run_leaves_behind_is_in_no_cgroup_of_the_next(compare, tmp_path):
+    """With cgroup v1, the command has another cgroup for its pids.current."""
+    compare("--runs", 2, "if test -e left; then cat /proc/$(cat left)/cgroup > places; kill $(cat left); "
+            "else sleep 60 & echo $! > left; fi",
+            container={"core": {"events": ["cpu-clock"]}, "use": {"events": ["pids.current"]}})
+    assert "sensor-run-" not in (tmp_path / "places").read_text()
 
 
 def test_phases_are_compared_and_stay_text(compare, tmp_path):

@@ -10,8 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from support import read_jsonl, read_records, sensor_binary, tool, totals
+from support import read_jsonl, read_records, require, sensor_binary, tool, totals
+from support.pages import Page, quantity
 from support.power import check_conservation, drawing
+from support.recordings import summary_rows
 from support.users import NOBODY, as_nobody, home_of_nobody
 
 PRELUDE = 'sensor=$0 burn=$1; mark() { "$sensor" mark "$@"; }; '
@@ -83,6 +85,55 @@ def test_the_phases_add_up_to_the_totals_and_those_to_the_recording(measure, sys
     marks = [record for record in read_records(tmp_path / "out/runs.jsonl") if record["type"] == "mark"]
     assert [record["name"] for record in marks] == ["load", "wait"] * 2
     assert marks[3]["timestamp"] - marks[0]["timestamp"] >= 85
+
+
+@pytest.mark.sanitize
+def test_the_report_has_the_exact_phases_until_the_energy_is_divided_anew(measure, cli, sysfs, tmp_path):
+    with drawing({sysfs.add_zone("package-0"): 40}):
+        results = [measure("mark work; $burn -m 20; mark rest; sleep 0.03", sysfs_root=str(sysfs), energy=True,
+                           frequency=3_600_000, outputs=[{"type": "csv", "directory": "out"}]) for _ in range(2)]
+    records = read_records(tmp_path / "out/runs.jsonl")
+    assert [record["totals"] for record in records if record["type"] == "phase"] \
+        == results[0]["phases"] + results[1]["phases"]
+    assert records[-1]["type"] == "stop"
+    cli("report", "out", "-o", "page.html")
+    rows = Page(tmp_path / "page.html").rows("phase")
+    assert [(row["phase"], row["marks"]) for row in rows] == [("work", "2"), ("rest", "2")]
+    for row, *phases in zip(rows, *(result["phases"] for result in results)):
+        expected = {"time": [phase["elapsed_ns"] / 1e9 for phase in phases],
+                    "CPU time": [phase["cpu_time_ns"] / 1e9 for phase in phases],
+                    "pkg energy, estimated": [phase["joules"]["pkg"] for phase in phases],
+                    "pkg energy of the machine": [phase["machine"]["joules"]["pkg"] for phase in phases]}
+        for title, figures in expected.items():
+            assert quantity(row[title]) == pytest.approx(sum(figures), rel=0.006), title
+    cli("attribute", "out", "anew", "--attribution", "proportional", "--idle-watts", 30)
+    cli("report", "anew", "-o", "page.html")
+    assert "pkg energy, estimated" not in Page(tmp_path / "page.html").rows("phase")[0]
+
+
+def test_a_command_goes_by_its_program_and_never_by_its_arguments(sensors, cli, tmp_path):
+    sensors.run("--", shutil.which("true"), "s3cret", config=sensors.config())
+    [row] = summary_rows(cli, "reports.jsonl", "--scope", "workload")
+    assert row["name"] == "true" and row["target"].startswith("/sensor-run-")
+    cli("report", "reports.jsonl", "-o", "page.html")
+    assert "true" in Page(tmp_path / "page.html").table("workload")
+    assert not any("s3cret" in path.read_text() for path in tmp_path.glob("reports*"))
+
+
+def test_a_command_is_counted_where_containers_fill_the_budget(measure, cgroup):
+    for digit in "abcde":
+        cgroup.make(f"docker/{digit * 64}")
+    assert measure("$burn -m 10", limits={"targets": 2})["command"]["cpu_time_ns"] > 5e6
+
+
+def test_the_marks_have_no_reading_of_cgroup_files(measure, cgroup):
+    require((cgroup.path / "cpu.pressure").exists(), "needs cgroup v2 with pressure")
+    usage = "cpu.stat:usage_usec"
+    result = measure("mark a; mark b", container={"core": {"events": ["cpu-clock"]}, "stats": {"events": [usage]}})
+    assert usage not in result["marks"]["groups"]["stats"]
+    for column in (usage, "time_enabled"):
+        assert sum(part["groups"]["stats"][column] for part in parts(result)[:-1]) \
+            == result["command"]["groups"]["stats"][column]
 
 
 def test_a_phase_of_20_ms_is_resolved_and_the_marks_are_left_out(measure):

@@ -47,6 +47,7 @@ def test_a_command_is_counted_with_its_children_and_recorded(home, backend):
     assert result["backend"] == backend and 195e6 < command["cpu_time_ns"] < 260e6
     reports = read_csv(home / "sensor-data")
     assert totals(reports)[command["target"]] == command["cpu_time_ns"] and command["metadata"]["label_run"] == "1"
+    assert command["metadata"]["program"] == "sh"
     assert sum(report.target == command["target"] and report.total("cpu-clock") > 0 for report in reports) > 2
     rows = json.loads(run_sensor("summary", "--json", "sensor-data", cwd=home).stdout)
     assert [row["cpu-clock"] for row in rows if row["scope"] == "workload"] == [command["cpu_time_ns"]]

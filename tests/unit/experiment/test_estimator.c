@@ -15,13 +15,15 @@ enum {
     CORE,
     SHARE,
     TOTAL,
-    MEASURED = 2, /* the metrics */
+    CPU_TIME = 1, /* the metrics */
+    MEASURED = 3,
     ESTIMATED,
 };
 
 struct machine {
     double cpu_w;
     double other_cpus;
+    int64_t marker_ms; /* of each run; with it, the model goes by cycles, of which a busy CPU has one a nanosecond */
     struct schema *schema;
     struct target *targets[2];
     struct turn turns[TURNS];
@@ -29,20 +31,22 @@ struct machine {
     int64_t now_ms;
 };
 
-static void add_clock(struct schema *schema, bool system, enum role role)
+static void add_clock(struct schema *schema, bool system, enum role role, bool by_cycles)
 {
     struct schema_group *group = schema_add_group(schema, "clock", system);
     struct column column = column_new("clock", role, DOMAIN_NONE);
-    column.is_input = true;
+    struct column cycles = column_new("cycles", ROLE_CYCLES, DOMAIN_NONE);
+    column.is_input = !by_cycles;
+    cycles.is_input = by_cycles;
     group->reserved = system;
-    assert_true(schema_add_times(group) && schema_add_column(group, column));
+    assert_true(schema_add_times(group) && schema_add_column(group, column) && schema_add_column(group, cycles));
 }
 
 static void start(struct machine *machine)
 {
     machine->schema = schema_new("test");
-    add_clock(machine->schema, true, ROLE_BUSY_TIME);
-    add_clock(machine->schema, false, ROLE_CPU_TIME);
+    add_clock(machine->schema, true, ROLE_BUSY_TIME, machine->marker_ms);
+    add_clock(machine->schema, false, ROLE_CPU_TIME, machine->marker_ms);
     for (int system = 0; system < 2; system++)
         assert_true(schema_add_column(schema_add_group(machine->schema, "live", system),
                                       column_new("pkg_uj", ROLE_ENERGY, DOMAIN_PKG)));
@@ -61,14 +65,25 @@ static void pass(struct machine *machine, enum slice_kind kind, size_t turn, int
     tick->interval_ns = ns;
     tick_add_report(tick, machine->targets[0]);
     uint64_t own_ns = kind == SLICE_RUN ? ns : 0;
-    memcpy(tick_add_row(tick, CORE, 0, 0), (uint64_t[]){own_ns, own_ns, own_ns}, 3 * sizeof ns);
+    uint64_t marker_ns = own_ns ? (uint64_t)(machine->marker_ms * NS_PER_MS) : 0;
+    uint64_t left_ns = own_ns - marker_ns;
+    uint64_t busy_ns = (uint64_t)(cpus * (double)ns);
+    memcpy(tick_add_row(tick, CORE, 0, 0), (uint64_t[]){left_ns, left_ns, left_ns, own_ns}, 4 * sizeof ns);
     *tick_add_row(tick, SHARE, 0, 0) = 999999999;
     tick_add_report(tick, machine->targets[1]);
-    memcpy(tick_add_row(tick, BUSY, 0, 0), (uint64_t[]){ns, ns, (uint64_t)(cpus * (double)ns)}, 3 * sizeof ns);
+    memcpy(tick_add_row(tick, BUSY, 0, 0), (uint64_t[]){ns, ns, busy_ns, busy_ns}, 4 * sizeof ns);
     *tick_add_row(tick, TOTAL, 0, 0) = gap ? 0 : (uint64_t)((IDLE_W + cpus * machine->cpu_w) * (double)ms * 1000);
     if (gap)
         tick_set_gaps(tick, gap, 1);
-    pieces_take(&machine->pieces, &(struct slice){kind, turn, NULL, true, (int64_t)ns, tick});
+    pieces_take(&machine->pieces, &(struct slice){kind, turn, NULL, true, (int64_t)ns, tick, false});
+    tick_unref(tick);
+    if (!marker_ns)
+        return;
+    tick = tick_new(machine->schema, 1, 32);
+    tick->timestamp_ms = machine->now_ms;
+    tick_add_report(tick, machine->targets[0]);
+    memcpy(tick_add_row(tick, CORE, 0, 0), (uint64_t[]){marker_ns, marker_ns, marker_ns, 0}, 4 * sizeof ns);
+    pieces_take(&machine->pieces, &(struct slice){SLICE_MARKER, turn, NULL, true, (int64_t)marker_ns, tick, false});
     tick_unref(tick);
 }
 
@@ -121,6 +136,15 @@ TEST(every_run_is_charged_its_work_and_neither_the_baseline_nor_other_load)
     }
 }
 
+TEST(a_marker_is_left_out_of_joules_that_go_by_cycles)
+{
+    struct comparison comparison = compare((struct machine){15, .marker_ms = 100}, 400);
+    const double *values = comparison.commands[0].runs[1].values;
+    assert_true(fabs(values[CPU_TIME] - 300e6) < 2);
+    assert_true(fabs(values[ESTIMATED] / (300e3 * 15) - 1) < 0.01);
+    comparison_clear(&comparison);
+}
+
 TEST(a_meter_that_does_not_follow_the_load_is_found_out)
 {
     struct comparison comparison = compare((struct machine){.cpu_w = 0}, 400);
@@ -133,6 +157,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_run_is_charged_its_work_and_neither_the_baseline_nor_other_load),
+        cmocka_unit_test(a_marker_is_left_out_of_joules_that_go_by_cycles),
         cmocka_unit_test(a_meter_that_does_not_follow_the_load_is_found_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
