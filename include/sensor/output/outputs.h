@@ -19,6 +19,12 @@ struct output_stats {
     uint64_t written_ticks;
     uint64_t dropped_ticks;
     uint64_t withheld_ticks;
+    uint64_t queue_limit_bytes;
+    uint64_t spooled_bytes;
+    uint64_t spool_limit_bytes; /* 0 without a spool */
+    int64_t waiting_since_ns;   /* monotonic: of the item that is being written; 0 without one */
+    int64_t dropped_ns;         /* monotonic: the last drop; 0 before the first */
+    bool written_since_drop;
 };
 
 /* Judges what needs neither a file nor a connection: a malformed URI, a sink that this build leaves out. */

@@ -60,6 +60,8 @@ struct backlog {
     struct spool_count spooled;
     uint64_t written_ticks;
     uint64_t dropped_ticks;
+    int64_t dropped_ns;
+    uint64_t written_at_drop;
     uint64_t lost_records;
     struct pending_loss losses[LOSS_REASON_COUNT];
     struct log_limit queue_log;
@@ -77,8 +79,11 @@ static void count_loss(struct backlog *backlog, enum loss_reason reason, const s
         pending->began_ns = clock_monotonic_ns();
     pending->written_ticks = backlog->written_ticks;
     loss_merge(&pending->loss, loss);
-    if (reason != LOSS_CONNECTION)
-        backlog->dropped_ticks += loss->count;
+    if (reason == LOSS_CONNECTION)
+        return;
+    backlog->dropped_ticks += loss->count;
+    backlog->dropped_ns = clock_monotonic_ns();
+    backlog->written_at_drop = backlog->written_ticks;
 }
 
 /* Under `lock`. */
@@ -434,6 +439,12 @@ void backlog_stats(struct backlog *backlog, struct output_stats *stats)
     stats->spooled_ticks = backlog->spooled.ticks;
     stats->written_ticks = backlog->written_ticks;
     stats->dropped_ticks = backlog->dropped_ticks;
+    stats->queue_limit_bytes = backlog->queue.limit_bytes;
+    stats->spooled_bytes = backlog->spooled.ticks || backlog->spooled.records ? backlog->spooled.bytes : 0;
+    stats->spool_limit_bytes = backlog->spooled.limit_bytes;
+    stats->waiting_since_ns = backlog->batch.first ? backlog->batch.first->made_ns : 0;
+    stats->dropped_ns = backlog->dropped_ns;
+    stats->written_since_drop = backlog->written_ticks > backlog->written_at_drop;
 }
 
 bool backlog_take_loss(struct backlog *backlog, enum loss_reason reason, bool now, struct loss *loss)
