@@ -15,6 +15,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -70,8 +71,8 @@ static bool take_signals(struct session *session, struct error *err)
 {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    session_block_signals(session->options.command, NULL);
-    sigset_t signals = reported_signals(session->options.command);
+    session_block_signals(session->options.program, NULL);
+    sigset_t signals = reported_signals(session->options.program);
     session->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     return session->signal_fd >= 0 || error_set_errno(err, STATUS_FAILED, "cannot wait for signals");
 }
@@ -126,7 +127,7 @@ static bool open_counting(struct session *session, uint64_t duration_ms, bool re
         (struct slices){&session->counting.steps, options->on_slice, .context = options->consumer_context};
     return startup_open(
         &session->counting, setup,
-        (struct startup_options){options->command != NULL, options->machine_only, options->counted_process}, err);
+        (struct startup_options){options->program != NULL, options->machine_only, options->counted_process}, err);
 }
 
 static bool open_outputs(struct session *session, struct error *err)
@@ -150,6 +151,7 @@ static bool add_process(struct session *session, struct error *err)
     auto_metadata struct metadata metadata = {0};
     bool described = metadata_merge(&metadata, &session->config->labels) &&
                      metadata_set(&metadata, "rule", "command") &&
+                     metadata_set(&metadata, "program", basename(session->options.program)) &&
                      metadata_set(&metadata, "kind", target_kind_name(spec.kind));
     struct target_change change = {TARGET_ADDED, described ? target_new(&spec, &metadata) : NULL};
     if (!change.target)
@@ -169,6 +171,7 @@ static bool discover(struct session *session, struct error *err)
         .hierarchy = session->counting.hierarchy,
         .max_nesting = counters_traits(session->counting.counters)->max_nesting,
         .own_job = session->options.own_job,
+        .own_program = session->options.program ? basename(session->options.program) : NULL,
         .excluded = &session->health.excluded_targets,
         .listener = pass_changes,
         .context = session,
@@ -193,8 +196,7 @@ static void record_start(struct session *session)
     json_set(record, "counters", counters_describe(counting->counters));
     steps_describe(&counting->steps, record);
     json_set(record, "config", config_describe(session->config));
-    /* Its arguments may hold secrets. */
-    json_set_text(record, "program", session->options.command ? session->options.command[0] : NULL);
+    json_set_text(record, "program", session->options.program);
     json_object_put(session->description);
     session->description = json_object_get(record);
     session_record(session, "start", record);

@@ -241,7 +241,9 @@ static bool announce(struct target_table *table, struct candidate *candidate)
     if (candidate->target && candidate->target->spec.cgroup_id != directory->inode)
         retire(table, candidate, TARGET_REMOVED);
     auto_metadata struct metadata metadata = {0};
+    bool is_own = table->options.own_program && strcmp(directory->path, table->options.own_job) == 0;
     if (!describe_metadata(&table->tree, directory, &metadata) ||
+        (is_own && !metadata_set(&metadata, "program", table->options.own_program)) ||
         !describe_found(candidate->directory, &candidate->found, table->config, &metadata) ||
         !metadata_merge(&metadata, &table->run_labels) || !choose_name(table, candidate, &metadata))
         return false;

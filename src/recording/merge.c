@@ -50,7 +50,7 @@ static void rewind_file(struct stored_file *file)
 static bool keeps_time(const struct stored_item *item)
 {
     const char *type = item->record ? json_text(item->record, "type") : "";
-    static const char *const by_wall_clock[] = {"drop", "reload", "exit", "mark"};
+    static const char *const by_wall_clock[] = {"drop", "reload", "exit", "mark", "phase", "turn"};
     for (size_t i = 0; i < COUNT_OF(by_wall_clock); i++)
         if (strcmp(type, by_wall_clock[i]) == 0)
             return false;

@@ -11,16 +11,23 @@ static int compare_ids(const void *a, const void *b)
     return *(const uint64_t *)a != *(const uint64_t *)b;
 }
 
+/* A measured command is what its run is for, so it goes ahead of the containers. */
+static bool is_command(const struct target *target)
+{
+    return target->spec.kind == TARGET_JOB && metadata_get(&target->metadata, "program");
+}
+
 /*
  * An enclosing target goes after all that are inside it, so that it counts only while none of them is refused and would
  * be charged to it. The rest of the machine is there to take just that work.
  */
-static unsigned rank_of(const struct target_spec *spec)
+static unsigned rank_of(const struct target *target)
 {
+    const struct target_spec *spec = &target->spec;
     if (strcmp(spec->path, "/") == 0)
         return TARGET_MACHINE;
     if (!spec->encloses)
-        return spec->kind;
+        return is_command(target) ? TARGET_CONTAINER : spec->kind;
     unsigned rank = RANK_COUNT;
     for (const char *slash = spec->path; slash && rank > FIRST_OUTER_RANK; slash = strchr(slash + 1, '/'))
         rank--;
@@ -30,8 +37,11 @@ static unsigned rank_of(const struct target_spec *spec)
 static void enqueue(struct monitor_table *table, struct monitor *monitor, enum monitor_state state)
 {
     monitor->state = state;
-    monitor->rank = rank_of(&monitor->actor.target->spec);
-    TAILQ_INSERT_TAIL(&table->queues[state][monitor->rank], monitor, in_state);
+    monitor->rank = rank_of(monitor->actor.target);
+    if (is_command(monitor->actor.target))
+        TAILQ_INSERT_HEAD(&table->queues[state][monitor->rank], monitor, in_state);
+    else
+        TAILQ_INSERT_TAIL(&table->queues[state][monitor->rank], monitor, in_state);
     table->in_state[state]++;
 }
 
@@ -110,7 +120,7 @@ void monitor_table_update(struct monitor_table *table, struct monitor *monitor, 
 {
     actor_update(&monitor->actor, target);
     table->sorted = false;
-    if (monitor->rank != rank_of(&target->spec))
+    if (monitor->rank != rank_of(target))
         monitor_table_move(table, monitor, monitor->state);
 }
 

@@ -2,6 +2,8 @@
 #include "reading.h"
 #include "supervisor.h"
 
+#include <sensor/data/multiplexing.h>
+
 static const struct layout *layout_of(const struct supervisor *supervisor, const struct actor *actor)
 {
     return actor == &supervisor->machine ? counters_layout(supervisor->setup->counters, true)
@@ -15,7 +17,8 @@ static void check_multiplexing(struct supervisor *supervisor, const struct actor
     for (const struct slot *slot = layout->slots; slot < layout->slots + layout->slot_count; slot++) {
         const uint64_t *entry = actor->reading.values + slot->offset;
         const struct schema_group *group = &setup->final_schema->groups[slot->group];
-        if (!(group->roles >> ROLE_TIME_RUNNING & 1) || entry[COLUMN_TIME_RUNNING] >= entry[COLUMN_TIME_ENABLED])
+        if (!(group->roles >> ROLE_TIME_RUNNING & 1) ||
+            !times_show_multiplexing(entry[COLUMN_TIME_ENABLED], entry[COLUMN_TIME_RUNNING]))
             continue;
         setup->health->multiplexed_rows++;
         log_limited(

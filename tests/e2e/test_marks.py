@@ -154,7 +154,7 @@ def test_a_meter_that_fails_leaves_the_phases_of_that_tick_incomplete(measure, s
     [counter] = sysfs.root.glob("class/powercap/*/energy_uj")
     result = measure(f"mark early; echo broken > {counter}; mark late", sysfs_root=str(sysfs), energy=True,
                      frequency=3_600_000)
-    assert all("pkg" in total["unmeasured_ns"] for total in (result, *result["phases"]))
+    assert all("pkg" in total["unmeasured_ns"] for total in (result, *result["phases"], result["marks"]))
 
 
 @pytest.mark.sanitize

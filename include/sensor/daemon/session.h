@@ -26,7 +26,7 @@ struct session_options {
     /* For a session that runs commands. It samples from the first session_read() on, and --duration does not end it. */
     const char *own_job;      /* see discovery_options */
     pid_t counted_process;    /* or 0; it is counted under the name `own_job`, and no cgroup is */
-    char **command;           /* for the run record */
+    const char *program;      /* for the run record and the job's metadata */
     slice_listener *on_slice; /* gets `consumer_context` */
 };
 

@@ -15,8 +15,9 @@ typedef void discovery_listener(void *context, const struct target_change *chang
 
 struct discovery_options {
     const struct hierarchy *hierarchy;
-    unsigned max_nesting; /* how many targets may count one process at once; at 1 none `encloses` */
-    const char *own_job;  /* the path of the cgroup of `-- COMMAND`, a job whatever the rules say; or NULL */
+    unsigned max_nesting;    /* how many targets may count one process at once; at 1 none `encloses` */
+    const char *own_job;     /* the path of the cgroup of `-- COMMAND`, a job whatever the rules say; or NULL */
+    const char *own_program; /* with that, its metadata `program`; it outlives the discovery */
     discovery_listener *listener;
     void *context;
     atomic_uint_fast64_t *excluded; /* is kept at the number of targets that `select` leaves out; or NULL */

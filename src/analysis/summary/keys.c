@@ -126,7 +126,7 @@ void summary_keys_clear(struct summary_keys *keys)
 static void add_name(const struct metadata *metadata, struct buffer *out)
 {
     static const char *const pod_parts[] = {"namespace", "pod_name"};
-    static const char *const names[] = {"container_name", "vm_name", "unit", "job_id"};
+    static const char *const names[] = {"program", "container_name", "vm_name", "unit", "job_id"};
     const char *separator = "";
     for (size_t i = 0; i < COUNT_OF(pod_parts); i++) {
         const char *part = metadata_get(metadata, pod_parts[i]);

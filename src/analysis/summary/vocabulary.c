@@ -15,7 +15,7 @@ enum {
 static const char *const built_in[] = {
     "target",     "node",         "name",           "pod",     "container",  KEY_EXIT_STATUS, "kind",    "rule",
     "runtime",    "container_id", "container_name", "image",   "namespace",  "pod_name",      "pod_uid", "qos",
-    "owner_kind", "owner_name",   "unit",           "vm_name", "libvirt_id", "job_id",        "scaled",
+    "owner_kind", "owner_name",   "unit",           "vm_name", "libvirt_id", "job_id",        "scaled",  "program",
 };
 
 void vocabulary_clear(struct vocabulary *vocabulary)

@@ -44,6 +44,8 @@ static bool pass_marked(const struct stretches *stretches, struct slice slice, c
     struct tick *marker = rest ? tick_new(rest->schema, 1, most_words) : NULL;
     if (marker) {
         marker->timestamp_ms = rest->timestamp_ms;
+        marker->gaps = rest->gaps; /* its share of incomplete joules is incomplete too */
+        marker->gap_count = rest->gap_count;
         marker_cost_take(rest, stretches->job_path, stretch->marker_cpu_ns, marker);
         slice.tick = rest;
         options->on_slice(options->context, &slice);

@@ -162,7 +162,7 @@ static bool write_record(void *context, json_object *record, struct error *err)
     struct node *node = node_named(rewrite, json_text(record, "sensor"));
     if (!node)
         return error_no_memory(err);
-    if (!node->runs.first || strcmp(type, "model") == 0 || strcmp(type, "interval") == 0)
+    if (!node->runs.first || strcmp(type, "model") == 0 || strcmp(type, "phase") == 0 || strcmp(type, "interval") == 0)
         return true;
     if (!begin_writing(rewrite, node, timestamp_ms, err))
         return false;
