@@ -20,6 +20,7 @@ from support.users import NOBODY, home_of_nobody
 from .contenders import (DESCRIPTORS_PER_TARGET, EVENTS, WARM_UP_S, Contender, Destinations, Floor, Hwpc, Measurement,
                          PerfStat, Probe, Sensor, make_fleet, measure, program, run_for_number)
 from .machines import MACHINES, score_models
+from .storage import cluster, month, summary
 
 Table = Iterator[list[object]]
 MOST_COMMAND_RATIO = 3
@@ -288,5 +289,5 @@ def command(bench: Bench) -> Table:
 SCENARIOS: dict[str, Callable[[Bench], Table]] = {
     scenario.__name__: scenario
     for scenario in (idle, busy, scaling, latency, allocations, fast, skew, encoders, switches, backends, attribution,
-                     energy, command)
+                     energy, command, summary, month, cluster)
 }

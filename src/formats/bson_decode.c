@@ -103,6 +103,8 @@ static bool read_report(const bson_t *document, bson_iter_t *groups, struct cata
             return error_no_memory(err);
     if (bson_iter_init_find(&at, document, "interval_ns") && bson_iter_as_int64(&at) > 0)
         item->interval_ns = (uint64_t)bson_iter_as_int64(&at);
+    if (bson_iter_init_find(&at, document, "offset_ns") && bson_iter_as_int64(&at) >= 0)
+        stored_item_set_offset(item, (uint64_t)bson_iter_as_int64(&at));
     enum target_kind kind = strcmp(item->name, TARGET_ALL) == 0 ? TARGET_MACHINE : TARGET_CGROUP;
     item->target = target_new(&(struct target_spec){.path = item->name, .kind = kind}, &item->metadata);
     return item->target || error_no_memory(err);

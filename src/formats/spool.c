@@ -215,6 +215,22 @@ void spool_readings_encode(const struct tick *tick, struct buffer *out)
         add_number(out, tick->reports[i].word_count);
         buffer_add(out, tick->reports[i].words, tick->reports[i].word_count * sizeof(uint64_t));
     }
+    /* Only a sum of ticks has more: the index and the part of each report that has one. */
+    for (size_t i = 0; i < tick->report_count; i++) {
+        if (!tick->reports[i].part.length_ns)
+            continue;
+        add_number(out, i);
+        buffer_add(out, &tick->reports[i].part, sizeof(struct tick_part));
+    }
+}
+
+static void take_part(struct reader *in, struct tick *tick)
+{
+    uint64_t index = take_number(in, UINT64_MAX);
+    struct tick_part part = {.offset_ns = take_number(in, tick->interval_ns)};
+    part.length_ns = take_number(in, tick->interval_ns - part.offset_ns);
+    if (expect(in, index < tick->report_count && part.length_ns, EBADMSG))
+        tick->reports[index].part = part;
 }
 
 static void take_rows(struct reader *in, struct tick *tick)
@@ -244,6 +260,8 @@ struct tick *spool_readings_decode(const struct spool_header *header, const char
         tick_add_report(tick, header->targets[i]);
         take_rows(&in, tick);
     }
+    while (in.left && !in.failure)
+        take_part(&in, tick);
     if (in.failure || in.left)
         tick_unref(tick);
     return finish(&in) ? tick : NULL;

@@ -84,7 +84,7 @@ uint64_t stored_interval_ns(struct stored_item *const *items, size_t count)
 
 bool record_keeps_time(const char *type)
 {
-    static const char *const by_wall_clock[] = {"drop", "reload", "exit", "mark"};
+    static const char *const by_wall_clock[] = {"drop", "reload", "exit", "mark", "phase", "turn"};
     for (size_t i = 0; i < COUNT_OF(by_wall_clock); i++)
         if (strcmp(type, by_wall_clock[i]) == 0)
             return false;
