@@ -1,4 +1,6 @@
 /* What this machine makes of a config: it opens all that a run would, and closes it again. */
+#include "check_volume.h"
+
 #include <sensor/base/cleanup.h>
 #include <sensor/base/json.h>
 #include <sensor/daemon/check_report.h>
@@ -221,6 +223,7 @@ static void check_targets(struct check_report *report, struct config *config, co
                    json_text(report->counters, "backend"));
     check_files(report, startup->counters, snapshot);
     report_budget(report, &startup->budget, found.count);
+    check_volume(report, config, startup, snapshot);
     snapshot_free(snapshot);
 }
 

@@ -4,6 +4,7 @@
 #include "notify.h"
 #include "reload.h"
 #include "slices.h"
+#include "status/status.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
@@ -14,6 +15,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -35,7 +37,8 @@ struct session {
     struct discovery *discovery;
     struct reloader reloader;
     struct slices slices;
-    json_object *description; /* the fields of the `start` record */
+    struct status_server *status; /* or NULL */
+    json_object *description;     /* the fields of the `start` record */
     int signal_fd;
     enum sampler_phase phase;
     uint64_t last_initial_id;
@@ -68,8 +71,8 @@ static bool take_signals(struct session *session, struct error *err)
 {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    session_block_signals(session->options.command, NULL);
-    sigset_t signals = reported_signals(session->options.command);
+    session_block_signals(session->options.program, NULL);
+    sigset_t signals = reported_signals(session->options.program);
     session->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     return session->signal_fd >= 0 || error_set_errno(err, STATUS_FAILED, "cannot wait for signals");
 }
@@ -85,6 +88,7 @@ static bool pass_tick(void *context, struct tick *tick, enum reading_cause cause
                                      : steps_apply(&session->counting.steps, tick);
     if (!tick)
         return false;
+    status_note_tick(session->status, tick);
     outputs_publish(session->outputs, tick);
     tick_unref(tick);
     return true;
@@ -92,7 +96,9 @@ static bool pass_tick(void *context, struct tick *tick, enum reading_cause cause
 
 static void pass_record(void *context, const char *type, int64_t timestamp_ms, json_object *fields)
 {
-    outputs_record(((struct session *)context)->outputs, type, timestamp_ms, fields);
+    struct session *session = context;
+    status_note_record(session->status, type, fields);
+    outputs_record(session->outputs, type, timestamp_ms, fields);
 }
 
 static void pass_changes(void *context, const struct target_change *changes, size_t count)
@@ -121,7 +127,7 @@ static bool open_counting(struct session *session, uint64_t duration_ms, bool re
         (struct slices){&session->counting.steps, options->on_slice, .context = options->consumer_context};
     return startup_open(
         &session->counting, setup,
-        (struct startup_options){options->command != NULL, options->machine_only, options->counted_process}, err);
+        (struct startup_options){options->program != NULL, options->machine_only, options->counted_process}, err);
 }
 
 static bool open_outputs(struct session *session, struct error *err)
@@ -145,6 +151,7 @@ static bool add_process(struct session *session, struct error *err)
     auto_metadata struct metadata metadata = {0};
     bool described = metadata_merge(&metadata, &session->config->labels) &&
                      metadata_set(&metadata, "rule", "command") &&
+                     metadata_set(&metadata, "program", basename(session->options.program)) &&
                      metadata_set(&metadata, "kind", target_kind_name(spec.kind));
     struct target_change change = {TARGET_ADDED, described ? target_new(&spec, &metadata) : NULL};
     if (!change.target)
@@ -164,6 +171,7 @@ static bool discover(struct session *session, struct error *err)
         .hierarchy = session->counting.hierarchy,
         .max_nesting = counters_traits(session->counting.counters)->max_nesting,
         .own_job = session->options.own_job,
+        .own_program = session->options.program ? basename(session->options.program) : NULL,
         .excluded = &session->health.excluded_targets,
         .listener = pass_changes,
         .context = session,
@@ -188,8 +196,7 @@ static void record_start(struct session *session)
     json_set(record, "counters", counters_describe(counting->counters));
     steps_describe(&counting->steps, record);
     json_set(record, "config", config_describe(session->config));
-    /* Its arguments may hold secrets. */
-    json_set_text(record, "program", session->options.command ? session->options.command[0] : NULL);
+    json_set_text(record, "program", session->options.program);
     json_object_put(session->description);
     session->description = json_object_get(record);
     session_record(session, "start", record);
@@ -200,6 +207,7 @@ static bool begin_run(struct session *session, struct error *err)
     if (!discover(session, err))
         return false;
     record_start(session);
+    status_begin_run(session->status, session->outputs, session->counting.steps.schema);
     return sampler_start(session->counting.sampler, err);
 }
 
@@ -211,13 +219,20 @@ static void end_run(struct session *session)
     slices_clear(&session->slices);
 }
 
+/* Before privileges are dropped, and before a second sensor could touch the first one's outputs. */
+static bool open_status(struct session *session, struct error *err)
+{
+    return !session->options.serves_status || !session->config->control.enabled ||
+           (session->status = status_open(session->config, &session->health, err));
+}
+
 static bool start(struct session *session, const struct arguments *arguments, struct error *err)
 {
     session->reloader =
         (struct reloader){.arguments = arguments, .running = session->config, .health = &session->health};
     reloader_start(&session->reloader, session->config);
     uint64_t duration_ms = session->options.own_job ? 0 : session->config->duration_ms;
-    if (!outputs_validate(session->config, err) || !take_signals(session, err) ||
+    if (!outputs_validate(session->config, err) || !take_signals(session, err) || !open_status(session, err) ||
         !open_counting(session, duration_ms, false, err) || !open_outputs(session, err))
         return false;
     session->reloader.outputs = session->outputs;
@@ -272,6 +287,7 @@ static void enter_phase(struct session *session, enum sampler_phase phase)
 static bool take_apart(struct session *session, struct error *err)
 {
     end_run(session);
+    status_close(steal(session->status));
     bool delivered = outputs_stop(session->outputs, err);
     startup_close(&session->counting);
     discovery_stop(steal(session->discovery));
@@ -306,6 +322,7 @@ enum session_event session_next(struct session *session, struct session_wait *wa
         FAILURE,
         INPUT,
         PHASE,
+        CONTROL,
         SOURCE_COUNT
     };
     struct pollfd sources[SOURCE_COUNT] = {
@@ -314,6 +331,7 @@ enum session_event session_next(struct session *session, struct session_wait *wa
                      .events = POLLIN},
         [INPUT] = {.fd = wait->input_fd, .events = POLLIN},
         [PHASE] = {.events = POLLIN},
+        [CONTROL] = {.fd = status_fd(session->status), .events = POLLIN},
     };
     for (;;) {
         struct sampler *sampler = session->counting.sampler;
@@ -335,6 +353,8 @@ enum session_event session_next(struct session *session, struct session_wait *wa
                 return SESSION_SIGNAL;
             reloader_reload(&session->reloader);
         }
+        if (sources[CONTROL].revents)
+            status_serve(session->status);
         if (sources[INPUT].revents)
             return SESSION_INPUT;
         int64_t now_ns = clock_monotonic_ns();

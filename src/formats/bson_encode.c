@@ -219,7 +219,9 @@ size_t mongodb_insert_add_report(struct mongodb_insert *insert, const struct tic
     add_string(out, "sensor", tick->schema->sensor);
     add_string(out, "target", target->spec.name);
     add_groups(insert, &tick->reports[index]);
-    add_64_bits(out, BSON_TYPE_INT64, "interval_ns", tick->interval_ns);
+    add_64_bits(out, BSON_TYPE_INT64, "interval_ns", report_interval_ns(tick, &tick->reports[index]));
+    if (tick->reports[index].part.length_ns)
+        add_64_bits(out, BSON_TYPE_INT64, "offset_ns", tick->reports[index].part.offset_ns);
     if (target->metadata.count)
         add_metadata(out, &target->metadata);
     close_document(out, start);

@@ -2,6 +2,7 @@
 #include "supervisor.h"
 
 #include <sensor/base/prefetch.h>
+#include <sensor/data/multiplexing.h>
 
 bool supervisor_init_packing(struct supervisor *supervisor, struct schema *schema, const struct layout *system)
 {
@@ -25,7 +26,8 @@ static void check_multiplexing(struct supervisor *supervisor, const struct actor
     for (size_t index = 0; (slot = row_writer_next_counted(writer_of(supervisor, actor), &actor->reading, &index));) {
         const uint64_t *entry = actor->reading.values + slot->offset;
         const struct schema_group *group = &setup->final_schema->groups[slot->group];
-        if (!(group->roles >> ROLE_TIME_RUNNING & 1) || entry[COLUMN_TIME_RUNNING] >= entry[COLUMN_TIME_ENABLED])
+        if (!(group->roles >> ROLE_TIME_RUNNING & 1) ||
+            !times_show_multiplexing(entry[COLUMN_TIME_ENABLED], entry[COLUMN_TIME_RUNNING]))
             continue;
         setup->health->multiplexed_rows++;
         log_limited(

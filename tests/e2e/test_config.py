@@ -137,6 +137,8 @@ def sections(schema=SCHEMA, wrap=lambda value: value):
                 base["uri"] = "localhost:1"
             if base.get("type") == "vm_energy":
                 base["directory"] = "vms"
+            if base.get("type") == "jsonl":
+                base["path"] = "reports.jsonl"
 
             def place(members, base=base):
                 return wrap({**base, **members})

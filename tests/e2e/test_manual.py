@@ -87,7 +87,8 @@ def test_each_guide_opens_with_a_command_and_its_output():
 def test_every_block_parses_and_every_config_loads(page, cli, tmp_path):
     assert page.read_text().count("\n```") == 2 * len(blocks(page)), "a block is not closed, or is malformed"
     for block in blocks(page):
-        assert block.language in {"console", "sh", "json", "jsonl", "python", "yaml", "js", "promql", "sql", "text"}
+        assert block.language in {"console", "sh", "json", "jsonl", "python", "yaml", "js", "promql", "sql", "xml",
+                                  "text"}
         for command, _ in block.steps():
             subprocess.run(["bash", "-n", "-c", command], check=True)
         for path in re.findall(r"(?<![\w/])(?:scripts|tests|bench|docker)/[\w./-]*\w", f"{block.not_run} {block.text}"):

@@ -1,7 +1,7 @@
 /* The one table of the types of output. Both the config's reader and the choice of a sink are made from it. */
 #pragma once
 
-/* The sets of keys that a type may take, beside `type`, `queue_size` and `withhold_irregular_ticks`. */
+/* The sets of keys that a type may take, beside `type`, `every`, `queue_size` and `withhold_irregular_ticks`. */
 enum output_keys {
     KEYS_DIRECTORY = 1U << 0U, /* directory */
     KEYS_PATH = 1U << 1U,      /* path */

@@ -19,13 +19,14 @@ typedef void slice_listener(void *context, struct tick *tick, uint64_t stretch, 
 struct session_options {
     bool without_outputs;            /* only `consumer` gets the ticks */
     bool machine_only;               /* it counts no cgroup */
+    bool serves_status;              /* if the config has `control` */
     bool ends_on_hangup;             /* SIGHUP is reported, and does not reload */
     const struct sink_ops *consumer; /* or NULL */
     void *consumer_context;
     /* For a session that runs commands. It samples from the first session_read() on, and --duration does not end it. */
     const char *own_job;      /* see discovery_options */
     pid_t counted_process;    /* or 0; it is counted under the name `own_job`, and no cgroup is */
-    char **command;           /* for the run record */
+    const char *program;      /* for the run record and the job's metadata */
     slice_listener *on_slice; /* gets `consumer_context` */
 };
 

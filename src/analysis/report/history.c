@@ -306,6 +306,11 @@ static void spread(const struct history *history, struct track *track, struct st
 static void mark_fault(const struct reader *reader, struct track *track, const struct energy_gap *gap, int64_t end_ms)
 {
     int64_t start_ms = gap->frozen_since_ms > 0 ? gap->frozen_since_ms : reader->tick_start_ms;
+    if (gap->unshared_ns) { /* of a sum of ticks, only some had the fault */
+        int64_t from_ms = reader->tick_start_ms + (int64_t)(gap->unshared_in.offset_ns / NS_PER_MS);
+        end_ms = MIN(end_ms, from_ms + (int64_t)(gap->unshared_in.length_ns / NS_PER_MS) + 1);
+        start_ms = gap->frozen_since_ms > 0 ? start_ms : MIN(from_ms, end_ms);
+    }
     struct stretch stretch = stretch_of(reader->history, start_ms, end_ms);
     for (struct bin *bin = track->bins + stretch.first; bin < track->bins + stretch.end; bin++) {
         bin->faulty = true;

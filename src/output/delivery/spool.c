@@ -113,9 +113,12 @@ static int64_t count_pages(struct spool *spool, enum statement which)
     return pages;
 }
 
-static bool is_over_capacity(struct spool *spool)
+/* Returns the pages in use, and keeps their size for spool_count(), which must not wait for the disk. */
+static int64_t measure(struct spool *spool)
 {
-    return count_pages(spool, SQL_PAGES) - count_pages(spool, SQL_FREE_PAGES) > spool->capacity_pages;
+    int64_t pages = count_pages(spool, SQL_PAGES) - count_pages(spool, SQL_FREE_PAGES);
+    spool->position.count.bytes = (uint64_t)MAX(pages, 0) * SPOOL_PAGE_BYTES;
+    return pages;
 }
 
 static bool remove_range(struct spool *spool, enum statement which, int64_t first_id, int64_t last_id)
@@ -140,7 +143,7 @@ static bool remove_records(struct spool *spool, enum statement which, int64_t fi
 static bool evict(struct spool *spool, struct loss *evicted)
 {
     struct position *position = &spool->position;
-    while (is_over_capacity(spool)) {
+    while (measure(spool) > spool->capacity_pages) {
         bool found = false;
         int64_t after_id = MAX(position->evicted_id, spool->taken_id);
         sqlite3_stmt *row = query(spool, SQL_NEXT_TICK, after_id, &found);
@@ -322,6 +325,7 @@ void spool_remove_batch(struct spool *spool)
     spool->removed_id = spool->taken_id;
     /* What a full disk keeps from being removed goes with the next batch, and is not taken again meanwhile. */
     remove_range(spool, SQL_REMOVE, 0, spool->taken_id);
+    measure(spool);
     if (count->ticks)
         return;
     set_newest(spool, NULL);
@@ -366,6 +370,8 @@ static bool take_stock(struct spool *spool, uint64_t *nonce)
         !spool_file_number(spool->db, "SELECT nonce FROM run", &stored_nonce))
         return false;
     spool->position.count = (struct spool_count){.ticks = (uint64_t)ticks, .records = (uint64_t)records};
+    spool->position.count.limit_bytes = (uint64_t)spool->capacity_pages * SPOOL_PAGE_BYTES;
+    measure(spool);
     if (ticks || records)
         *nonce = (uint64_t)stored_nonce;
     spool->nonce = *nonce;
