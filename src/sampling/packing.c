@@ -127,7 +127,7 @@ static struct tick *pack(const struct supervisor *supervisor, size_t count)
         }
         size_t taken = size + room[actor == &supervisor->machine];
         if (taken) /* with room, a step may yet give it rows */
-            tick->reports[tick->report_count++] = (struct report){target_ref(actor->target), words, size};
+            tick->reports[tick->report_count++] = (struct report){target_ref(actor->target), words, .word_count = size};
         tick->word_count += taken;
     }
     tick_set_gaps(tick, (const struct energy_gap *)gaps->data, gap_count);
