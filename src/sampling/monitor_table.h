@@ -30,25 +30,26 @@ struct monitor {
     bool counted;      /* it has been started at least once */
     bool refused;      /* the log has said that there is no room for it */
     bool reported;     /* it, or a predecessor of the same name, has been in a tick */
-    unsigned failures; /* in a row */
-    int64_t retry_ns;
 
     /* Kept by nesting.c. */
-    struct monitor *outer;
-    LIST_ENTRY(monitor) among_outers;
     bool placed; /* `outer` has been looked for */
     bool is_outer;
     bool suspended; /* what it counts now cannot be told from the work of the targets inside it */
     bool blind;     /* that is because one of them has failed, so it holds for its cgroup files too */
+    struct monitor *outer;
+    LIST_ENTRY(monitor) among_outers;
     size_t inner_count;
     int64_t *overlap; /* what its reading holds, or will, of the targets inside it */
     int64_t *own;     /* while it is suspended: its own part of what it had counted before; freed with `overlap` */
+
+    unsigned failures; /* in a row */
+    int64_t retry_ns;
 };
 
 /* For a walk over all monitors, which have left the caches since the last tick. */
 enum {
     MONITORS_AHEAD = 12,
-    MONITOR_HOT_BYTES = offsetof(struct monitor, failures),
+    MONITOR_HOT_BYTES = offsetof(struct monitor, outer),
 };
 
 static inline struct monitor *monitor_of(struct actor *actor)

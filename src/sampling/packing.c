@@ -127,9 +127,12 @@ static struct tick *pack(const struct supervisor *supervisor, size_t count)
         }
         size_t taken = size + room[actor == &supervisor->machine];
         if (taken) /* with room, a step may yet give it rows */
-            tick->reports[tick->report_count++] = (struct report){target_ref(actor->target), words, .word_count = size};
+            tick->reports[tick->report_count++] = (struct report){actor->target, words, .word_count = size};
         tick->word_count += taken;
     }
+    /* Apart, because each atomic instruction would wait for the rows before it to reach cold memory. */
+    for (size_t i = 0; i < tick->report_count; i++)
+        target_ref(tick->reports[i].target);
     tick_set_gaps(tick, (const struct energy_gap *)gaps->data, gap_count);
     return tick;
 }
@@ -165,9 +168,12 @@ struct tick *supervisor_take_tick(struct supervisor *supervisor)
     follow_layouts(supervisor);
     if (supervisor->machine.set)
         check_multiplexing(supervisor, &supervisor->machine);
-    for (size_t i = 0; i < table->count; i++)
+    for (size_t i = 0; i < table->count; i++) {
+        if (i + MONITORS_AHEAD < table->count)
+            prefetch(table->monitors[i + MONITORS_AHEAD], MONITOR_HOT_BYTES);
         if (table->monitors[i]->actor.reading.values)
             check_multiplexing(supervisor, &table->monitors[i]->actor);
+    }
     if (supervisor->traits->includes_inner_targets)
         nesting_settle(&supervisor->nesting, table->monitors, table->count);
     monitor_table_sort(table);
