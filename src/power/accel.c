@@ -10,6 +10,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+/* A counter that stands still for longer is not just between two of its steps. */
+#define MAX_STILL_NS NS_PER_S
+
 enum {
     MAX_CARRIED = 1024
 };
@@ -34,6 +37,7 @@ struct device {
     uint64_t idle_uj;
     uint64_t unattributed_uj;
     struct use use;
+    uint64_t still_ns; /* what its readings of 0 have covered since the last step */
 
     /* Of the ticks since its last reading, which a late reading covers too. */
     uint64_t slack_ns; /* the length of the tick that had that reading, somewhere in which it was taken */
@@ -212,7 +216,9 @@ static void divide(struct accel *accel, const struct tick *tick, size_t d)
     struct device *device = &accel->devices[d];
     const struct energy_gap *gap = energy_gap_find(tick->gaps, tick->gap_count, DOMAIN_ACCEL, (unsigned)d);
     uint64_t covered_ns = gap ? gap->covered_ns : tick->interval_ns;
-    device->idle_uj = (uint64_t)MIN(device->energy_uj, (__uint128_t)device->idle_uw * covered_ns / NS_PER_S);
+    uint64_t idle_ns = add(covered_ns, device->still_ns);
+    device->idle_uj = (uint64_t)MIN(device->energy_uj, (__uint128_t)device->idle_uw * idle_ns / NS_PER_S);
+    device->still_ns = device->energy_uj ? 0 : MIN(idle_ns, (uint64_t)MAX_STILL_NS);
     device->unattributed_uj = device->energy_uj - device->idle_uj;
 
     struct use use = device->use = use_covered(accel, tick, d, covered_ns);

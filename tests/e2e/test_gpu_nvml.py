@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from support import conda_program, free_port, gpus, read_csv, read_records, ticks, totals
+from support import conda_program, free_port, gpus, read_csv, read_records, sensor_binary, ticks, totals
 from support.gpus import Nvml, Users, accel_totals, repeating, require_host_pids
 from support.kubernetes import with_component
 from support.power import drawing
@@ -304,10 +304,10 @@ def test_summary_and_the_metrics_show_the_joules_with_their_basis_and_attribute_
     cli("attribute", out, "kept")
     assert re.search(" (learned|mixed), accel proportional ", cli("summary", "kept").stdout)
     assert accel_totals(read_csv(tmp_path / "kept")) == accel_totals(reports)
-    cli("attribute", "kept", "remade", config={"idle_watts": {"accel": [100, 0]}})
+    cli("attribute", "kept", "remade", config={"idle_watts": {"accel": [10, 0]}})
     parts = accel_totals(read_csv(tmp_path / "remade"))
     assert sum(parts.values()) == 40 * J and parts["idle"] > 0 and parts[A] == pytest.approx(3 * parts[B], abs=100)
-    assert read_records(tmp_path / "remade/runs.jsonl")[0]["energy_accel"]["idle_uw_by_device"] == [100 * J, 0]
+    assert read_records(tmp_path / "remade/runs.jsonl")[0]["energy_accel"]["idle_uw_by_device"] == [10 * J, 0]
 
 
 @pytest.mark.parametrize("component, lines", [
@@ -342,3 +342,92 @@ def test_a_command_whose_use_is_not_known_has_no_figure_and_not_0(rig, tmp_path)
         rig.run("--totals", "totals.json", "--", "sleep", "0.2")
     result = json.loads((tmp_path / "totals.json").read_text())
     assert "joules" not in result["command"] and result["machine"]["joules"]["accel_unattributed"] > 0
+
+
+def test_a_library_needs_no_function_but_those_that_find_a_gpu_and_read_it(rig):
+    rig.nvml.remove_functions("Shutdown", "ErrorString", "DeviceGetName", "DeviceGetUUID", "DeviceGetPciInfo_v3",
+                              "DeviceGetPowerUsage", "DeviceGetMigMode")
+    rig.gpu.use({rig.a.pid: 50})
+    sensor = rig.start()
+    rig.await_use({A: 50, "all": 50})
+    assert (rig.draw(3), rig.draw(2, device=1)) == (near(a=3), near(unattributed=2))
+    sensor.stop()
+    rig.nvml.remove_functions("DeviceGetProcessUtilization")
+    assert "GPU 0 stays unattributed: NVML does not report the use" in rig.run("check").stdout
+    rig.nvml.remove_functions("Init_v2")
+    assert "lacks nvmlInit_v2" in rig.run(keys={"meters": ["nvml"]}, expect=3).stderr
+
+
+def test_gpus_that_are_functions_of_one_pci_device_are_each_measured(rig):
+    rig.nvml.set(one_slot=1)
+    meters = json.loads(rig.run("check", "--json").stdout)["counters"]["meters"]
+    assert [meter["address"] for meter in meters] == ["0000:3b:00.0", "0000:3b:00.1"]
+
+
+@pytest.mark.sanitize
+def test_a_call_that_hangs_at_the_start_costs_only_what_it_was_for(rig, sensors, tmp_path):
+    stuck = Nvml(tmp_path / "stuck")
+    stuck.set(hang=1)
+    asked = sensors.start(**rig.keys, meters=["nvml"], env=stuck.env, wait=False)
+    automatic = sensors.start(**{**rig.keys, "energy": "auto"}, env=stuck.env, wait=False)
+    rig.gpu.set(hang=1)
+    sensor = rig.start()
+    assert "GPU 0 is not measured: NVML gave no answer" in sensor.log()
+    automatic.wait_ticks(1)
+    asked.wait(expect=3)
+    assert "NVML gave no answer" in asked.log() and "NVML gave no answer" in automatic.log()
+    for hung in (rig.gpu, stuck):
+        hung.set(hang=None)
+    rig.nvml.gpus[1].draw(2000)
+    sensor.wait_for(lambda: accel_totals(sensor.reports()) == {"unattributed": 2 * J}, "the other GPU's joules")
+
+
+@pytest.mark.parametrize("unknown", [0, 1, 2])
+def test_whatever_shows_a_workloads_joules_says_when_they_lack_a_gpu(rig, cli, tmp_path, unknown):
+    for number, gpu in enumerate(rig.nvml.gpus):
+        gpu.set(mig=int(number < unknown))
+        gpu.use({rig.a.pid: 50})
+    port = free_port()
+    with repeating(lambda: [gpu.draw(1000) for gpu in rig.nvml.gpus]):
+        sensor = rig.start(http={"port": port})
+        sensor.wait_ticks(2)
+        metrics = fetch(port, "/metrics")[1]
+        reports = sensor.stop()
+        top = rig.run("top", "--duration", "200ms").stdout
+    out = sensor.directory / "out"
+    rows = summary_rows(cli, out)
+    [(joules, coverage, notes)] = pick(rows, "accel_joules", "accel_coverage_percent", "notes", target=A)
+    cli("report", out, "-o", "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert ["use was not known" in text for text in (notes or "", page, top)] == [unknown > 0] * 3
+    assert ("MIG mode" in page) == (unknown > 0) == (coverage == 0)
+    assert not unknown or pick(rows, "complete", target=A) == [(False,)]
+    assert "use was not known" not in str(pick(rows, "notes", scope="machine"))
+    assert [joules is None, not re.search(r"^sensor_energy_joules_total.*accel", metrics, re.M),
+            not re.search(r"^a{12} .*\d$", top, re.M)] == [unknown == 2] * 3
+    cli("attribute", out, "kept")
+    assert accel_totals(read_csv(tmp_path / "kept"), 1) == accel_totals(reports, 1)
+
+
+def test_compare_has_no_estimate_for_a_use_that_is_not_known(rig, tmp_path):
+    for gpu in rig.nvml.gpus:
+        gpu.set(mig=1)
+    with repeating(lambda: rig.gpu.draw(1000)):
+        text = rig.run("compare", "--runs", "2", "--warmup", "0", "--json", "result.json", "sleep 0.1",
+                       keys={"output": {"type": "null"}}).stdout
+    result = json.loads((tmp_path / "result.json").read_text())
+    assert ["accel_uj" in run["metrics"] for run in result["commands"][0]["runs"]] == [False, False]
+    assert result["attribution"]["accel"]["unknown_use_ns"] > 0
+    assert "since a GPU's use was not known" in text and "estimated accel" not in text and "model" not in text
+
+
+def test_a_mark_takes_none_of_the_gpus_joules_by_its_cpu_time(rig, tmp_path):
+    job = f"echo $$ 90 0 0 > new; mv new {rig.gpu.path}/processes; " \
+          "until grep -qs 'sensor-.*accel_busy_ns' reports.jsonl; do sleep 0.1; done; " \
+          'for i in 1 2 3; do "$0" mark work; sleep 0.1; done'
+    with repeating(lambda: rig.gpu.draw(1000)):
+        rig.run("--totals", "totals.json", "--", "sh", "-c", job, sensor_binary())
+    result = json.loads((tmp_path / "totals.json").read_text())
+    before, [work], marks = result["before_phases"], result["phases"], result["marks"]
+    assert marks["cpu_time_ns"] > 0 and marks["joules"]["accel"] == 0 and work["joules"]["accel"] > 0
+    assert before["joules"]["accel"] + work["joules"]["accel"] == pytest.approx(result["command"]["joules"]["accel"])

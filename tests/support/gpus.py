@@ -56,7 +56,8 @@ class NvidiaGpu(Files):
 
 
 class Nvml(Files):
-    """`error` fails nvmlInit. A new `load` is a reload of the driver."""
+    """`error` fails nvmlInit, and `hang` holds it. A new `load` is a reload of the driver. With `one_slot`, the GPUs
+    are functions of one PCI device."""
 
     def __init__(self, path: Path, count: int = 1):
         super().__init__(path)
@@ -66,6 +67,15 @@ class Nvml(Files):
             gpu.draw(5_000_000_000)
         self.set(count=count)
         self.env = {"LD_LIBRARY_PATH": str(path), "NVML_STAND_IN": str(path)}
+
+    def remove_functions(self, *names: str) -> None:
+        library = self.path / "libnvidia-ml.so.1"
+        code = library.read_bytes()
+        for name in names:
+            assert f"nvml{name}\0".encode() in code
+            code = code.replace(f"nvml{name}\0".encode(), f"gone{name}\0".encode())
+        library.unlink()
+        library.write_bytes(code)
 
 
 class DrmGpu:

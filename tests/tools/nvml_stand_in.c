@@ -86,6 +86,8 @@ static int check(const struct device *device, const void *result, const char *er
 
 int nvmlInit_v2(void)
 {
+    while (number(NULL, "hang", 0))
+        usleep(20000);
     int status = (int)number(NULL, "error", SUCCESS);
     if (status == SUCCESS && !initializations++)
         initialized_load = number(NULL, "load", 0);
@@ -148,9 +150,10 @@ int nvmlDeviceGetPciInfo_v3(struct device *device, struct pci_info *pci)
     int status = check(device, pci, "error");
     if (status)
         return status;
-    *pci = (struct pci_info){.bus = 0x3b + device->slot, .pci_device_id = 0x233010de};
-    snprintf(pci->bus_id_legacy, sizeof pci->bus_id_legacy, "0000:%02X:00.0", pci->bus & 0xffU);
-    snprintf(pci->bus_id, sizeof pci->bus_id, "00000000:%02X:00.0", pci->bus & 0xffU);
+    unsigned function = number(NULL, "one_slot", 0) ? device->slot : 0;
+    *pci = (struct pci_info){.bus = 0x3b + device->slot - function, .pci_device_id = 0x233010de};
+    snprintf(pci->bus_id_legacy, sizeof pci->bus_id_legacy, "0000:%02X:00.%u", pci->bus & 0xffU, function & 7U);
+    snprintf(pci->bus_id, sizeof pci->bus_id, "00000000:%02X:00.%u", pci->bus & 0xffU, function & 7U);
     return SUCCESS;
 }
 

@@ -6,9 +6,9 @@
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
+#include <sensor/base/threads.h>
 
 #include <errno.h>
-#include <pthread.h>
 #include <string.h>
 
 #define RESTART_INTERVAL_NS NS_PER_S
@@ -20,7 +20,7 @@ enum {
 
 /* What tells a GPU from the others, whose order may change when the driver is loaded again. */
 struct identity {
-    char uuid[NVML_TEXT_BYTES];
+    char uuid[NVML_TEXT_BYTES + 1];
     char address[32];
 };
 
@@ -64,11 +64,15 @@ void nvml_gpu_unref(struct nvml_gpu *gpu)
 static struct identity identify(const struct nvml_library *library, struct nvml_device *device, unsigned index)
 {
     struct identity identity = {0};
-    struct nvml_pci pci;
+    struct nvml_pci pci = {0};
     if (nvml_call(library, uuid, device, identity.uuid, sizeof identity.uuid - 1) != NVML_SUCCESS)
         *identity.uuid = '\0';
-    if (nvml_call(library, pci, device, &pci) == NVML_SUCCESS)
-        snprintf(identity.address, sizeof identity.address, "%04x:%02x:%02x.0", pci.domain, pci.bus, pci.device);
+    /* Only the text has the function, which alone may tell apart the GPUs of a virtual machine. */
+    bool placed = nvml_call(library, pci, device, &pci) == NVML_SUCCESS && (pci.domain || pci.bus || pci.device);
+    const char *dot = memchr(pci.id, '.', sizeof pci.id - 1);
+    if (placed)
+        snprintf(identity.address, sizeof identity.address, "%04x:%02x:%02x.%d", pci.domain, pci.bus, pci.device,
+                 dot ? dot[1] & 7 : 0);
     else
         snprintf(identity.address, sizeof identity.address, "nvml-%02u", index);
     return identity;
@@ -127,7 +131,8 @@ static void restart_if_all_fail(struct driver *driver)
         nvml_library_close(&driver->library);
         for (size_t i = 0; i < driver->count; i++)
             driver->gpus[i].device = NULL;
-        nvml_library_open(&driver->library, &driver->problem);
+        if (nvml_library_load(&driver->library, &driver->problem))
+            nvml_library_start(&driver->library, &driver->problem);
         driver->restart_ns = clock_monotonic_ns() + RESTART_INTERVAL_NS;
     }
     pthread_rwlock_unlock(&driver->lock);
@@ -174,46 +179,113 @@ static bool is_missing(enum nvml_status status)
     return status == NVML_ERROR_NOT_SUPPORTED || status == NVML_ERROR_FUNCTION_NOT_FOUND;
 }
 
-/* Fills the driver's next GPU. */
-static bool probe(struct driver *driver, unsigned index, struct found_meter *meter, struct error *err)
+/* Some calls at the start. They have a thread of their own, which is left behind if one of them hangs. */
+struct errand {
+    bool (*run)(struct errand *errand);
+    unsigned number; /* of the GPU to probe; or how many there are */
+    struct identity identity;
+    struct nvml_device *device;
+    struct found_meter meter;
+    bool succeeded;
+    struct error err;
+
+    struct driver *driver;
+    atomic_bool left; /* by the thread or by its starter; the second frees it */
+};
+
+static void leave_errand(struct errand *errand)
 {
-    const struct nvml_library *library = &driver->library;
-    struct nvml_access access = {library, NULL};
-    enum nvml_status status = library->device(index, &access.device);
+    if (!atomic_exchange(&errand->left, true))
+        return;
+    driver_unref(errand->driver);
+    free(errand);
+}
+
+static void *run_errand(void *context)
+{
+    struct errand *errand = context;
+    pthread_rwlock_rdlock(&errand->driver->lock);
+    errand->succeeded = errand->run(errand);
+    pthread_rwlock_unlock(&errand->driver->lock);
+    leave_errand(errand);
+    return NULL;
+}
+
+static bool await_errand(struct errand *errand, int64_t patience_ns, struct error *err)
+{
+    struct errand *copy = allocate(sizeof *copy, err);
+    pthread_t thread;
+    if (!copy || !thread_start(&thread, "sensor-nvml", run_errand, memcpy(copy, errand, sizeof *copy), err)) {
+        free(copy);
+        return false;
+    }
+    errand->driver->references++;
+    int64_t until_ns = clock_wall_ns() + patience_ns;
+    if (pthread_timedjoin_np(thread, NULL, &(struct timespec){until_ns / NS_PER_S, until_ns % NS_PER_S}) == 0) {
+        memcpy(errand, copy, sizeof *errand);
+        *err = errand->err;
+    } else {
+        pthread_detach(thread);
+        error_format(err, STATUS_UNSUPPORTED,
+                     "NVML gave no answer in %g s; see whether `nvidia-smi` hangs too, and run nvidia-persistenced if "
+                     "it is only slow",
+                     (double)patience_ns / NS_PER_S);
+        err->cause = EACCES; /* so that "auto" says so */
+    }
+    leave_errand(copy);
+    return errand->succeeded;
+}
+
+static bool count_gpus(struct errand *errand)
+{
+    struct nvml_library *library = &errand->driver->library;
+    if (!nvml_library_start(library, &errand->err))
+        return false;
+    enum nvml_status status = library->count(&errand->number);
+    return status == NVML_SUCCESS || nvml_failed(library, status, "cannot count NVIDIA's GPUs", &errand->err);
+}
+
+static bool probe(struct errand *errand)
+{
+    const struct nvml_library *library = &errand->driver->library;
+    enum nvml_status status = library->device(errand->number, &errand->device);
     if (status != NVML_SUCCESS)
-        return nvml_failed(library, status, "cannot open it", err);
+        return nvml_failed(library, status, "cannot open it", &errand->err);
+    struct nvml_access access = {library, errand->device};
     unsigned long long value = 0;
     enum meter_kind kind = is_missing(measure(access, METER_COUNTER, &value)) ? METER_POWER : METER_COUNTER;
     if (kind == METER_POWER && is_missing(measure(access, kind, &value)))
-        return error_set(err, STATUS_UNSUPPORTED, "it reports neither energy nor power");
-    struct nvml_gpu *gpu = &driver->gpus[driver->count++];
-    *gpu = (struct nvml_gpu){driver, identify(library, access.device, index), kind, access.device, false};
-    *meter = (struct found_meter){.domain = DOMAIN_ACCEL, .kind = kind, .state = gpu};
-    char name[NVML_TEXT_BYTES] = "";
+        return error_set(&errand->err, STATUS_UNSUPPORTED, "it reports neither energy nor power");
+    errand->identity = identify(library, access.device, errand->number);
+    struct found_meter *meter = &errand->meter;
+    *meter = (struct found_meter){.domain = DOMAIN_ACCEL, .kind = kind};
+    char name[NVML_TEXT_BYTES + 1] = "";
     bool named = nvml_call(library, name, access.device, name, sizeof name - 1) == NVML_SUCCESS;
     snprintf(meter->name, sizeof meter->name, "%.95s%s%.60s", named ? name : "NVIDIA GPU",
-             *gpu->identity.uuid ? ", " : "", gpu->identity.uuid);
-    memcpy(meter->address, gpu->identity.address, sizeof meter->address);
+             *errand->identity.uuid ? ", " : "", errand->identity.uuid);
+    memcpy(meter->address, errand->identity.address, sizeof meter->address);
     return true;
 }
 
 static bool add_gpus(struct driver *driver, struct meter_search *search, struct error *err)
 {
-    unsigned count = 0;
-    enum nvml_status status = driver->library.count(&count);
-    if (status != NVML_SUCCESS)
-        return nvml_failed(&driver->library, status, "cannot count NVIDIA's GPUs", err);
-    if (count > MAX_GPUS)
+    int64_t patience_ns = meter_timeout_ns(search->config);
+    struct errand all = {count_gpus, .driver = driver};
+    if (!await_errand(&all, patience_ns, err))
+        return false;
+    if (all.number > MAX_GPUS)
         plan_note(search->plan, LOG_LEVEL_WARNING, "only the first %d of NVIDIA's %u GPUs are measured", MAX_GPUS,
-                  count);
-    for (unsigned i = 0; i < count && i < MAX_GPUS; i++) {
-        struct found_meter meter = {0};
-        if (!probe(driver, i, &meter, err)) {
+                  all.number);
+    for (unsigned i = 0; i < all.number && i < MAX_GPUS; i++) {
+        struct errand one = {probe, i, .driver = driver};
+        if (!await_errand(&one, patience_ns, err)) {
             plan_note(search->plan, LOG_LEVEL_WARNING, "NVIDIA's GPU %u is not measured: %s", i, err->message);
             continue;
         }
-        driver->references++;
-        if (!meter_search_add(search, meter, err))
+        struct nvml_gpu *gpu = &driver->gpus[driver->count++];
+        *gpu = (struct nvml_gpu){driver, one.identity, one.meter.kind, one.device, false};
+        one.meter.state = nvml_gpu_ref(gpu);
+        if (!meter_search_add(search, one.meter, err))
             return false;
     }
     return driver->count ||
@@ -228,7 +300,7 @@ static bool find_gpus(struct meter_search *search, struct error *err)
         return false;
     driver->references = 1;
     pthread_rwlock_init(&driver->lock, NULL);
-    bool found = nvml_library_open(&driver->library, err) && add_gpus(driver, search, err);
+    bool found = nvml_library_load(&driver->library, err) && add_gpus(driver, search, err);
     driver_unref(driver);
     /* Where the driver has GPUs that are out of reach, "auto" must say so. */
     if (!found && faccessat(search->host->root_fd, "bus/pci/drivers/nvidia", F_OK, 0) == 0)

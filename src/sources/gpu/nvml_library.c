@@ -17,7 +17,7 @@ static const struct {
     bool required;
 } symbols[] = {
     SYMBOL(init, "nvmlInit_v2", true),
-    SYMBOL(shutdown, "nvmlShutdown", true),
+    SYMBOL(shutdown, "nvmlShutdown", false),
     SYMBOL(count, "nvmlDeviceGetCount_v2", true),
     SYMBOL(device, "nvmlDeviceGetHandleByIndex_v2", true),
     SYMBOL(name, "nvmlDeviceGetName", false),
@@ -53,20 +53,7 @@ bool nvml_failed(const struct nvml_library *library, enum nvml_status status, co
     return false;
 }
 
-static bool start(struct nvml_library *library, struct error *err)
-{
-    for (size_t i = 0; i < COUNT_OF(symbols); i++) {
-        void *function = dlsym(library->handle, symbols[i].name);
-        if (!function && symbols[i].required)
-            return error_set(err, STATUS_UNSUPPORTED, NVML_LIBRARY " lacks %s; update NVIDIA's driver",
-                             symbols[i].name);
-        memcpy((char *)library + symbols[i].offset, &function, sizeof function);
-    }
-    enum nvml_status status = library->init();
-    return status == NVML_SUCCESS || nvml_failed(library, status, "cannot start NVML", err);
-}
-
-bool nvml_library_open(struct nvml_library *library, struct error *err)
+bool nvml_library_load(struct nvml_library *library, struct error *err)
 {
     *library = (struct nvml_library){.handle = dlopen(NVML_LIBRARY, RTLD_LAZY | RTLD_LOCAL)};
     if (!library->handle)
@@ -75,18 +62,34 @@ bool nvml_library_open(struct nvml_library *library, struct error *err)
             "cannot load NVML: %s; install NVIDIA's driver, or in a container use NVIDIA's runtime with the "
             "driver capability \"utility\"",
             dlerror());
-    if (start(library, err))
+    for (size_t i = 0; i < COUNT_OF(symbols); i++) {
+        void *function = dlsym(library->handle, symbols[i].name);
+        memcpy((char *)library + symbols[i].offset, &function, sizeof function);
+        if (!function && symbols[i].required) {
+            nvml_library_close(library);
+            return error_set(err, STATUS_UNSUPPORTED, NVML_LIBRARY " lacks %s; update NVIDIA's driver",
+                             symbols[i].name);
+        }
+    }
+    return true;
+}
+
+bool nvml_library_start(struct nvml_library *library, struct error *err)
+{
+    enum nvml_status status = library->init();
+    library->started = status == NVML_SUCCESS;
+    if (library->started)
         return true;
-    dlclose(library->handle);
-    *library = (struct nvml_library){0};
+    nvml_failed(library, status, "cannot start NVML", err);
+    nvml_library_close(library);
     return false;
 }
 
 void nvml_library_close(struct nvml_library *library)
 {
-    if (library->handle) {
+    if (library->started && library->shutdown)
         library->shutdown();
+    if (library->handle)
         dlclose(library->handle);
-    }
     *library = (struct nvml_library){0};
 }

@@ -45,13 +45,14 @@ struct nvml_sample {
     unsigned decoder;
 };
 
-/* The functions from `name` on are NULL where the library lacks them. */
+/* The functions from `shutdown` on are NULL where the library lacks them. */
 struct nvml_library {
     void *handle;
+    bool started;
     enum nvml_status (*init)(void);
-    enum nvml_status (*shutdown)(void);
     enum nvml_status (*count)(unsigned *count);
     enum nvml_status (*device)(unsigned index, struct nvml_device **device);
+    enum nvml_status (*shutdown)(void);
     enum nvml_status (*name)(struct nvml_device *device, char *name, unsigned size);
     enum nvml_status (*uuid)(struct nvml_device *device, char *uuid, unsigned size);
     enum nvml_status (*pci)(struct nvml_device *device, struct nvml_pci *pci);
@@ -67,8 +68,9 @@ struct nvml_library {
 #define nvml_call(library, function, ...)                                                                              \
     ((library)->function ? (library)->function(__VA_ARGS__) : NVML_ERROR_FUNCTION_NOT_FOUND)
 
-/* Loads and initializes it. A failure leaves it zeroed. */
-bool nvml_library_open(struct nvml_library *library, struct error *err);
+/* A failure of either leaves it zeroed. Only the second calls the driver, and so may hang. */
+bool nvml_library_load(struct nvml_library *library, struct error *err);
+bool nvml_library_start(struct nvml_library *library, struct error *err);
 /* Leaves it zeroed, and accepts that. */
 void nvml_library_close(struct nvml_library *library);
 /* Sets the error to "WHAT: why; remedy", with the cause EACCES for a denial, and returns false. */

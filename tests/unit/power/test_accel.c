@@ -149,6 +149,18 @@ TEST(what_is_above_idle_goes_by_use_and_other_processes_leave_theirs_unattribute
     rig_free(rig);
 }
 
+TEST(a_step_of_a_coarse_counter_bears_the_idle_power_since_the_step_before)
+{
+    struct rig *rig = rig_new(200);
+    for (int still = 1; still <= 3; still++) {
+        for (int i = 0; i < still; i++)
+            assert_parts(divide(rig, (struct input){true, 0, NS_PER_S, 10, {10}, 0}), 0, 0, 0, 0);
+        assert_parts(divide(rig, (struct input){true, 1000, NS_PER_S, 10, {10}, 0}), 400, 0, 600, 0);
+        assert_parts(divide(rig, (struct input){true, 1000, NS_PER_S, 10, {10}, 0}), 200, 0, 800, 0);
+    }
+    rig_free(rig);
+}
+
 TEST(the_time_for_which_the_use_is_not_known_is_not_divided)
 {
     struct rig *rig = rig_new(0);
@@ -222,6 +234,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_is_above_idle_goes_by_use_and_other_processes_leave_theirs_unattributed),
+        cmocka_unit_test(a_step_of_a_coarse_counter_bears_the_idle_power_since_the_step_before),
         cmocka_unit_test(the_time_for_which_the_use_is_not_known_is_not_divided),
         cmocka_unit_test(a_late_reading_goes_to_those_that_ran_in_the_time_that_it_covers),
         cmocka_unit_test(a_late_reading_of_other_ticks_gives_only_this_ticks_part),
