@@ -255,6 +255,7 @@ void check_machine(struct check_report *report, struct config *config)
         [STARTUP_BUDGET] = "limits",     [STARTUP_SAMPLER] = "counting",
     };
     bool possible = check_host(report, config);
+    config->meters.only_tried = true;
     struct health health = {0};
     struct startup startup;
     struct error err;

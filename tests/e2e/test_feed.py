@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import time
 
 import pytest
@@ -73,6 +74,47 @@ def test_bad_lines_are_counted_and_the_power_before_them_holds(sensors, keys, fi
     assert '"watts" in' in sensor.log() and "\x1b" not in sensor.log()
 
 
+@pytest.mark.parametrize("line, words", [("182,5", "has a comma"), ("182.5 W", "without a unit")])
+def test_the_usual_slips_are_named(sensors, keys, fifo, line, words):
+    sensor = sensors.start(**keys(fifo))
+    append(fifo, f"{line}\r\n")
+    sensor.wait_log(words)
+
+
+def test_check_takes_no_line_from_a_fifo(sensors, keys, fifo):
+    with open(os.open(fifo, os.O_RDWR | os.O_NONBLOCK), "r+b", buffering=0) as both_ends:
+        both_ends.write(b"70\n")
+        assert "is a FIFO, so it was not tried" in sensors.run("check", config=sensors.config(**keys(fifo))).stdout
+        assert both_ends.read() == b"70\n"
+
+
+@pytest.mark.sanitize
+def test_a_second_sensor_leaves_a_fifo_to_the_first_until_that_stops(sensors, keys, fifo):
+    first = sensors.start(**keys(fifo))
+    append(fifo, "70\n")
+    wait_node_watts(first, 70)
+    second = sensors.start(**keys(fifo))
+    second.wait_log("another sensor reads the FIFO")
+    for watts in (80, 90, 100):
+        append(fifo, f"{watts}\n")
+        wait_node_watts(first, watts)
+    assert not any("energy_node" in report.groups for report in second.reports())
+    first.stop()
+    second.wait_for(lambda: second.descriptors().count(str(fifo)) == 2, "the FIFO and its lock")
+    append(fifo, "60\n")
+    wait_node_watts(second, 60)
+
+
+def test_a_fifo_stays_the_sensors_own_through_a_reload(sensors, keys, fifo):
+    sensor = sensors.start(**keys(fifo))
+    sensor.write_config({**sensor.config, "frequency": 50})
+    sensor.signal(signal.SIGHUP)
+    sensor.wait_log("reloaded")
+    append(fifo, "70\n")
+    wait_node_watts(sensor, 70)
+    assert "another sensor" not in sensor.log()
+
+
 def test_an_impossible_power_is_a_fault_until_the_next_line(sensors, keys, fifo):
     sensor = sensors.start(**keys(fifo))
     for text, watts in [("90\n", 90), ("100001\n", None), ("80\n", 80)]:
@@ -125,6 +167,9 @@ def test_the_node_shows_in_check_top_totals_and_metrics(sensors, sysfs, keys, tm
         assert f"node of the machine through feed: {tmp_path}/wall" in sensors.run("check", config=config).stdout
         top = sensors.run("top", "--duration", "300ms", config=config).stdout
         assert ("node: 250." in top or "node: 249." in top) and ("measured:" in top) == with_rapl
+        sensors.run("--duration", "100ms", config={**config, "outputs": [{"type": "csv", "directory": "csv"}]})
+        sensors.run("report", "csv", "-o", "page.html")
+        assert with_rapl or "sensor attribute" not in (tmp_path / "page.html").read_text()
         assert "J node" in sensors.run("--", "sleep", "0.1", config=config).stderr
         sensors.run("--totals", "totals.json", "--", "sleep", "0.1", config=config)
         assert "node_uj" in (tmp_path / "totals.json").read_text()

@@ -6,6 +6,7 @@ import pytest
 
 from support import read_csv, require, totals
 from support.power import check_conservation, records_of
+from support.recordings import pick, summary_rows
 from support.sysfs import replace
 
 JOULE_UJ = 10**6
@@ -90,3 +91,20 @@ def test_the_guests_own_rapl_is_not_added(start, counter, sysfs):
     replace(counter, JOULE_UJ)
     wait_joules(sensor, 2)
     assert not any("rapl" in report.groups for report in sensor.stop())
+
+
+def test_rapl_that_a_guest_names_gives_a_summary_neither_joules_nor_faults(start, counter, sysfs, cli):
+    require(os.cpu_count() > 1, "needs two CPUs")
+    sysfs.set_sockets(0, 1)
+    zones = [sysfs.add_zone(f"package-{socket}") for socket in (0, 1)]
+    sensor = start(system={"rapl": {"events": ["RAPL_ENERGY_PKG"]}})
+    sensor.wait_ticks(2)
+    zones[1].advance(50 * JOULE_UJ)
+    (zones[0].path / "energy_uj").write_text("broken")
+    sensor.wait_for(lambda: records_of(sensor), "the fault")
+    replace(counter, JOULE_UJ)
+    wait_joules(sensor, 2)
+    sensor.wait_ticks(2)
+    assert totals(sensor.stop(), "RAPL_ENERGY_PKG")["all"] == 50 << 32
+    assert {each["domain"] for each in records_of(sensor)} == {"RAPL_ENERGY_PKG"}
+    assert pick(summary_rows(cli, sensor.jsonl_path), "pkg_joules", "notes", scope="machine") == [(2, None)]

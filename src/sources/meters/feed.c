@@ -2,6 +2,7 @@
 #include "feed_lines.h"
 #include "guard.h"
 #include "meter_type.h"
+#include "sources/planning/planner.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/text.h>
@@ -24,7 +25,7 @@ struct feed {
 static void close_feed(void *state)
 {
     struct feed *feed = state;
-    cleanup_close(&feed->lines.fifo);
+    feed_lines_close(&feed->lines);
     free(feed->lines.path);
     free(feed);
 }
@@ -46,7 +47,8 @@ static bool find_meter(struct meter_search *search, struct error *err)
         free(feed);
         return error_no_memory(err);
     }
-    feed->lines.fifo = -1;
+    feed->lines.fifo = feed->lines.claim = -1;
+    feed->lines.spares_fifo = search->plan->config->meters.only_tried;
     feed->timeout_s = (double)meter_timeout_ns(search->config) / NS_PER_S;
     struct found_meter meter = {.domain = DOMAIN_NODE, .kind = METER_POWER, .state = feed};
     snprintf(meter.name, sizeof meter.name, "%s", path);
@@ -70,6 +72,15 @@ static int parse(const char *line, double numbers[2])
         line = end;
     }
     return count;
+}
+
+static const char *explain_malformed(const char *line)
+{
+    if (strchr(line, ','))
+        return "has a comma; write decimals with a point, as LC_ALL=C does, and a space after a time";
+    if (strpbrk(line, "Ww"))
+        return "is not WATTS or UNIX_TIME WATTS; write the number without a unit, such as 182.5";
+    return "is not WATTS or UNIX_TIME WATTS, such as 182.5";
 }
 
 /* Why a line of this age cannot be used, or NULL. */
@@ -104,8 +115,7 @@ static bool read_meter(void *state, struct meter_value *value, struct error *err
     int64_t now_ns = value->again_ns = clock_monotonic_ns();
     double time_s = count == 2 ? numbers[0] : (double)lines->written_ns / NS_PER_S;
     double age_s = (double)clock_wall_ns() / NS_PER_S - time_s;
-    const char *fault =
-        count < 0 ? "is not WATTS or UNIX_TIME WATTS, such as 182.5" : judge_time(feed, time_s, age_s, count == 2);
+    const char *fault = count < 0 ? explain_malformed(line) : judge_time(feed, time_s, age_s, count == 2);
     if (count == 2 && !fault && age_s < 0) {
         value->again_ns -= (int64_t)(age_s * NS_PER_S);
         return true;

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/param.h>
 
 #define FILE_LOOK_NS (50 * NS_PER_MS)
@@ -25,6 +26,24 @@ static void forget_text(struct feed_lines *lines)
     lines->overlong = false;
 }
 
+void feed_lines_close(struct feed_lines *lines)
+{
+    cleanup_close(&lines->fifo);
+    cleanup_close(&lines->claim);
+}
+
+/* Sets errno, to EWOULDBLOCK if another sensor has it. */
+static bool claim_fifo(struct feed_lines *lines)
+{
+    feed_lines_close(lines);
+    lines->claim = open(lines->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (lines->claim < 0 || flock(lines->claim, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+        return lines->claim >= 0;
+    feed_lines_close(lines);
+    errno = EWOULDBLOCK;
+    return false;
+}
+
 /* The new descriptor opens before the old one closes, so that no writer finds the FIFO without a reader. */
 static bool open_fifo(struct feed_lines *lines)
 {
@@ -40,7 +59,7 @@ static bool fill_from_fifo(struct feed_lines *lines, const struct stat *status, 
 {
     if (lines->fifo < 0 || !same_file(status, &lines->seen)) {
         forget_text(lines);
-        if (!open_fifo(lines))
+        if (!claim_fifo(lines) || !open_fifo(lines))
             return false;
     }
     lines->seen = *status;
@@ -81,7 +100,7 @@ static void read_tail(int fd, off_t size, char tail[FEED_TAIL_BYTES])
 /* A line without its end may be half written. It counts only as a file's whole content, once that is new or at rest. */
 static bool fill_from_file(struct feed_lines *lines, struct stat *status, int64_t now_ns)
 {
-    cleanup_close(&lines->fifo);
+    feed_lines_close(lines);
     const struct stat *seen = &lines->seen;
     bool changed = !same_file(status, seen) || status->st_size != seen->st_size ||
                    memcmp(&status->st_mtim, &seen->st_mtim, sizeof seen->st_mtim) != 0;
@@ -129,10 +148,19 @@ static bool fill(struct feed_lines *lines, struct error *err)
     lines->written_ns = clock_wall_ns();
     lines->from_before = false;
     struct stat status;
-    bool filled =
-        stat(lines->path, &status) == 0 &&
-        (S_ISFIFO(status.st_mode) ? fill_from_fifo(lines, &status, now_ns) : fill_from_file(lines, &status, now_ns));
+    bool exists = stat(lines->path, &status) == 0;
+    bool is_fifo = exists && S_ISFIFO(status.st_mode);
+    if (is_fifo && lines->spares_fifo)
+        return error_set(err, STATUS_FAILED,
+                         "%s is a FIFO, so it was not tried: that would take a line from the sensor that reads it",
+                         lines->path);
+    bool filled = is_fifo ? fill_from_fifo(lines, &status, now_ns) : exists && fill_from_file(lines, &status, now_ns);
     lines->looked = true;
+    if (!filled && is_fifo && errno == EWOULDBLOCK)
+        return error_set(err, STATUS_FAILED,
+                         "another sensor reads the FIFO %s, which gives each line only once; to share a feed, make it "
+                         "a plain file",
+                         lines->path);
     return filled || errno == ENOENT || error_set_errno(err, STATUS_FAILED, "cannot read %s", lines->path);
 }
 

@@ -12,10 +12,12 @@ enum {
     FEED_TAIL_BYTES = 64,
 };
 
-/* Starts zeroed but for `path`, which its owner frees, and `fifo`, which is -1 and which its owner closes. */
+/* Starts zeroed but for `path`, which its owner frees, `spares_fifo`, and the two descriptors, which are -1. */
 struct feed_lines {
     char *path;
+    bool spares_fifo; /* a FIFO is not even opened, as that would wake its writer, and then break its pipe */
     int fifo;
+    int claim;          /* holds a lock on the FIFO, which keeps other sensors from its lines */
     bool from_before;   /* the lines were in the file at the first look */
     int64_t written_ns; /* by the wall clock: when they were written, as far as is known */
     int64_t again_ns;   /* when there is none: the monotonic time at which to ask again, */
@@ -40,5 +42,7 @@ struct feed_lines {
  * long, or is no text, comes as "...".
  */
 bool feed_lines_peek(struct feed_lines *lines, const char **line, struct error *err);
+/* Closes its descriptors. */
+void feed_lines_close(struct feed_lines *lines);
 /* Drops the line that was lent. */
 void feed_lines_pop(struct feed_lines *lines);

@@ -1,0 +1,43 @@
+"""GPUs, an Arm socket, a wattmeter and cgroup files in one run, and their way through the spool and MongoDB."""
+
+import os
+
+from support import Listener, read_csv, totals
+from support.gpus import Nvml, Users, accel_totals, repeating, require_host_pids
+from support.recordings import pick, summary_rows
+
+EVENTS = ["cpu.stat:usage_usec", "cpu.pressure:some"]
+
+
+def test_every_meters_reports_come_back_from_the_spool_and_from_mongodb(sensors, sysfs, cgroup, mongod, cli, tmp_path):
+    require_host_pids()
+    nvml, listener, web = Nvml(tmp_path / "nvml", 2), Listener(), cgroup.make("lxc.payload.web")
+    nvml.gpus[0].set(mig=1)
+    sysfs.set_sockets(4236)
+    sysfs.add_acpi_meter(80, "Grace Power Socket 0")
+    os.mkfifo(tmp_path / "wall.fifo")
+    spooled = listener.output(spool={"path": tmp_path / "spool.db"})
+    with Users(tmp_path) as users, repeating(lambda: [gpu.draw(1000) for gpu in nvml.gpus]):
+        nvml.gpus[1].use({users.start(web).pid: 50})
+        sensor = sensors.start(
+            sysfs_root=sysfs, container={"stats": {"events": EVENTS}}, env=nvml.env,
+            meters=[{"type": "nvml"}, {"type": "hwmon"}, {"type": "feed", "path": tmp_path / "wall.fifo"}],
+            extra_outputs=[spooled, mongod.output(), {"type": "csv", "directory": "csv"},
+                           {"type": "vm_energy", "directory": "vms"}])
+        sensor.wait_ticks(2)
+        (tmp_path / "wall.fifo").write_text("400\n")
+        web.burn(50)
+        sensor.wait_for(lambda: sensor.totals("node_uj")["all"] and sensor.totals("accel_uj")[web.target], "joules")
+        reports = sensor.stop()
+    assert accel_totals(reports, 0) and totals(reports, "pkg_uj")[web.target] and totals(reports, EVENTS[0])[web.target]
+
+    with listener:
+        sensors.start(output=spooled, name="later").wait_for(
+            lambda: any(report.sensor == "later" for report in listener.reports()), "the end of the spool")
+    assert [report for report in listener.reports() if report.sensor == "test"] == reports
+
+    sensors.run("export", tmp_path / "exported", "-c", sensor.config_path)
+    assert read_csv(tmp_path / "exported/test") == reports
+    rows = summary_rows(cli, "--carbon", "300", tmp_path / "exported")
+    assert rows == summary_rows(cli, "--carbon", "300", sensor.directory / "csv")
+    assert all(pick(rows, "pkg_joules", "accel_joules", "node_joules", scope="machine")[0])
