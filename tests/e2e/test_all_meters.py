@@ -2,9 +2,11 @@
 
 import os
 
+import pytest
+
 from support import Listener, read_csv, totals
 from support.gpus import Nvml, Users, accel_totals, repeating, require_host_pids
-from support.recordings import pick, summary_rows
+from support.recordings import Recording, pick, summary_rows
 
 EVENTS = ["cpu.stat:usage_usec", "cpu.pressure:some"]
 
@@ -41,3 +43,16 @@ def test_every_meters_reports_come_back_from_the_spool_and_from_mongodb(sensors,
     rows = summary_rows(cli, "--carbon", "300", tmp_path / "exported")
     assert rows == summary_rows(cli, "--carbon", "300", sensor.directory / "csv")
     assert all(pick(rows, "pkg_joules", "accel_joules", "node_joules", scope="machine")[0])
+
+
+@pytest.mark.parametrize("known_ms, coverage", [([990, 1010], 100), ([1000, 500], 75), ([None, None], 100)],
+                         ids=["jitter", "part", "not-recorded"])
+def test_a_workload_lacks_only_the_time_in_which_a_gpus_use_was_not_known(cli, tmp_path, known_ms, coverage):
+    recording = Recording(tmp_path / "recording").record("start", 0, period_ms=1000)
+    for second, known in enumerate(known_ms, 1):
+        recording.row("energy_accel", second, "/a", accel_uj=5)
+        recording.row("energy_accel_total", second, "all", accel_uj=9, accel_idle_uj=0, accel_unattributed_uj=4)
+        if known:
+            recording.row("energy_accel_use_total", second, "all", accel_busy_ns=1, accel_known_ns=known * 10**6)
+    assert pick(summary_rows(cli, recording.directory), "accel_coverage_percent", "complete", target="/a") \
+        == [(coverage, coverage == 100)]
