@@ -60,6 +60,7 @@ int report_finish(struct check_report *report, bool json)
     json_set(whole, "host", steal(report->host));
     json_set(whole, "cgroups", steal(report->cgroups));
     json_set(whole, "counters", steal(report->counters));
+    json_set(whole, "volumes", steal(report->volumes));
     json_object *findings = json_object_object_get(whole, "findings");
     struct error err;
     if (!findings) {

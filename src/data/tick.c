@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 struct tick *tick_new(struct schema *schema, size_t max_reports, size_t max_words)
 {
@@ -20,7 +21,7 @@ struct tick *tick_new(struct schema *schema, size_t max_reports, size_t max_word
 
 void tick_add_report(struct tick *tick, struct target *target)
 {
-    tick->reports[tick->report_count++] = (struct report){target_ref(target), tick->words + tick->word_count, 0};
+    tick->reports[tick->report_count++] = (struct report){target_ref(target), .words = tick->words + tick->word_count};
 }
 
 uint64_t *report_add_row(const struct schema *schema, struct report *report, size_t group, unsigned socket,
@@ -78,7 +79,8 @@ struct tick *tick_repack(struct tick *tick, struct schema *schema, size_t rows)
         /* The references to the targets move. */
         for (const struct report *report = tick->reports; report < end; report++, tick->report_count--) {
             void *words = memcpy(copy->words + copy->word_count, report->words, report->word_count * sizeof(uint64_t));
-            copy->reports[copy->report_count++] = (struct report){report->target, words, report->word_count};
+            copy->reports[copy->report_count++] =
+                (struct report){report->target, words, report->word_count, report->part};
             copy->word_count += extended_words(tick, report, schema, rows);
         }
         tick_set_gaps(copy, tick->gaps, tick->gap_count);
@@ -97,6 +99,7 @@ struct tick *tick_copy(const struct tick *tick, struct schema *schema, const uin
     copy->irregular = tick->irregular;
     for (const struct report *report = tick->reports; report < tick->reports + tick->report_count; report++) {
         tick_add_report(copy, report->target);
+        copy->reports[copy->report_count - 1].part = report->part;
         report_for_each_row (tick->schema, report, row)
             if (!places || (row->group < place_count && places[row->group]))
                 memcpy(tick_add_row(copy, places ? places[row->group] - 1U : row->group, row->socket, row->cpu),
@@ -126,6 +129,19 @@ const struct energy_gap *energy_gap_find(const struct energy_gap *gaps, size_t c
         if (gaps[i].socket == socket && gaps[i].domain == domain)
             return &gaps[i];
     return NULL;
+}
+
+uint64_t energy_gap_unshared_ns(const struct tick *tick, const struct energy_gap *gap, struct tick_part part)
+{
+    if (!gap)
+        return 0;
+    /* Of a reading that comes late, a target gets only its own tick's part. */
+    uint64_t unshared_ns =
+        gap->unshared_ns ? gap->unshared_ns : tick->interval_ns - MIN(gap->covered_ns, tick->interval_ns);
+    struct tick_part in = gap->unshared_ns ? gap->unshared_in : (struct tick_part){0, tick->interval_ns};
+    uint64_t start_ns = MAX(in.offset_ns, part.offset_ns);
+    uint64_t end_ns = MIN(in.offset_ns + in.length_ns, part.offset_ns + part.length_ns);
+    return end_ns > start_ns ? (uint64_t)((__uint128_t)unshared_ns * (end_ns - start_ns) / in.length_ns) : 0;
 }
 
 void tick_prefetch_names(const struct tick *tick, const struct report *report, bool json)

@@ -184,7 +184,7 @@ static bool write_tick(struct exporter *exporter, struct error *err)
     if (!count)
         return true;
     struct tick *tick = stored_assemble(node->catalog, node->schema, items, count, 0);
-    uint64_t interval_ns = items[0]->interval_ns;
+    uint64_t interval_ns = stored_interval_ns(items, count);
     drop_items(node);
     if (!tick)
         return error_no_memory(err);

@@ -1,9 +1,13 @@
 """For tests of outputs: wide ticks, accounts of gaps, and a spool written without the sensor."""
 
+import bisect
+import collections
 import contextlib
 import resource
+import shutil
 import sqlite3
 import struct
+import subprocess
 from pathlib import Path
 from typing import Any, Iterable
 
@@ -33,6 +37,32 @@ def drops(directory: Path) -> list[dict[str, Any]]:
 
 def read_parts(directory: Path) -> list[Report]:
     return [report for part in parts_of(directory) for report in read_csv(part, complete=True)]
+
+
+def unpacked(directory: Path, copy: Path) -> Path:
+    """A copy in which zstd(1) has decompressed the parts. A file that is there in both forms must be the same."""
+    shutil.copytree(directory, copy)
+    files = list(copy.glob("**/*.zst"))
+    twice = {file: file.with_suffix("").read_bytes() for file in files if file.with_suffix("").exists()}
+    if files:
+        subprocess.run(["zstd", "-qdf", "--rm", *files], check=True)
+    assert all(file.with_suffix("").read_bytes() == data for file, data in twice.items())
+    return copy
+
+
+def assert_sums(made: list[Report], sums: list[Report]) -> None:
+    """Checks that each report is the sum of its target's ticks since the sum before, and that no tick is left over."""
+    stamps = sorted(ticks(sums))
+    expected: dict[tuple[int, bytes], collections.Counter[Any]] = collections.defaultdict(collections.Counter)
+    for report in made:
+        counter = expected[stamps[bisect.bisect_left(stamps, report.timestamp)], report.target.encode()]
+        counter.update({(*place, event): value for *place, values in report.rows() for event, value in values.items()})
+        counter["interval_ns"] += report.interval_ns or 0
+    assert [(report.timestamp, report.target.encode()) for report in sums] == sorted(expected)
+    for report in sums:
+        counter = expected[report.timestamp, report.target.encode()]
+        assert report.interval_ns in (None, counter.pop("interval_ns"))
+        assert counter == {(*place, event): n for *place, values in report.rows() for event, n in values.items()}
 
 
 def assert_accounted_for(everything: list[Report], received: list[Report], records: list[dict[str, Any]]) -> None:

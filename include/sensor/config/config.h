@@ -28,6 +28,7 @@ struct rotation_config {
     uint64_t size_bytes;      /* size */
     uint64_t keep_size_bytes; /* keep_size */
     uint64_t keep_for_ms;     /* keep_for */
+    bool compress;            /* compress: "zstd" or "none" */
 };
 
 static inline bool rotation_is_set(const struct rotation_config *rotation)
@@ -45,6 +46,7 @@ struct output_config {
     enum output_type type;
     char *label;                     /* for logs and metrics: unique, and free of secrets */
     uint64_t queue_size_bytes;       /* queue_size: 0 for the default */
+    uint64_t every_ms;               /* every: 0 for each tick as it is */
     bool withhold_irregular_ticks;   /* withhold_irregular_ticks: false */
     struct spool_config spool;       /* any type but null */
     char *path;                      /* csv: directory; jsonl: path; socket: a Unix socket's path, or NULL */

@@ -12,11 +12,18 @@ struct row {
     uint64_t values[];
 };
 
+/* A stretch of a tick's time. */
+struct tick_part {
+    uint64_t offset_ns; /* from the tick's start */
+    uint64_t length_ns;
+};
+
 /* Its rows lie back to back, sorted by group, socket and CPU. In a published tick there is at least one. */
 struct report {
     struct target *target;
     const uint64_t *words;
     size_t word_count;
+    struct tick_part part; /* zeroed, unless the tick is a sum of others and some of those lacked the target */
 };
 
 /* A domain of one socket whose energy in a tick does not cover just that tick's time. */
@@ -25,7 +32,12 @@ struct energy_gap {
     unsigned socket;
     uint64_t covered_ns;     /* 0 without a reading; more than the tick's interval when a reading comes late */
     int64_t frozen_since_ms; /* if not 0, the meter is found to have stood still since the tick with this timestamp */
+    /* Only in a sum of ticks: the time for which targets got none of its energy, and the stretch in which that lies. */
+    uint64_t unshared_ns;
+    struct tick_part unshared_in;
 };
+
+struct basis;
 
 /* Whoever holds the only reference may change it. Once it is published it is immutable, and for any thread. */
 struct tick {
@@ -41,6 +53,7 @@ struct tick {
     uint64_t *words;
     size_t gap_count; /* they are not stored: a recording has them from `meter_fault` records */
     const struct energy_gap *gaps;
+    const struct basis *basis; /* of a stored sum of ticks, whose rows do not show it; or NULL. No copy has it. */
 };
 
 /* An empty tick, in one allocation, with room for that many reports and words. Returns one reference, or NULL. */
@@ -85,6 +98,15 @@ void tick_prefetch_names(const struct tick *tick, const struct report *report, b
 /* The gap of this domain and socket, or NULL. */
 const struct energy_gap *energy_gap_find(const struct energy_gap *gaps, size_t count, enum domain domain,
                                          unsigned socket);
+
+/* The time within a part of the tick for which targets got none of a meter's energy. `gap` is its gap, or NULL. */
+uint64_t energy_gap_unshared_ns(const struct tick *tick, const struct energy_gap *gap, struct tick_part part);
+
+/* The time that the report covers. */
+static inline uint64_t report_interval_ns(const struct tick *tick, const struct report *report)
+{
+    return report->part.length_ns ? report->part.length_ns : tick->interval_ns;
+}
 
 /* What a column of a row of counters would have counted had it run for all of its enabled time; 0 if it never ran. */
 static inline uint64_t entry_scaled(const uint64_t *entry, size_t column)

@@ -179,4 +179,4 @@ static void *socket_open(const struct sink_setup *setup, struct error *err)
 }
 
 static const struct sink_ops ops = {.open = socket_open, .write_tick = socket_write_tick, .close = socket_close};
-const struct sink_type socket_sink_type = {.ops = &ops};
+const struct sink_type socket_sink_type = {.ops = &ops, .encode = jsonl_encode};

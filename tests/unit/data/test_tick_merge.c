@@ -11,20 +11,21 @@ enum {
     TARGETS = 4,
     GROUPS = 2,
     CPUS = 4,
-    COUNT = 0,
-    LEVEL = 1,
+    TIME = COLUMN_TIME_ENABLED,
+    COUNT = 1,
+    LEVEL = 2,
 };
 
 /* What a merged tick must hold; a count of 0 is a row that is not there. */
 struct expected {
-    uint64_t values[TARGETS][GROUPS][CPUS][2];
+    uint64_t values[TARGETS][GROUPS][CPUS][3];
 };
 
 static struct tick *random_tick(struct schema *schema, struct target **targets, unsigned *seed, struct expected *sum)
 {
     struct tick *tick = tick_new(schema, TARGETS, row_words(schema, 0) * TARGETS * GROUPS * CPUS);
     tick->timestamp_ms = rand_r(seed);
-    tick->interval_ns = (uint64_t)rand_r(seed);
+    tick->interval_ns = 1000;
     for (size_t t = 0; t < TARGETS; t++) {
         tick_add_report(tick, targets[t]);
         for (unsigned i = rand_r(seed) % 3 ? 0 : GROUPS * CPUS; i < GROUPS * CPUS; i++) {
@@ -34,8 +35,11 @@ static struct tick *random_tick(struct schema *schema, struct target **targets, 
             unsigned socket = i % CPUS / 2;
             unsigned cpu = i % 2 * 2 + socket;
             uint64_t *values = tick_add_row(tick, i / CPUS, socket, cpu);
-            sum->values[t][i / CPUS][cpu][COUNT] += values[COUNT] = 1 + (uint64_t)rand_r(seed);
-            sum->values[t][i / CPUS][cpu][LEVEL] = values[LEVEL] = (uint64_t)rand_r(seed);
+            uint64_t *expected = sum->values[t][i / CPUS][cpu];
+            values[LEVEL] = 2 * (uint64_t)rand_r(seed);
+            expected[LEVEL] = expected[COUNT] ? (expected[LEVEL] + values[LEVEL]) / 2 : values[LEVEL];
+            expected[COUNT] += values[COUNT] = 1 + (uint64_t)rand_r(seed);
+            values[TIME] = tick->interval_ns;
         }
         tick_drop_empty_report(tick);
     }
@@ -53,19 +57,21 @@ static void check_merged(const struct tick *tick, const struct expected *expecte
             int rank = row->group * 100 + row->socket * 10 + (int)row->cpu;
             assert_true(rank > last);
             last = rank;
-            memcpy(found.values[report->target->spec.id][row->group][row->cpu], row->values, 2 * sizeof(uint64_t));
+            memcpy(found.values[report->target->spec.id][row->group][row->cpu] + COUNT, row->values + COUNT,
+                   2 * sizeof(uint64_t));
         }
     }
     assert_memory_equal(&found, expected, sizeof found);
 }
 
-static void counts_add_up_levels_are_the_later_and_all_stays_in_order(UNUSED void **state)
+static void counts_add_up_levels_are_means_and_all_stays_in_order(UNUSED void **state)
 {
     struct schema *schema = schema_new("test");
     struct column level = column_new("level", ROLE_NONE, DOMAIN_NONE);
     level.adds_over_time = false;
     for (size_t g = 0; g < GROUPS; g++) {
         struct schema_group *group = schema_add_group(schema, g ? "b" : "a", false);
+        schema_add_column(group, column_new("time_enabled", ROLE_TIME_ENABLED, DOMAIN_NONE));
         schema_add_column(group, column_new("count", ROLE_NONE, DOMAIN_NONE));
         schema_add_column(group, level);
     }
@@ -92,7 +98,7 @@ static void counts_add_up_levels_are_the_later_and_all_stays_in_order(UNUSED voi
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(counts_add_up_levels_are_the_later_and_all_stays_in_order),
+        cmocka_unit_test(counts_add_up_levels_are_means_and_all_stays_in_order),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
