@@ -5,15 +5,17 @@
 #include <sensor/base/clock.h>
 #include <sensor/base/json.h>
 #include <sensor/base/log.h>
+#include <sensor/base/text.h>
 
 #include <fcntl.h>
 #include <malloc.h>
 #include <string.h>
 #include <sys/stat.h>
 
-/* Looking, unlike inotify, follows a ConfigMap's swapped symlink, an editor's rename and a network file system alike.
- */
-#define CHECK_PERIOD_NS (500 * NS_PER_MS)
+/* Where inotify is blind. */
+#define POLL_PERIOD_NS (500 * NS_PER_MS)
+/* An editor saves in several steps, and the file is missing or short between them. */
+#define SETTLE_NS (100 * NS_PER_MS)
 
 static void add_stamp(struct buffer *stamps, int dir_fd, const char *path)
 {
@@ -36,28 +38,68 @@ static struct buffer take_stamps(const struct config *config)
     return stamps;
 }
 
+static bool watch_files(struct path_watch *watch, const struct config *config)
+{
+    struct stat status;
+    bool is_stream = stat(config->file, &status) == 0 && !S_ISREG(status.st_mode);
+    if (!is_stream && !path_watch_add(watch, config->file))
+        return false;
+    if (!config->rules_directory)
+        return true;
+    bool whole = path_watch_add(watch, config->rules_directory);
+    auto_closedir DIR *rules = opendir(config->rules_directory);
+    for (const struct dirent *entry = NULL; whole && rules && (entry = readdir(rules));) {
+        auto_free char *path = text_format("%s/%s", config->rules_directory, entry->d_name);
+        whole = entry->d_name[0] == '.' || (path && path_watch_add(watch, path));
+    }
+    return whole;
+}
+
+static void check_soon(struct reloader *reloader)
+{
+    reloader->check_ns = reloader->loaded->file ? clock_monotonic_ns() + SETTLE_NS : INT64_MAX;
+}
+
 static void keep_stamps(struct reloader *reloader)
 {
     buffer_free(&reloader->stamps);
     reloader->stamps = take_stamps(reloader->loaded);
+    check_soon(reloader); /* which sets the watches */
 }
 
 void reloader_start(struct reloader *reloader, struct config *config)
 {
     reloader->loaded = config_ref(config);
+    reloader->watch.fd = -1;
     keep_stamps(reloader);
-    reloader->check_ns = config->file ? clock_monotonic_ns() + CHECK_PERIOD_NS : INT64_MAX;
 }
 
 void reloader_clear(struct reloader *reloader)
 {
     config_unref(reloader->loaded);
     buffer_free(&reloader->stamps);
+    path_watch_close(&reloader->watch);
 }
 
+int reloader_fd(const struct reloader *reloader)
+{
+    return reloader->check_ns == INT64_MAX ? reloader->watch.fd : -1;
+}
+
+void reloader_notice(struct reloader *reloader)
+{
+    check_soon(reloader);
+}
+
+/* The watches come before the stamps, so that no change falls between the two. */
 void reloader_check(struct reloader *reloader)
 {
-    reloader->check_ns = clock_monotonic_ns() + CHECK_PERIOD_NS;
+    path_watch_forget(&reloader->watch);
+    bool polling = !watch_files(&reloader->watch, reloader->loaded);
+    if (polling && !reloader->polling)
+        log_debug("inotify cannot follow the config's files, so they are looked at twice a second");
+    reloader->polling = polling;
+    reloader->check_ns = polling ? clock_monotonic_ns() + POLL_PERIOD_NS : INT64_MAX;
     auto_buffer struct buffer stamps = take_stamps(reloader->loaded);
     if (stamps.length != reloader->stamps.length ||
         (stamps.length && memcmp(stamps.data, reloader->stamps.data, stamps.length) != 0))

@@ -1,6 +1,7 @@
 /* Puts the folders together, and takes them apart in the order that loses no reading. */
 #include <sensor/daemon/session.h>
 
+#include "late_rapl.h"
 #include "notify.h"
 #include "reload.h"
 #include "slices.h"
@@ -10,18 +11,13 @@
 #include <sensor/base/commit.h>
 #include <sensor/base/json.h>
 #include <sensor/base/log.h>
+#include <sensor/base/own_cost.h>
 
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
-
-/* RAPL's drivers mostly load during the boot, so the looks for them grow rarer: from each second to each minute. */
-enum {
-    RAPL_CHECK_AGE_DIVISOR = 10,
-    RAPL_CHECK_MAX_S = 60,
-};
 
 /* Of run records and of the files beside them. */
 #define RECORD_FORMAT 1
@@ -40,9 +36,9 @@ struct session {
     enum sampler_phase phase;
     uint64_t last_initial_id;
     atomic_bool discovered;
-    int64_t end_ns;        /* monotonic: about where the duration ends; 0 until sampling, or without one */
-    int64_t rapl_check_ns; /* monotonic: when to look for RAPL that has appeared */
-    struct error failure;  /* of counting anew; STATUS_OK without one */
+    int64_t end_ns; /* monotonic: about where the duration ends; 0 until sampling, or without one */
+    struct late_rapl late_rapl;
+    struct error failure; /* of counting anew; STATUS_OK without one */
 };
 
 static sigset_t reported_signals(bool runs_command)
@@ -104,16 +100,34 @@ static void pass_changes(void *context, const struct target_change *changes, siz
     sampler_listen(session->counting.sampler, changes, count);
 }
 
+/* A consumer shows the columns that it was opened with. */
+static bool awaits_rapl(const struct session *session)
+{
+    return !session->options.consumer && !session->options.on_slice;
+}
+
+static bool do_chores(void *context)
+{
+    struct session *session = context;
+    /* A command that waits for a reading must not wait for a scan too. */
+    if (session->discovery && !session->options.on_slice)
+        discovery_after_tick(session->discovery, session->config->period_ms);
+    return awaits_rapl(session) &&
+           late_rapl_glance(&session->late_rapl, session->counting.counters, session->health.started_ns);
+}
+
 static bool open_counting(struct session *session, uint64_t duration_ms, bool resumes, struct error *err)
 {
     struct sampler_setup setup = {
         .config = session->config,
         .health = &session->health,
         .duration_ms = duration_ms,
+        .earlier_cpu_ns = resumes ? own_cost_now().cpu_time_ns : 0,
         .resumes = resumes,
         .on_request = session->options.on_slice != NULL,
         .on_tick = pass_tick,
         .on_record = pass_record,
+        .on_rest = do_chores,
         .context = session,
     };
     const struct session_options *options = &session->options;
@@ -246,14 +260,12 @@ static bool count_anew(struct session *session, struct error *err)
 /* False if counting has ended for good. */
 static bool look_for_rapl(struct session *session)
 {
-    int64_t now_ns = clock_monotonic_ns();
-    int64_t pause_ns = (now_ns - session->health.started_ns) / RAPL_CHECK_AGE_DIVISOR;
-    session->rapl_check_ns = now_ns + MAX(NS_PER_S, MIN(pause_ns, RAPL_CHECK_MAX_S * NS_PER_S));
     struct error err;
-    if (!counters_rapl_appeared(session->counting.counters) || count_anew(session, &err))
+    if (!late_rapl_look(&session->late_rapl, session->counting.counters, session->health.started_ns,
+                        session->config->period_ms) ||
+        count_anew(session, &err))
         return true;
     session->failure = err;
-    session->rapl_check_ns = INT64_MAX;
     return false;
 }
 
@@ -261,9 +273,7 @@ static void enter_phase(struct session *session, enum sampler_phase phase)
 {
     session->phase = phase;
     int64_t now_ns = clock_monotonic_ns();
-    /* A consumer shows the columns that it was opened with. */
-    bool consumed = session->options.consumer || session->options.on_slice;
-    session->rapl_check_ns = phase == SAMPLER_SAMPLING && !consumed ? now_ns : INT64_MAX;
+    session->late_rapl.look_ns = phase == SAMPLER_SAMPLING && awaits_rapl(session) ? now_ns : INT64_MAX;
     if (session->config->duration_ms)
         session->end_ns = now_ns + (int64_t)session->config->duration_ms * NS_PER_MS;
 }
@@ -271,6 +281,7 @@ static void enter_phase(struct session *session, enum sampler_phase phase)
 /* False, with the error, if an output had failed for good. */
 static bool take_apart(struct session *session, struct error *err)
 {
+    path_watch_forget(&session->reloader.watch);
     end_run(session);
     bool delivered = outputs_stop(session->outputs, err);
     startup_close(&session->counting);
@@ -291,7 +302,7 @@ struct session *session_start(const struct invocation *invocation, const struct 
         error_no_memory(err);
         return NULL;
     }
-    *session = (struct session){invocation->config, *options, .signal_fd = -1, .rapl_check_ns = INT64_MAX};
+    *session = (struct session){invocation->config, *options, .signal_fd = -1, .late_rapl.look_ns = INT64_MAX};
     if (start(session, &invocation->arguments, err))
         return session;
     struct error later;
@@ -306,6 +317,7 @@ enum session_event session_next(struct session *session, struct session_wait *wa
         FAILURE,
         INPUT,
         PHASE,
+        FILES,
         SOURCE_COUNT
     };
     struct pollfd sources[SOURCE_COUNT] = {
@@ -314,16 +326,20 @@ enum session_event session_next(struct session *session, struct session_wait *wa
                      .events = POLLIN},
         [INPUT] = {.fd = wait->input_fd, .events = POLLIN},
         [PHASE] = {.events = POLLIN},
+        [FILES] = {.events = POLLIN},
     };
     for (;;) {
         struct sampler *sampler = session->counting.sampler;
         sources[PHASE].fd = sampler ? sampler_phase_fd(sampler) : -1;
-        int64_t due_ns = MIN(wait->deadline_ns, MIN(session->reloader.check_ns, session->rapl_check_ns));
+        sources[FILES].fd = reloader_fd(&session->reloader);
+        int64_t due_ns = MIN(wait->deadline_ns, MIN(session->reloader.check_ns, session->late_rapl.look_ns));
         if (poll(sources, SOURCE_COUNT, clock_poll_timeout_ms(due_ns)) < 0)
             continue;
         enum sampler_phase phase = sources[PHASE].revents ? sampler_phase(sampler) : session->phase;
-        if (phase == SAMPLER_SAMPLING && clock_monotonic_ns() >= session->rapl_check_ns && !look_for_rapl(session))
+        if (phase == SAMPLER_SAMPLING && late_rapl_is_due(&session->late_rapl) && !look_for_rapl(session))
             phase = SAMPLER_ENDED;
+        if (sources[FILES].revents)
+            reloader_notice(&session->reloader);
         if (sources[FAILURE].revents)
             phase = SAMPLER_ENDED;
         if (phase > session->phase) {

@@ -6,6 +6,7 @@
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
+#include <sensor/base/own_cost.h>
 #include <sensor/base/threads.h>
 
 #include <errno.h>
@@ -13,21 +14,30 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
+#include <sys/timerfd.h>
 
 enum {
-    MAX_BATCHES_AT_STOP = 200 /* more than a full queue, but an end to endless churn */
+    MAX_BATCHES_AT_STOP = 200, /* more than a full queue, but an end to endless churn */
+    BRIEF_SCAN_DIVISOR = 25,   /* a scan may follow a tick if it takes this part of the period */
 };
 
 struct discovery {
     struct hierarchy hierarchy;
     char *own_job;
     int64_t rescan_ns;
-    struct target_table *table;
-    struct watcher *watcher;
     pthread_t thread;
     int wake;
     _Atomic(struct config *) reloaded;
     atomic_bool stopping;
+    int timer; /* of the next rescan; unlike a time-out, it can be put off without waking the thread */
+
+    pthread_mutex_t lock; /* over what follows */
+    struct target_table *table;
+    struct watcher *watcher;
+    int64_t scanned_ns;
+    int64_t scan_cpu_ns; /* what the last rescan took, or the first scan */
+    int64_t grace_ns;    /* how long past its time a rescan is left to a tick */
+    int64_t timer_ns;
 };
 
 static void scan(struct discovery *discovery)
@@ -38,9 +48,47 @@ static void scan(struct discovery *discovery)
 
 static void rescan(struct discovery *discovery)
 {
+    int64_t began_ns = own_thread_cpu_ns();
     target_table_retry(discovery->table);
     watcher_rescan(discovery->watcher);
     target_table_commit(discovery->table);
+    discovery->scan_cpu_ns = own_thread_cpu_ns() - began_ns;
+    discovery->scanned_ns = clock_monotonic_ns();
+}
+
+static void set_timer(struct discovery *discovery, int64_t due_ns)
+{
+    if (due_ns != discovery->timer_ns)
+        timerfd_settime(discovery->timer, TFD_TIMER_ABSTIME,
+                        &(struct itimerspec){.it_value = {due_ns / NS_PER_S, due_ns % NS_PER_S}}, NULL);
+    discovery->timer_ns = due_ns;
+}
+
+static void plan_rescan(struct discovery *discovery)
+{
+    set_timer(discovery, discovery->scanned_ns + (watcher_has_gaps(discovery->watcher)
+                                                      ? MIN(discovery->rescan_ns, NS_PER_S)
+                                                      : discovery->rescan_ns + discovery->grace_ns));
+}
+
+void discovery_after_tick(struct discovery *discovery, uint64_t period_ms)
+{
+    int64_t period_ns = (int64_t)period_ms * NS_PER_MS;
+    if (period_ns > discovery->rescan_ns || pthread_mutex_trylock(&discovery->lock) != 0)
+        return;
+    if (!discovery->stopping && !watcher_has_gaps(discovery->watcher)) {
+        discovery->grace_ns = period_ns;
+        int64_t now_ns = clock_monotonic_ns();
+        bool due = now_ns + period_ns / 2 >= discovery->scanned_ns + discovery->rescan_ns;
+        bool brief = discovery->scan_cpu_ns <= period_ns / BRIEF_SCAN_DIVISOR;
+        if (due && brief)
+            rescan(discovery);
+        if (due && !brief)
+            set_timer(discovery, now_ns); /* while a CPU is awake */
+        else
+            plan_rescan(discovery);
+    }
+    pthread_mutex_unlock(&discovery->lock);
 }
 
 static void read_all_events(struct discovery *discovery)
@@ -65,25 +113,24 @@ static void take_reload(struct discovery *discovery)
 static void *follow(void *context)
 {
     struct discovery *discovery = context;
-    int64_t scanned_ns = clock_monotonic_ns();
+    lock_scope(&discovery->lock);
     while (!atomic_load(&discovery->stopping)) {
-        bool gaps = watcher_has_gaps(discovery->watcher);
-        int64_t due_ns = scanned_ns + (gaps ? MIN(discovery->rescan_ns, NS_PER_S) : discovery->rescan_ns);
+        plan_rescan(discovery);
         struct pollfd events = {.fd = watcher_fd(discovery->watcher), .events = POLLIN};
         struct pollfd answers = {.fd = target_table_fd(discovery->table), .events = POLLIN};
         struct pollfd wake = {.fd = discovery->wake, .events = POLLIN};
-        struct pollfd ready[] = {events, answers, wake};
-        poll(ready, COUNT_OF(ready), clock_poll_timeout_ms(due_ns));
+        struct pollfd ready[] = {events, answers, wake, {.fd = discovery->timer, .events = POLLIN}};
+        pthread_mutex_unlock(&discovery->lock);
+        poll(ready, COUNT_OF(ready), -1);
+        pthread_mutex_lock(&discovery->lock);
         if (ready[0].revents)
             watcher_read(discovery->watcher);
         if (ready[1].revents)
             target_table_commit(discovery->table);
         if (ready[2].revents)
             take_reload(discovery);
-        if (clock_monotonic_ns() >= due_ns) {
+        if (clock_monotonic_ns() >= discovery->timer_ns)
             rescan(discovery);
-            scanned_ns = clock_monotonic_ns();
-        }
     }
     read_all_events(discovery);
     target_table_settle(discovery->table, 0);
@@ -96,6 +143,7 @@ static void discovery_free(struct discovery *discovery)
     target_table_free(discovery->table);
     config_unref(atomic_load(&discovery->reloaded));
     cleanup_close(&discovery->wake);
+    cleanup_close(&discovery->timer);
     free(discovery->own_job);
     free(discovery);
 }
@@ -104,7 +152,9 @@ static bool start(struct discovery *discovery, struct config *config, struct dis
                   struct error *err)
 {
     discovery->wake = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    if (discovery->wake < 0)
+    discovery->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    pthread_mutex_init(&discovery->lock, NULL);
+    if (discovery->wake < 0 || discovery->timer < 0)
         return error_set_errno(err, STATUS_FAILED, "cannot start discovery");
     if (options.own_job && !(discovery->own_job = strdup(options.own_job)))
         return error_no_memory(err);
@@ -116,7 +166,10 @@ static bool start(struct discovery *discovery, struct config *config, struct dis
     discovery->table = target_table_new(config, &options, err);
     if (!discovery->table || !(discovery->watcher = watcher_new(options.hierarchy, discovery->table, true, err)))
         return false;
+    int64_t began_ns = own_thread_cpu_ns();
     scan(discovery);
+    discovery->scan_cpu_ns = own_thread_cpu_ns() - began_ns;
+    discovery->scanned_ns = clock_monotonic_ns();
     return thread_start(&discovery->thread, "discovery", follow, discovery, err);
 }
 

@@ -12,8 +12,9 @@
 #include <sys/param.h>
 
 enum {
-    MAX_WAITING_BYTES = 1024 * 1024, /* a second's samples at the shortest period; later ones teach nothing more */
-    AGE_PER_PAUSE = 20,              /* the time between fits is this part of the run's */
+    MAX_WAITING_BYTES = 1024 * 1024,      /* a second's samples at the shortest period; later ones teach nothing more */
+    ENOUGH_BYTES = MAX_WAITING_BYTES / 8, /* to be worth a wake-up before the next fit */
+    AGE_PER_PAUSE = 20,                   /* the time between fits is this part of the run's */
     MAX_PAUSE_S = 60,
     SAVE_EVERY_S = 300,
 };
@@ -29,6 +30,8 @@ struct learning {
     pthread_mutex_t lock;
     pthread_cond_t woken;
     bool stopping;
+    int64_t due_ns; /* a sample from then on wakes the thread, which has no timer of its own */
+    bool due;
     struct buffer samples;        /* of struct meter_sample */
     struct power_model published; /* without learners */
     const char *origin;           /* NULL once that is taken */
@@ -88,12 +91,14 @@ static void save(struct learning *learning)
     learning->unsaved = false;
 }
 
-/* Waits a second, and learns from what has come. False once it is told to stop. */
-static bool take_samples(struct learning *learning)
+/* Learns from what has come by that time, or in a second if that is later. False once it is told to stop. */
+static bool take_samples(struct learning *learning, int64_t due_ns)
 {
     pthread_mutex_lock(&learning->lock);
-    if (!learning->stopping)
-        condition_wait_until(&learning->woken, &learning->lock, clock_monotonic_ns() + NS_PER_S);
+    learning->due_ns = MAX(due_ns, clock_monotonic_ns() + NS_PER_S);
+    learning->due = false;
+    while (!learning->stopping && !learning->due)
+        pthread_cond_wait(&learning->woken, &learning->lock);
     auto_buffer struct buffer samples = learning->samples;
     learning->samples = (struct buffer){0};
     bool stopping = learning->stopping;
@@ -108,7 +113,7 @@ static void *learn(void *argument)
     struct learning *learning = argument;
     int64_t start_ns = clock_monotonic_ns();
     int64_t save_ns = start_ns; /* at once, so that a path that cannot be written shows at the start */
-    for (int64_t fit_ns = 0; take_samples(learning);) {
+    for (int64_t fit_ns = 0; take_samples(learning, MIN(fit_ns, save_ns));) {
         int64_t now_ns = clock_monotonic_ns();
         if (now_ns >= fit_ns) {
             fit(learning);
@@ -177,9 +182,15 @@ void learning_free(struct learning *learning)
 
 void learning_add(struct learning *learning, const struct meter_sample *sample)
 {
-    lock_scope(&learning->lock);
+    pthread_mutex_lock(&learning->lock);
     if (learning->samples.length < MAX_WAITING_BYTES)
         buffer_add(&learning->samples, sample, sizeof *sample);
+    bool wakes =
+        !learning->due && (learning->samples.length >= ENOUGH_BYTES || clock_monotonic_ns() >= learning->due_ns);
+    learning->due |= wakes;
+    pthread_mutex_unlock(&learning->lock);
+    if (wakes)
+        pthread_cond_signal(&learning->woken);
 }
 
 const char *learning_take(struct learning *learning, struct power_model *model)

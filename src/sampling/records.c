@@ -190,5 +190,10 @@ void records_stop(const struct records *records, uint64_t interval_ns)
     json_set_u64(fields, "read_max_ns", health->read_max_ns);
     json_set_u64(fields, "skew_mean_ns", health->skew_total_ns / MAX(1, health->ticks));
     json_set_u64(fields, "skew_max_ns", health->skew_max_ns);
+    struct own_cost cost = own_cost_now();
+    json_set_u64(fields, "elapsed_ns", (uint64_t)(cost.at_ns - records->cost_at_begin.at_ns));
+    json_set_u64(fields, "cpu_time_ns", cost.cpu_time_ns - records->cost_at_begin.cpu_time_ns);
+    json_set_u64(fields, "wakeups", cost.wakeups - records->cost_at_begin.wakeups);
+    json_set_u64(fields, "setup_cpu_time_ns", records->cost_at_begin.cpu_time_ns - records->setup->earlier_cpu_ns);
     record(records, "stop", fields);
 }

@@ -5,6 +5,7 @@
 
 #include <sensor/base/clock.h>
 #include <sensor/base/log.h>
+#include <sensor/base/own_cost.h>
 #include <sensor/sampling/sampler.h>
 
 /* Starts zeroed, but for the setup and the timestamp. */
@@ -14,7 +15,8 @@ struct records {
     struct buffer gaps;   /* of struct energy_gap: those of its tick */
     int64_t repeat_ms;    /* when meters' faults that go on are recorded again */
     struct suspend_watch suspends;
-    uint64_t uncounted_count; /* since the last tick */
+    struct own_cost cost_at_begin; /* of the first tick */
+    uint64_t uncounted_count;      /* since the last tick */
     size_t uncounted_name_bytes;
     json_object *uncounted;
     struct log_limit fault_log;

@@ -202,6 +202,7 @@ static void begin(struct sampler *sampler, const struct boundary *boundary, cons
     supervisor_end_tick(&sampler->supervisor);
     if (sampler->setup.duration_ms)
         sampler->end_ns = boundary->due_ns + (int64_t)sampler->setup.duration_ms * NS_PER_MS;
+    sampler->records.cost_at_begin = own_cost_now();
     log_info("sampling every %" PRIu64 " ms", sampler->setup.config->period_ms);
     enter(sampler, SAMPLER_SAMPLING);
 }
@@ -267,7 +268,10 @@ static void recover(struct sampler *sampler)
 /* Returns true if it ended on a boundary, with its last tick sent. */
 static bool sample(struct sampler *sampler)
 {
-    for (bool busy = false;;) {
+    for (bool busy = false, ticked = false;;) {
+        if (ticked && !busy && sampler->setup.on_rest && sampler->setup.on_rest(sampler->setup.context))
+            eventfd_write(sampler->phase_fd, 1);
+        ticked &= busy;
         int64_t deadline_ns = MIN(MIN(sampler->ticker.due_ns, sampler->end_ns), sampler->supervisor.retry_ns);
         if (!take_changes(sampler, busy ? 0 : deadline_ns))
             return false;
@@ -279,7 +283,7 @@ static bool sample(struct sampler *sampler)
         if (instant.monotonic_ns >= sampler->ticker.due_ns && ticker_wake(&sampler->ticker, instant, &boundary)) {
             if (take_boundary(sampler, &boundary) && boundary.due_ns >= sampler->end_ns)
                 return true;
-            busy = true;
+            busy = ticked = true;
         } else if (sampler->requested) {
             take_request(sampler);
             busy = true;
@@ -355,6 +359,7 @@ bool sampler_start(struct sampler *sampler, struct error *err)
     if (counters_layout(sampler->setup.counters, false)->slot_count && !sampler->setup.without_cgroups)
         log_info("counting %" PRIu64 " cgroup%s", (uint64_t)health->targets, health->targets == 1 ? "" : "s");
 
+    sampler->records.cost_at_begin = own_cost_now();
     ticker_start(&sampler->ticker, sampler->setup.config->period_ms, now());
     if (sampler->setup.on_request)
         sampler->ticker.due_ns = INT64_MAX;

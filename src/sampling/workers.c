@@ -5,6 +5,11 @@
 #include <stdatomic.h>
 #include <sys/param.h>
 
+enum {
+    CPUS_PER_WORKER = 16,
+    MAX_WORKERS = 8,
+};
+
 struct worker {
     zactor_t *thread;
     void *socket;
@@ -47,10 +52,19 @@ static void work(zsock_t *pipe, void *argument)
     }
 }
 
+size_t workers_wanted(const struct config *config, const struct counter_traits *traits, size_t cpu_count)
+{
+    if (config->workers)
+        return config->workers;
+    /* A worker costs two wake-ups a tick, which only a share of many system calls repays. */
+    size_t count = traits->collects_at_tick ? 0 : MIN(MAX_WORKERS, howmany(cpu_count, CPUS_PER_WORKER));
+    return count > 1 ? count : 0;
+}
+
 size_t workers_descriptors(size_t count)
 {
     /* libzmq's context has three mailboxes and two pollers, and each end of a pipe has a mailbox. */
-    return 5 + 2 * count;
+    return count ? 5 + 2 * count : 0;
 }
 
 struct workers *workers_start(size_t count, struct counters *counters, struct error *err)

@@ -31,6 +31,11 @@ struct discovery;
 struct discovery *discovery_start(struct config *config, const struct discovery_options *options, struct error *err);
 /* Takes a reference, and soon applies the keys that change on reload. Targets that stay as they were keep their ids. */
 void discovery_reload(struct discovery *discovery, struct config *config);
+/*
+ * For a thread that is awake once in each period anyway, which then does the safety rescans that take a small part of
+ * it, and so calls the listener. It never waits for discovery's own thread, which does the others.
+ */
+void discovery_after_tick(struct discovery *discovery, uint64_t period_ms);
 /* Delivers what the kernel has already announced, and then nothing more. Accepts NULL. */
 void discovery_finish(struct discovery *discovery);
 /* After that: has the kernel begin to free its watches, so that a later stop need not wait 10 ms for it. Accepts NULL.

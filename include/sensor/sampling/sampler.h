@@ -12,7 +12,7 @@ enum reading_cause {
     READING_REQUEST, /* sampler_read() */
 };
 
-/* What it points to outlives the sampler. The two functions are called from its thread, and must not block. */
+/* What it points to outlives the sampler. The functions are called from its thread, and must not block. */
 struct sampler_setup {
     const struct config *config;
     struct counters *counters;
@@ -21,16 +21,22 @@ struct sampler_setup {
     const struct schema *final_schema; /* after the steps, for whose rows each report leaves room */
     size_t cpu_count;
     size_t socket_count;
-    uint64_t duration_ms; /* from the first tick boundary; 0 for no end */
-    bool resumes;         /* it follows another sampler: its first tick, and its duration, begin at once */
-    bool without_cgroups; /* its one target is a process */
-    bool on_request;      /* it begins with the first sampler_read(), and not at a boundary */
+    uint64_t duration_ms;    /* from the first tick boundary; 0 for no end */
+    uint64_t earlier_cpu_ns; /* the process's CPU time when the sampler that it follows had ended */
+    bool resumes;            /* it follows another sampler: its first tick, and its duration, begin at once */
+    bool without_cgroups;    /* its one target is a process */
+    bool on_request;         /* it begins with the first sampler_read(), and not at a boundary */
     /*
      * Takes the only reference to a tick of raw readings. False if memory ran out and it was lost. After a reading on
      * request, which may be NULL, the tick at the next boundary has its whole interval but only the counts since.
      */
     bool (*on_tick)(void *context, struct tick *tick, enum reading_cause cause);
     void (*on_record)(void *context, const char *type, int64_t timestamp_ms, json_object *fields); /* frees `fields` */
+    /*
+     * May be NULL. Called once after each tick, before the thread sleeps, for brief chores that would otherwise need a
+     * wake-up of their own. True makes sampler_phase_fd() readable.
+     */
+    bool (*on_rest)(void *context);
     void *context;
 };
 
@@ -52,7 +58,7 @@ bool sampler_start(struct sampler *sampler, struct error *err);
 /* Has every counter read now, and returns once they are. For one thread, and a sampler that begins `on_request`. */
 void sampler_read(struct sampler *sampler);
 
-/* Readable when the phase has changed since sampler_phase() was last called. */
+/* Readable when the phase has changed, or `on_rest` has asked for it, since sampler_phase() was last called. */
 int sampler_phase_fd(const struct sampler *sampler);
 /* For the thread that waits on that descriptor, which stays the sampler's. */
 enum sampler_phase sampler_phase(struct sampler *sampler);

@@ -8,6 +8,7 @@
 #include <sensor/base/clock.h>
 #include <sensor/base/id_table.h>
 #include <sensor/base/log.h>
+#include <sensor/base/own_cost.h>
 #include <sensor/base/threads.h>
 
 #include <sys/eventfd.h>
@@ -129,13 +130,6 @@ static int64_t next_retry_ns(int64_t now_ns, int64_t age_ns, int64_t cost_ns)
     return ((now_ns + cost_ns * RETRY_COST_FACTOR) / grid_ns + 1) * grid_ns;
 }
 
-static int64_t thread_cpu_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
-
 static struct names_query query_of(const struct metadata *from_rules)
 {
     return (struct names_query){metadata_get(from_rules, "container_id"), metadata_get(from_rules, "pod_uid")};
@@ -172,9 +166,9 @@ static void look_up(struct names *names, struct workload *workload)
     auto_metadata struct metadata found = {0};
 
     pthread_mutex_unlock(&names->lock);
-    int64_t cpu_ns = thread_cpu_ns();
+    int64_t cpu_ns = own_thread_cpu_ns();
     bool whole = !names->config->names.enabled || (copied && find_in_files(names->files, &from_rules, due_ns, &found));
-    cpu_ns = thread_cpu_ns() - cpu_ns;
+    cpu_ns = own_thread_cpu_ns() - cpu_ns;
     pthread_mutex_lock(&names->lock);
 
     workload = zhashx_lookup(names->workloads, &id);
@@ -402,6 +396,9 @@ bool names_take(struct names *names, uint64_t *id, struct metadata *found)
         /* Where both have an image, the pod's spelling wins: it is what users wrote. */
         if (!metadata_merge(found, &workload->from_files) || !metadata_merge(found, &workload->from_pod))
             log_error("cannot pass on a target's names: out of memory");
+        /* Only a pod's can change once the files have told all. */
+        if (workload->due_ns == NEVER && !(names->pods && workload->query.pod_uid))
+            forget(names, *id);
     }
     pthread_mutex_unlock(&names->lock);
     return workload != NULL;

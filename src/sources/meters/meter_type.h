@@ -21,7 +21,7 @@ struct found_meter {
     char name[160];      /* what people know it by */
     char address[32];    /* of a device, as sysfs has it: "0000:3b:00.0" */
     bool relayed;        /* as in struct column */
-    int64_t interval_ns; /* between two reads, if the period is longer; 0 for the usual 100 ms */
+    int64_t interval_ns; /* between two reads, if the period is longer; 0 for the usual */
     void *state;
 
     /* Set by meter_search_add(). */

@@ -89,10 +89,21 @@ static void take_failure(struct reader *reader, const struct error *err, int64_t
     meter_note_fault(&reader->meter, FAULT_UNREADABLE, "%s", err->message);
 }
 
+/* A counter that works loses nothing by a pause, as long as it neither wraps twice nor goes stale. */
+static int64_t interval_ns(const struct reader *reader)
+{
+    const struct guard *guard = &reader->meter.guard;
+    if (reader->found.interval_ns)
+        return reader->found.interval_ns;
+    if (reader->found.kind == METER_POWER || reader->broken)
+        return USUAL_INTERVAL_NS;
+    return MAX(USUAL_INTERVAL_NS, MIN(reader->found.timeout_ns / 4, guard_read_period_ns(guard, &guard->last)));
+}
+
 static int64_t next_read_ns(const struct reader *reader, int64_t now_ns)
 {
     int64_t period_ns = reader->period_ns;
-    int64_t wait_ns = MIN(period_ns, reader->found.interval_ns ? reader->found.interval_ns : USUAL_INTERVAL_NS);
+    int64_t wait_ns = MIN(period_ns, interval_ns(reader));
     if (reader->found.kind == METER_COUNTER)
         wait_ns = MIN(wait_ns, period_ns - (clock_wall_ns() + 2 * reader->took_ns + LEAD_NS) % period_ns);
     /* Others may want a word with a slow controller too. */

@@ -48,24 +48,37 @@ static unsigned domains_readable(const struct rapl *rapl)
     return rapl ? rapl->perf_domains | rapl->powercap_domains : 0;
 }
 
-bool rapl_watch_look(struct rapl_watch *watch, const struct plan *plan)
+static unsigned domains_missing(const struct plan *plan)
 {
-    unsigned missing = domains_wanted(plan) & ~domains_readable(plan->rapl);
-    if (!missing)
+    return domains_wanted(plan) & ~domains_readable(plan->rapl);
+}
+
+bool rapl_watch_count(const struct plan *plan, size_t *count)
+{
+    if (!domains_missing(plan))
         return false;
     struct file_count files = {.host = plan->host};
     host_list(plan->host, POWERCAP_DIRECTORY, count_zone, &files);
     host_list(plan->host, PMU_DIRECTORY "/" RAPL_PMU "/events", count_event, &files);
-    bool at_rest = files.count == watch->seen;
-    watch->seen = files.count;
-    if (!at_rest || files.count == watch->detected)
+    *count = files.count;
+    return true;
+}
+
+bool rapl_watch_look(struct rapl_watch *watch, const struct plan *plan)
+{
+    size_t count = 0;
+    if (!rapl_watch_count(plan, &count))
+        return false;
+    bool at_rest = count == watch->seen;
+    watch->seen = count;
+    if (!at_rest || count == watch->detected)
         return false;
 
     struct error err;
     struct host *host = host_open(plan->host->root, &err);
     auto_free struct rapl *rapl = host ? rapl_detect(host, &err) : NULL;
     if (rapl)
-        watch->detected = files.count;
+        watch->detected = count;
     host_close(host);
-    return missing & domains_readable(rapl);
+    return domains_missing(plan) & domains_readable(rapl);
 }

@@ -9,5 +9,6 @@ struct rapl_watch {
     size_t detected; /* and at the last detection */
 };
 
-/* As counters_rapl_appeared(). It reads nothing of the plan's host but its root. */
+/* As counters_count_rapl_files() and counters_rapl_appeared(). They read nothing of the plan's host but its root. */
+bool rapl_watch_count(const struct plan *plan, size_t *count);
 bool rapl_watch_look(struct rapl_watch *watch, const struct plan *plan);
