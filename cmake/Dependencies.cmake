@@ -2,7 +2,7 @@
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_library(PFM_LIBRARY pfm REQUIRED)
-target_link_libraries(sensor_core PUBLIC ${PFM_LIBRARY} Threads::Threads m)
+target_link_libraries(sensor_core PUBLIC ${PFM_LIBRARY} Threads::Threads m ${CMAKE_DL_LIBS})
 
 # Links the first of the pkg-config modules that is installed.
 function(sensor_depends name)

@@ -19,13 +19,14 @@ static bool writes_foreign_files(const struct output_config *output)
     return output->type == OUTPUT_SOCKET || privileges_path_is_foreign(output->path);
 }
 
-bool config_drop_privileges(const struct config *config, bool runs_command, struct error *err)
+bool config_drop_privileges(const struct config *config, bool runs_command, bool reads_descriptors, struct error *err)
 {
     struct privilege_needs needs = {
         .bpf = config->backend != BACKEND_PERF,
         .foreign_writes = runs_command, /* to remove its cgroup and write its totals */
         .low_port = config->http.enabled && config->http.port < FIRST_FREE_PORT,
         .signals = runs_command,
+        .foreign_descriptors = reads_descriptors,
     };
     for (size_t i = 0; i < config->output_count; i++)
         needs.foreign_writes |= writes_foreign_files(&config->outputs[i]);

@@ -27,6 +27,8 @@ static const struct {
     [ROLE_IDLE_ENERGY] = {"idle_energy", "J", J_PER_UJ, "_idle_uj"},
     [ROLE_UNATTRIBUTED_ENERGY] = {"unattributed_energy", "J", J_PER_UJ, "_unattributed_uj"},
     [ROLE_PREDICTED_ENERGY] = {"predicted_energy", "J", J_PER_UJ, "_predicted_uj"},
+    [ROLE_DEVICE_BUSY] = {"device_busy_time", "ns", 1, "_busy_ns"},
+    [ROLE_DEVICE_KNOWN] = {"device_known_time", "ns", 1, "_known_ns"},
 };
 
 /* By the bits of enum cpu_mode. */

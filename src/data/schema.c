@@ -39,6 +39,16 @@ struct schema *schema_copy(const struct schema *schema)
     return copy;
 }
 
+static bool is_reserved(const char *name)
+{
+    static const char *const names[] = {GROUP_ENERGY_ACTIVITY, GROUP_ENERGY_BUSY_TIME, GROUP_ACCEL_USE,
+                                        GROUP_ACCEL_USE_TOTAL};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    return false;
+}
+
 struct schema_group *schema_add_group(struct schema *schema, const char *name, bool system)
 {
     struct schema_group *groups = reallocarray(schema->groups, schema->group_count + 1, sizeof *groups);
@@ -47,8 +57,7 @@ struct schema_group *schema_add_group(struct schema *schema, const char *name, b
     schema->groups = groups;
     groups[schema->group_count] = (struct schema_group){.name = text_printable(name),
                                                         .system = system,
-                                                        .reserved = strcmp(name, GROUP_ENERGY_ACTIVITY) == 0 ||
-                                                                    strcmp(name, GROUP_ENERGY_BUSY_TIME) == 0,
+                                                        .reserved = is_reserved(name),
                                                         .first_column = schema_column_count(schema)};
     return groups[schema->group_count].name ? &groups[schema->group_count++] : NULL;
 }

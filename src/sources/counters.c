@@ -2,6 +2,7 @@
 #include "describe.h"
 #include "source.h"
 #include "sources/cgroup/cgroup_source.h"
+#include "sources/gpu/gpu_uses.h"
 #include "sources/meters/find.h"
 #include "sources/perf/perf_group.h"
 #include "sources/planning/placement.h"
@@ -53,6 +54,7 @@ struct counters {
     void *runs[SOURCE_COUNT]; /* NULL for a source with no group */
     struct buffer faults;     /* of struct meter_fault */
     struct rapl_watch rapl_watch;
+    struct gpu_uses *gpu_uses;
 };
 
 struct counter_set {
@@ -170,7 +172,7 @@ static bool prepare(struct counters *counters, struct error *err)
     if (!counters->placement)
         return false;
     measure_perf_traits(counters);
-    return open_sources(counters, err);
+    return open_sources(counters, err) && gpu_uses_open(&counters->gpu_uses, plan, err);
 }
 
 struct counters *counters_open(const struct config *config, struct host *host, const struct hierarchy *hierarchy,
@@ -192,6 +194,7 @@ void counters_close(struct counters *counters)
 {
     if (!counters)
         return;
+    gpu_uses_close(counters->gpu_uses);
     for (enum source_id s = SOURCE_COUNT; s--;)
         if (counters->runs[s] && sources[s].ops->close)
             sources[s].ops->close(counters->runs[s]);
@@ -215,6 +218,16 @@ const struct layout *counters_layout(const struct counters *counters, bool syste
 const struct counter_traits *counters_traits(const struct counters *counters)
 {
     return &counters->traits;
+}
+
+size_t counters_device_count(const struct counters *counters)
+{
+    return gpu_count(&counters->plan);
+}
+
+struct gpu_uses *counters_gpu_uses(const struct counters *counters)
+{
+    return counters->gpu_uses;
 }
 
 size_t counters_own_descriptors(const struct counters *counters)
@@ -263,6 +276,7 @@ void counters_begin_tick(struct counters *counters)
 
 size_t counters_end_tick(struct counters *counters, const struct tick_bounds *tick, const struct meter_fault **faults)
 {
+    gpu_uses_begin(counters->gpu_uses);
     buffer_clear(&counters->faults);
     for (enum source_id s = 0; s < SOURCE_COUNT; s++)
         if (counters->runs[s] && sources[s].ops->end_tick)

@@ -24,6 +24,8 @@ enum role {
     ROLE_IDLE_ENERGY,         /* the part of what was measured that is put down to idle power */
     ROLE_UNATTRIBUTED_ENERGY, /* and the part that no target got */
     ROLE_PREDICTED_ENERGY,    /* what a model expected the meter to read: no part of anything */
+    ROLE_DEVICE_BUSY,         /* the time for which processes kept the engines of the domain's device busy */
+    ROLE_DEVICE_KNOWN,        /* the time for which that is known */
     ROLE_COUNT,
 };
 

@@ -78,6 +78,7 @@ struct tick_bounds {
 
 struct counters;
 struct counter_set;
+struct gpu_uses;
 
 /*
  * Resolves every event and proves that it opens. `hierarchy` is NULL when the config has no container group. With
@@ -93,6 +94,10 @@ struct schema *counters_schema(const struct counters *counters);
 const struct layout *counters_layout(const struct counters *counters, bool system);
 /* Borrowed, as a layout is, and fixed for the run. */
 const struct counter_traits *counters_traits(const struct counters *counters);
+/* How many GPUs have a meter. */
+size_t counters_device_count(const struct counters *counters);
+/* Borrowed, for gpu_use_step; or NULL. */
+struct gpu_uses *counters_gpu_uses(const struct counters *counters);
 /* About how many descriptors the system groups and the run itself take, beside those of the targets. */
 size_t counters_own_descriptors(const struct counters *counters);
 /* The back end, and each event's source, encoding, unit and substitution, for runs.jsonl. The caller owns it. */

@@ -182,16 +182,20 @@ static void add_percent(struct table *table, double percent)
     table_add(table, isnan(percent) ? "-" : text);
 }
 
-/* One word for all of its domains. */
-static const char *attribution_of(const struct summary_row *row)
+/* The method of its first domain, and then each domain that has another. */
+static void add_attribution(struct table *table, const struct summary_row *row)
 {
-    const char *all = NULL;
+    const char *first = NULL;
+    char text[DOMAIN_COUNT * 32] = "-";
+    int length = 0;
     for (enum domain d = 0; d < DOMAIN_COUNT; d++) {
         const char *own = row->domains[d].attribution;
-        if (own)
-            all = all && strcmp(all, own) != 0 ? METHOD_MIXED_NAME : own;
+        if (own && !first)
+            length = snprintf(text, sizeof text, "%s", first = own);
+        else if (own && strcmp(first, own) != 0)
+            length += snprintf(text + length, sizeof text - (size_t)length, ", %s %s", energy_domains[d].name, own);
     }
-    return all ? all : "-";
+    table_add(table, text);
 }
 
 static void add_explanation(struct table *table, const struct summary_step *step, const struct layout *layout,
@@ -202,7 +206,7 @@ static void add_explanation(struct table *table, const struct summary_step *step
     if (step->request->carbon)
         add_quantity(table, row->co2e_grams, "g");
     if (layout->divided)
-        table_add(table, attribution_of(row));
+        add_attribution(table, row);
     for (enum domain d = 0; d < DOMAIN_COUNT; d++) {
         if (layout->divided >> d & 1)
             add_quantity(table, row->domains[d].baseline_watts, "W");

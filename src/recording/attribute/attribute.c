@@ -268,11 +268,11 @@ static bool review_runs(struct rewrite *rewrite, struct error *err)
                 warn_of_other_node(&rewrite->fixed, node, run);
             bool divided = node_has_meter(node) && run_terms(run);
             any_meter |= node_has_meter(node);
-            any_divided |= divided;
-            if (!divided)
+            any_divided |= divided || node->accel.schema;
+            if (!divided && (node_has_meter(node) || !node->accel.schema))
                 buffer_printf(&lacking, "the run of %s from %s has %s\n", node->name,
                               timestamp_text(run->first_ms).text, node_has_meter(node) ? NO_ACTIVITY : NO_METER);
-            else if (rewrite->request->config->attribution == ATTRIBUTION_LEARNED)
+            else if (divided && rewrite->request->config->attribution == ATTRIBUTION_LEARNED)
                 warn_of_unmodelled(node);
         }
         node_close_steps(node);
