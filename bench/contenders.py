@@ -136,6 +136,12 @@ class Contender(abc.ABC):
         """User and system time of all its threads; the number is what clock_getcpuclockid() would give."""
         return time.clock_gettime(~self.process.pid << 3 | 2)
 
+    def wakeups(self) -> int:
+        """How often its threads have gone to sleep."""
+        statuses = (path.read_text() for path in Path(f"/proc/{self.process.pid}/task").glob("*/status"))
+        return sum(int(count) for text in statuses
+                   for count in re.findall(r"^voluntary_ctxt_switches:\s+(\d+)", text, re.M))
+
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         with contextlib.ExitStack() as cleanup:
@@ -185,6 +191,7 @@ class Sensor(Contender):
         config = {"name": "bench", "frequency": self.period_ms, "cgroup_basepath": str(self.fleet.root),
                   "container": {"core": {"events": EVENTS}}, **self.own_keys(),
                   "output": cleanup.enter_context(self.destinations.open(self.output)), **self.keys}
+        config = {key: value for key, value in config.items() if value is not None}
         (self.directory / "config.json").write_text(json.dumps(config))
         return [self.binary, "--config-file", "config.json"]
 

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 from typing import Any, Callable, Iterator, Optional
 
-from support import Cgroup, Sysfs, read_records, sensor_binary, wait_until
+from support import ROOT, Cgroup, Sysfs, free_port, read_records, sensor_binary, wait_until
 from support.power import drawing
 from support.users import NOBODY, home_of_nobody
 
@@ -229,6 +229,35 @@ def backends(bench: Bench) -> Table:
                        f"{result.kernel_mb:.1f}", result.descriptors]
 
 
+def wakeups(bench: Bench) -> Table:
+    """Wake-ups of all threads, with 100 idle targets at 1 Hz; powercap is simulated"""
+    yield ["Program", "Wake-ups a tick", "CPU, µs a tick", "Threads"]
+    directory = bench.destinations.directory
+    sysfs = Sysfs(directory / "sys-wakeups")
+    zones = {sysfs.add_zone(f"package-{socket}"): 50.0 for socket in sysfs.sockets}
+    metered = {"sysfs_root": str(sysfs), "energy": True}
+    package = json.loads((ROOT / "config/packaging/config.json").read_text().replace("/var/lib/sensor", str(directory)))
+    variants: dict[str, dict[str, Any]] = {
+        "`bpf`": {"backend": "bpf"}, "`perf`": {"backend": "perf"},
+        "`bpf`, metrics that nobody fetches": {"backend": "bpf", "http": {"port": free_port()}},
+        "`bpf`, energy": {"backend": "bpf", **metered},
+        "The package's config": {"sysfs_root": str(sysfs), "container": None, **package}}
+    ticks = max(1, round(2 * bench.seconds))
+    with make_fleet(100) as fleet, drawing(zones):
+        contenders: dict[str, Contender] = {"floor": Floor(fleet, bench.destinations, 1000)}
+        for name, keys in variants.items():
+            contenders[name] = sensor = Sensor(fleet, bench.destinations, period_ms=1000)
+            sensor.keys = keys
+        for name, contender in contenders.items():
+            with contender.running():
+                time.sleep(2 + (0.5 - time.time()) % 1)
+                before, cpu_before_s = contender.wakeups(), contender.cpu_s()
+                time.sleep(ticks)
+                row = [name, f"{(contender.wakeups() - before) / ticks:.1f}",
+                       f"{(contender.cpu_s() - cpu_before_s) / ticks * 1e6:.0f}", contender.process.status("Threads")]
+            yield row
+
+
 def attribution(bench: Bench) -> Table:
     """Power models, learnt on alternate blocks of 20 ticks and tried on the others"""
     yield ["Meter", "Method", "Baseline, W", "Error, %", "Error of a share, points", "Effect of a neighbour, W"]
@@ -287,6 +316,6 @@ def command(bench: Bench) -> Table:
 
 SCENARIOS: dict[str, Callable[[Bench], Table]] = {
     scenario.__name__: scenario
-    for scenario in (idle, busy, scaling, latency, allocations, fast, skew, encoders, switches, backends, attribution,
-                     energy, command)
+    for scenario in (idle, busy, scaling, latency, allocations, fast, skew, encoders, switches, backends, wakeups,
+                     attribution, energy, command)
 }

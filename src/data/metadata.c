@@ -23,10 +23,8 @@ static bool find(const struct metadata *metadata, const char *key, size_t *at)
 
 void metadata_clear(struct metadata *metadata)
 {
-    for (size_t i = 0; i < metadata->count; i++) {
+    for (size_t i = 0; i < metadata->count; i++)
         free(metadata->pairs[i].key);
-        free(metadata->pairs[i].value);
-    }
     free(metadata->pairs);
     *metadata = (struct metadata){0};
 }
@@ -37,11 +35,23 @@ const char *metadata_get(const struct metadata *metadata, const char *key)
     return find(metadata, key, &at) ? metadata->pairs[at].value : NULL;
 }
 
+/* The value lies behind the key, in its allocation. The key is NULL when memory ran out. */
+static struct metadata_pair pair_new(const char *key, const char *value)
+{
+    struct buffer both = {0};
+    text_add_printable(&both, key);
+    buffer_add_char(&both, '\0');
+    size_t value_at = both.length;
+    text_add_printable(&both, value);
+    char *text = buffer_take_text(&both);
+    return (struct metadata_pair){text, text ? text + value_at : NULL};
+}
+
 bool metadata_set(struct metadata *metadata, const char *key, const char *value)
 {
-    struct metadata_pair pair = {text_printable(key), text_printable(value)};
+    struct metadata_pair pair = pair_new(key, value);
     size_t at = 0;
-    bool stored = pair.key && pair.value;
+    bool stored = pair.key != NULL;
     if (stored && find(metadata, pair.key, &at)) {
         struct metadata_pair old = metadata->pairs[at];
         metadata->pairs[at] = pair;
@@ -57,7 +67,6 @@ bool metadata_set(struct metadata *metadata, const char *key, const char *value)
         stored = false;
     }
     free(pair.key);
-    free(pair.value);
     return stored;
 }
 
@@ -67,7 +76,6 @@ void metadata_remove(struct metadata *metadata, const char *key)
     if (!find(metadata, key, &at))
         return;
     free(metadata->pairs[at].key);
-    free(metadata->pairs[at].value);
     memmove(metadata->pairs + at, metadata->pairs + at + 1, (--metadata->count - at) * sizeof *metadata->pairs);
 }
 

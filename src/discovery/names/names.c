@@ -15,9 +15,7 @@
 
 #define NEVER INT64_MAX
 #define FIRST_RETRY_NS (8 * NS_PER_MS)
-#define LAST_RETRY_NS (60 * NS_PER_S)
-/* A runtime has written its files by then, and each further look wakes a CPU for what is unlikely to come. */
-#define EAGER_NS (4 * NS_PER_S)
+#define LAST_RETRY_NS (30 * NS_PER_S)
 /* How long a first answer waits to be whole, since selection acts on it. */
 #define FILES_GRACE_NS (100 * NS_PER_MS)
 #define POD_GRACE_NS (1 * NS_PER_S)
@@ -25,7 +23,7 @@
 #define STOP_TIMEOUT_NS (2 * NS_PER_S)
 
 enum {
-    RETRY_AGE_DIVISOR = 4,   /* until then, a late name is late by at most a further quarter */
+    RETRY_AGE_DIVISOR = 4,   /* a late name is late by at most a further quarter */
     RETRY_COST_FACTOR = 100, /* a look-up that is slow to fail is repeated the less */
 };
 
@@ -127,8 +125,7 @@ static bool update_from_pod(struct names *names, struct workload *workload)
 static int64_t next_retry_ns(int64_t now_ns, int64_t age_ns, int64_t cost_ns)
 {
     int64_t grid_ns = FIRST_RETRY_NS;
-    int64_t longest_ns = age_ns < EAGER_NS ? age_ns / RETRY_AGE_DIVISOR : 2 * age_ns;
-    while (2 * grid_ns <= longest_ns && grid_ns < LAST_RETRY_NS)
+    while (2 * grid_ns <= age_ns / RETRY_AGE_DIVISOR && grid_ns < LAST_RETRY_NS)
         grid_ns *= 2;
     return ((now_ns + cost_ns * RETRY_COST_FACTOR) / grid_ns + 1) * grid_ns;
 }
