@@ -7,7 +7,7 @@ _sensor_offer() {
 
 # Offering nothing leaves it to the names of files.
 _sensor() {
-    local commands="check targets explain events calibrate top compare mark summary report attribute export help"
+    local commands="check status targets explain events calibrate top compare mark summary report attribute export help"
     local flags="-v --verbose -h --help --version"
     local config="-c -x --config-file"
     local base="-p --cgroup-basepath"
@@ -26,6 +26,7 @@ _sensor() {
 
     case ${COMP_WORDS[1]} in
     check) flags+=" $all --json --config-only" ;;
+    status) flags+=" --control --json" ;;
     targets) flags+=" $config $base --label --json" ;;
     explain) flags+=" $config $base --label" ;;
     events) flags+=" $config --json" ;;
