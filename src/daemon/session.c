@@ -4,6 +4,7 @@
 #include "late_rapl.h"
 #include "notify.h"
 #include "reload.h"
+#include "signals.h"
 #include "slices.h"
 #include "status/status.h"
 
@@ -42,35 +43,6 @@ struct session {
     struct late_rapl late_rapl;
     struct error failure; /* of counting anew; STATUS_OK without one */
 };
-
-static sigset_t reported_signals(bool runs_command)
-{
-    static const int always[] = {SIGINT, SIGTERM, SIGHUP, SIGWINCH};
-    static const int for_a_command[] = {SIGCHLD, SIGQUIT, SIGUSR1, SIGUSR2};
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (size_t i = 0; i < COUNT_OF(always); i++)
-        sigaddset(&signals, always[i]);
-    for (size_t i = 0; runs_command && i < COUNT_OF(for_a_command); i++)
-        sigaddset(&signals, for_a_command[i]);
-    return signals;
-}
-
-void session_block_signals(bool runs_command, sigset_t *before)
-{
-    sigset_t signals = reported_signals(runs_command);
-    pthread_sigmask(SIG_BLOCK, &signals, before);
-}
-
-static bool take_signals(struct session *session, struct error *err)
-{
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    session_block_signals(session->options.command, NULL);
-    sigset_t signals = reported_signals(session->options.command);
-    session->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-    return session->signal_fd >= 0 || error_set_errno(err, STATUS_FAILED, "cannot wait for signals");
-}
 
 static bool pass_tick(void *context, struct tick *tick, enum reading_cause cause)
 {
@@ -244,7 +216,8 @@ static bool start(struct session *session, const struct arguments *arguments, st
         (struct reloader){.arguments = arguments, .running = session->config, .health = &session->health};
     reloader_start(&session->reloader, session->config);
     uint64_t duration_ms = session->options.own_job ? 0 : session->config->duration_ms;
-    if (!outputs_validate(session->config, err) || !take_signals(session, err) || !open_status(session, err) ||
+    if (!outputs_validate(session->config, err) ||
+        (session->signal_fd = signals_take(session->options.command, err)) < 0 || !open_status(session, err) ||
         !open_counting(session, duration_ms, false, err) || !open_outputs(session, err))
         return false;
     session->reloader.outputs = session->outputs;

@@ -15,13 +15,15 @@ enum {
     MAX_WAITING_BYTES = 1024 * 1024,      /* a second's samples at the shortest period; later ones teach nothing more */
     ENOUGH_BYTES = MAX_WAITING_BYTES / 8, /* to be worth a wake-up before the next fit */
     AGE_PER_PAUSE = 20,                   /* the time between fits is this part of the run's */
+    TICKS_PER_PAUSE = 10,                 /* and at least this many */
     MAX_PAUSE_S = 60,
-    SAVE_EVERY_S = 300,
+    SAVE_EVERY_S = 240, /* with the next fit, and so within five minutes */
 };
 
 struct learning {
     const char *state_path;
     struct power_model model; /* the thread's, with the learners */
+    double tick_s;            /* what the last sample covered */
     bool unsaved;
     bool warned_of_state;
     pthread_t thread;
@@ -103,8 +105,11 @@ static bool take_samples(struct learning *learning, int64_t due_ns)
     learning->samples = (struct buffer){0};
     bool stopping = learning->stopping;
     pthread_mutex_unlock(&learning->lock);
-    for (size_t i = 0; i < samples.length / sizeof(struct meter_sample); i++)
-        learning->unsaved |= learning_add_to(&learning->model, (const struct meter_sample *)samples.data + i);
+    for (size_t i = 0; i < samples.length / sizeof(struct meter_sample); i++) {
+        const struct meter_sample *sample = (const struct meter_sample *)samples.data + i;
+        learning->unsaved |= learning_add_to(&learning->model, sample);
+        learning->tick_s = sample->sample.seconds;
+    }
     return !stopping;
 }
 
@@ -113,11 +118,12 @@ static void *learn(void *argument)
     struct learning *learning = argument;
     int64_t start_ns = clock_monotonic_ns();
     int64_t save_ns = start_ns; /* at once, so that a path that cannot be written shows at the start */
-    for (int64_t fit_ns = 0; take_samples(learning, MIN(fit_ns, save_ns));) {
+    for (int64_t fit_ns = 0; take_samples(learning, fit_ns);) {
         int64_t now_ns = clock_monotonic_ns();
         if (now_ns >= fit_ns) {
             fit(learning);
-            fit_ns = now_ns + MIN((now_ns - start_ns) / AGE_PER_PAUSE, MAX_PAUSE_S * NS_PER_S);
+            int64_t ticks_ns = (int64_t)(TICKS_PER_PAUSE * learning->tick_s * NS_PER_S);
+            fit_ns = now_ns + MIN(MAX(ticks_ns, (now_ns - start_ns) / AGE_PER_PAUSE), MAX_PAUSE_S * NS_PER_S);
         }
         if (now_ns >= save_ns && learning->unsaved) {
             save(learning);
