@@ -18,6 +18,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -112,7 +113,7 @@ static bool open_counting(struct session *session, uint64_t duration_ms, bool re
         (struct slices){&session->counting.steps, options->on_slice, .context = options->consumer_context};
     return startup_open(
         &session->counting, setup,
-        (struct startup_options){options->command != NULL, options->machine_only, options->counted_process}, err);
+        (struct startup_options){options->program != NULL, options->machine_only, options->counted_process}, err);
 }
 
 static bool open_outputs(struct session *session, struct error *err)
@@ -136,6 +137,7 @@ static bool add_process(struct session *session, struct error *err)
     auto_metadata struct metadata metadata = {0};
     bool described = metadata_merge(&metadata, &session->config->labels) &&
                      metadata_set(&metadata, "rule", "command") &&
+                     metadata_set(&metadata, "program", basename(session->options.program)) &&
                      metadata_set(&metadata, "kind", target_kind_name(spec.kind));
     struct target_change change = {TARGET_ADDED, described ? target_new(&spec, &metadata) : NULL};
     if (!change.target)
@@ -155,6 +157,7 @@ static bool discover(struct session *session, struct error *err)
         .hierarchy = session->counting.hierarchy,
         .max_nesting = counters_traits(session->counting.counters)->max_nesting,
         .own_job = session->options.own_job,
+        .own_program = session->options.program ? basename(session->options.program) : NULL,
         .excluded = &session->health.excluded_targets,
         .listener = pass_changes,
         .context = session,
@@ -179,8 +182,7 @@ static void record_start(struct session *session)
     json_set(record, "counters", counters_describe(counting->counters));
     steps_describe(&counting->steps, record);
     json_set(record, "config", config_describe(session->config));
-    /* Its arguments may hold secrets. */
-    json_set_text(record, "program", session->options.command ? session->options.command[0] : NULL);
+    json_set_text(record, "program", session->options.program);
     json_object_put(session->description);
     session->description = json_object_get(record);
     session_record(session, "start", record);
@@ -217,7 +219,7 @@ static bool start(struct session *session, const struct arguments *arguments, st
     reloader_start(&session->reloader, session->config);
     uint64_t duration_ms = session->options.own_job ? 0 : session->config->duration_ms;
     if (!outputs_validate(session->config, err) ||
-        (session->signal_fd = signals_take(session->options.command, err)) < 0 || !open_status(session, err) ||
+        (session->signal_fd = signals_take(session->options.program, err)) < 0 || !open_status(session, err) ||
         !open_counting(session, duration_ms, false, err) || !open_outputs(session, err))
         return false;
     session->reloader.outputs = session->outputs;

@@ -58,6 +58,7 @@ static bool read_record(json_object *json, struct stored_item *item, struct erro
         const char *key;
         uint64_t limit;
     } numbers[] = {{"period_ms", UINT32_MAX},
+                   {"every_ms", UINT32_MAX},
                    {"socket", MAX_STORED_SOCKETS - 1},
                    {"from", MAX_TIMESTAMP_MS},
                    {"covered_ns", INT64_MAX}};
@@ -133,24 +134,36 @@ static bool read_report(struct stored_file *file, json_object *json, struct stor
     return !groups || read_groups(file, groups, item, err);
 }
 
+static bool read_offset(json_object *json, struct stored_item *item, struct error *err)
+{
+    uint64_t offset_ns = 0;
+    if (!read_optional(json, "offset_ns", INT64_MAX, &offset_ns, err))
+        return false;
+    if (json_object_object_get(json, "offset_ns"))
+        stored_item_set_offset(item, offset_ns);
+    return true;
+}
+
 static bool read_object(struct stored_file *file, json_object *json, struct error *err)
 {
     const char *sensor = json_object_get_string(member(json, "sensor", json_type_string));
     const char *target = json_object_get_string(member(json, "target", json_type_string));
     bool of_target = target && (member(json, "groups", json_type_object) || member(json, "metadata", json_type_object));
+    /* A line of intervals.jsonl, which has a target's part of a tick and nothing else. */
+    bool only_part = target && !of_target && json_object_object_get(json, "offset_ns");
     if (!sensor || !json_object_object_get(json, "timestamp") ||
-        !(of_target || member(json, "type", json_type_string))) {
+        !(of_target || only_part || member(json, "type", json_type_string))) {
         file->foreign = file->lines.line_number == 1;
         return file->foreign || error_set(err, STATUS_FAILED, "neither a report nor a run record");
     }
     uint64_t timestamp_ms = 0;
     if (!read_optional(json, "timestamp", MAX_TIMESTAMP_MS, &timestamp_ms, err))
         return false;
-    struct stored_item *item = stored_item_new((int64_t)timestamp_ms, sensor, of_target ? target : "");
+    struct stored_item *item = stored_item_new((int64_t)timestamp_ms, sensor, of_target || only_part ? target : "");
     if (!item)
         return error_no_memory(err);
-    if (read_optional(json, "interval_ns", INT64_MAX, &item->interval_ns, err) &&
-        (of_target ? read_report(file, json, item, err) : read_record(json, item, err)))
+    if (read_optional(json, "interval_ns", INT64_MAX, &item->interval_ns, err) && read_offset(json, item, err) &&
+        (only_part || (of_target ? read_report(file, json, item, err) : read_record(json, item, err))))
         return file->emit(file, item, err);
     stored_item_free(item);
     return false;

@@ -303,6 +303,11 @@ bool counters_rapl_appeared(struct counters *counters)
     return rapl_watch_look(&counters->rapl_watch, &counters->plan);
 }
 
+bool counters_count_rapl_files(const struct counters *counters, size_t *count)
+{
+    return rapl_watch_count(&counters->plan, count);
+}
+
 void counters_collect(struct counters *counters)
 {
     for (enum source_id s = 0; s < SOURCE_COUNT; s++)

@@ -1,7 +1,7 @@
 /* Sums of reports over CPUs and ticks: the one core behind metrics, totals, `top` and summaries. */
 #pragma once
 
-#include <sensor/data/tick.h>
+#include <sensor/data/tick_cover.h>
 
 /* No sum of 64-bit readings overflows it, where RAPL fills 64 bits in a few months. */
 typedef unsigned __int128 wide_sum;
@@ -11,8 +11,9 @@ typedef unsigned __int128 wide_sum;
  * columns in their schemas.
  */
 struct sum {
-    uint64_t reported_ns; /* the time of the ticks that it has a report of */
-    int64_t tick_ms;      /* the latest of those */
+    uint64_t reported_ns;    /* the time of the ticks that it has a report of */
+    int64_t tick_ms;         /* the latest of those */
+    struct tick_cover cover; /* of that one */
     uint32_t slot_count;
     uint32_t meter_count;
     wide_sum *slots; /* for each group, the number of its rows and then its columns */

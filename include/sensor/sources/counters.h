@@ -150,6 +150,8 @@ void counter_set_close(struct counter_set *set);
  * counters opened anew would read more. While nothing changes it only lists two directories.
  */
 bool counters_rapl_appeared(struct counters *counters);
+/* For any thread: counts the files by which that would show, which is quick. False if no domain is missing. */
+bool counters_count_rapl_files(const struct counters *counters, size_t *count);
 
 /* For `sensor check` and `sensor events`. */
 

@@ -191,6 +191,7 @@ void methods_describe_run(struct buffer *out, json_object *start)
     if (!add_member(out, " (commit %s)", start, "commit"))
         buffer_add_text(out, " (commit unknown)");
     add_member(out, ", at a period of %s ms", start, "period_ms");
+    add_member(out, ", and were stored as sums over %s ms", start, "every_ms");
     buffer_add_text(out, ".");
     add_machine(out, host);
     add_settings(out, host);

@@ -95,7 +95,13 @@ static void add_alerts(struct page *page, const struct overview *view, const str
     if (!complete)
         page_say(page, "The notes below the table of workloads say what is missing.");
     page_add_words(page, "p", "alert");
-    if (log->failed_count)
+    if (log->turn_count)
+        page_say(
+            page,
+            "\"sensor compare\" ran %zu command%s, of which %zu failed. The totals pool them all, with the warm-ups, "
+            "preparations and rests; its own --html tells them apart. ",
+            log->turn_count, plural(log->turn_count), log->failed_turn_count);
+    if (log->failed_count && (!log->turn_count || log->run_count > 1))
         page_say(page, "The command failed in %zu of %zu run%s. The totals include failed runs.", log->failed_count,
                  log->run_count, plural(log->run_count));
     page_add_words(page, "p", "alert");
@@ -252,11 +258,29 @@ static void add_setups(struct page *page, const struct run_log *log)
     page_add_words(page, "p", "");
 }
 
+static void add_own_cost(struct page *page, const struct run_log *log)
+{
+    if (!log->costed_count)
+        return;
+    page_say(page, "In %s of sampling", human_in(log->costed_ns / 1e9, "s").text);
+    if (log->costed_count < log->run_count)
+        page_say(page, ", which were %zu of the %zu runs", log->costed_count, log->run_count);
+    else if (log->costed_count > 1)
+        page_say(page, ", summed over %zu runs", log->costed_count);
+    page_say(page,
+             ", the sensor itself used %s of CPU time (%.3f %% of one CPU), and its threads woke %.0f times "
+             "(%.1f a second). That leaves out what counting adds to the workloads' context switches.",
+             human_in(log->own_cpu_ns / 1e9, "s").text, 100 * log->own_cpu_ns / log->costed_ns, log->own_wakeups,
+             1e9 * log->own_wakeups / log->costed_ns);
+    page_add_words(page, "p", "");
+}
+
 static void add_methods(struct page *page, const struct overview *view, const struct run_log *log)
 {
     const struct summary_step *step = view->step;
     page_add_heading(page, "Methods");
     add_setups(page, log);
+    add_own_cost(page, log);
     unsigned measured = 0;
     unsigned divided = 0;
     unsigned methods = 0;
