@@ -133,6 +133,7 @@ struct meter_config {
 
 struct meters_config {
     bool only_listed; /* it is a list without "auto" */
+    bool only_tried;  /* set by `sensor check`, which must take nothing from a running sensor */
     size_t count;
     struct meter_config *listed;
 };

@@ -10,7 +10,7 @@
 
 enum {
     MAX_STORED_SOCKETS = 65536, /* on Arm, an id is an offset into a table of ACPI */
-    LINE_PADDING_BYTES = 8, /* that may be read past the NUL of a line */
+    LINE_PADDING_BYTES = 8,     /* that may be read past the NUL of a line */
 };
 
 /* Reads a file line by line, and can let go of its descriptor in between. */

@@ -34,6 +34,13 @@ static double read_file(const struct metric *metric, const struct series *series
     return read ? metric_read_sum(metric, series, set) : NAN;
 }
 
+/* Nor has a target's share of GPUs whose use was never known. */
+static double read_energy(const struct metric *metric, const struct series *series, const struct series_set *set)
+{
+    bool of_devices = schema_column(series->schema, metric->column)->domain == DOMAIN_ACCEL;
+    return (of_devices && metric->scope != SCOPE_MACHINE ? read_file : metric_read_sum)(metric, series, set);
+}
+
 static double read_level(const struct metric *metric, const struct series *series, const struct series_set *set)
 {
     if (!sum_has_group(&set->latest, series->schema, (size_t)metric->column.group))
@@ -54,7 +61,7 @@ static const struct family families[FAMILY_COUNT] = {
     {"group_running_seconds_total", metric_read_sum,
      "Time for which it counted: less than enabled under multiplexing."},
     {"rapl_joules_total", metric_read_sum, "Energy as RAPL reports it."},
-    {"energy_joules_total", metric_read_sum,
+    {"energy_joules_total", read_energy,
      "Energy: measured for the machine, and an estimated share of that for others."},
     {"idle_energy_joules_total", metric_read_sum, "The part of the measured energy that is put down to idle power."},
     {"unattributed_energy_joules_total", metric_read_sum, "The part that is put down to work outside any target."},
