@@ -52,6 +52,7 @@ static struct usage usage_in(const struct top_view *view, const struct tick *tic
     struct usage usage = {NAN, NAN, NAN, NAN, NAN};
     if (sum_add(&sum, tick, report) && sum_add_energy(&sum, tick, report, part))
         usage = usage_of(&view->columns, &sum);
+    usage.watts = sum.meter_count ? usage.watts : NAN;
     sum_clear(&sum);
     /* A device may sleep, or be gone, for good. The heading says that the watts lack it. */
     for (const struct energy_gap *gap = tick->gaps; gap < tick->gaps + tick->gap_count; gap++)

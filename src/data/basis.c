@@ -6,6 +6,9 @@
 #include <math.h>
 #include <sys/param.h>
 
+/* At a device's use. Less than that is no lack: a recording may give a tick's length only as its period. */
+#define SHORTEST_LOOK_NS ((uint64_t)100 * NS_PER_MS)
+
 const char *const method_names[METHOD_COUNT] = {"proportional", "learned"};
 
 /* 0 if the report has none. */
@@ -19,6 +22,20 @@ static uint64_t value_on_socket(const struct schema *schema, const struct report
                 return row->values[c];
     }
     return 0;
+}
+
+/* Where the use was not recorded, the targets' entries tell: all of them have one for the device, or none has. */
+static uint64_t unknown_use_ns(const struct tick *tick, const struct report *machine, enum domain domain,
+                               unsigned device)
+{
+    uint64_t known_ns = value_on_socket(tick->schema, machine, ROLE_DEVICE_KNOWN, domain, device);
+    uint64_t rest_ns = tick->interval_ns - MIN(tick->interval_ns, known_ns);
+    if (known_ns || tick->report_count == 1)
+        return known_ns && rest_ns >= MIN(tick->interval_ns / 2, SHORTEST_LOOK_NS) ? rest_ns : 0;
+    report_for_each_row (tick->schema, &tick->reports[machine == tick->reports], row)
+        if (row->socket == device && !group_is_by_socket(&tick->schema->groups[row->group]))
+            return 0;
+    return tick->interval_ns;
 }
 
 /* Returns whether the socket had a reading to divide. */
@@ -36,6 +53,8 @@ static bool add_socket(struct domain_basis *basis, const struct tick *tick, cons
     basis->divided_ns = MAX(basis->divided_ns, covered_ns);
     basis->method_ns[method] += (double)covered_ns;
     basis->baseline_uj += (double)idle_uj;
+    if (energy_domains[domain].extent == EXTENT_DEVICE)
+        basis->unknown_ns = MAX(basis->unknown_ns, unknown_use_ns(tick, machine, domain, socket));
     basis->without_baseline |= measured_uj > 0;
     /* A late reading covers more than the tick that was predicted. */
     if (method == METHOD_LEARNED && measured_uj > 0 && !gap) {
@@ -93,6 +112,7 @@ void basis_add(struct basis *basis, const struct basis *other)
         for (enum method method = 0; method < METHOD_COUNT; method++)
             sum->method_ns[method] += part->method_ns[method];
         sum->baseline_uj += part->baseline_uj;
+        sum->unknown_ns += part->unknown_ns;
         sum->error_ns += part->error_ns;
         sum->judged_ns += part->judged_ns;
     }

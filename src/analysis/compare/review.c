@@ -117,7 +117,10 @@ static void warn_of_missing_values(struct comparison *comparison)
             missing += series_sample(comparison, (struct series){c, WHOLE_RUN, 0}).count -
                        series_sample(comparison, (struct series){c, WHOLE_RUN, m}).count;
         const struct metric *metric = &comparison->metrics[m];
-        if (missing)
+        if (missing && metric->kind == METRIC_ESTIMATED_ENERGY && comparison->basis.domains[metric->domain].unknown_ns)
+            comparison_warn(comparison, "not_counted", "There is no %s for %zu run%s, since a GPU's use was not known.",
+                            metric->name, missing, missing == 1 ? "" : "s");
+        else if (missing)
             comparison_warn(comparison, metric->domain == DOMAIN_NONE ? "not_counted" : "meter_fault",
                             "There is no %s for %zu run%s, since %s.", metric->name, missing, missing == 1 ? "" : "s",
                             metric->domain == DOMAIN_NONE ? "it was not counted" : "a reading was at fault");

@@ -258,11 +258,29 @@ static void add_setups(struct page *page, const struct run_log *log)
     page_add_words(page, "p", "");
 }
 
+static void add_own_cost(struct page *page, const struct run_log *log)
+{
+    if (!log->costed_count)
+        return;
+    page_say(page, "In %s of sampling", human_in(log->costed_ns / 1e9, "s").text);
+    if (log->costed_count < log->run_count)
+        page_say(page, ", which were %zu of the %zu runs", log->costed_count, log->run_count);
+    else if (log->costed_count > 1)
+        page_say(page, ", summed over %zu runs", log->costed_count);
+    page_say(page,
+             ", the sensor itself used %s of CPU time (%.3f %% of one CPU), and its threads woke %.0f times "
+             "(%.1f a second). That leaves out what counting adds to the workloads' context switches.",
+             human_in(log->own_cpu_ns / 1e9, "s").text, 100 * log->own_cpu_ns / log->costed_ns, log->own_wakeups,
+             1e9 * log->own_wakeups / log->costed_ns);
+    page_add_words(page, "p", "");
+}
+
 static void add_methods(struct page *page, const struct overview *view, const struct run_log *log)
 {
     const struct summary_step *step = view->step;
     page_add_heading(page, "Methods");
     add_setups(page, log);
+    add_own_cost(page, log);
     unsigned measured = 0;
     unsigned divided = 0;
     unsigned methods = 0;
@@ -275,6 +293,8 @@ static void add_methods(struct page *page, const struct overview *view, const st
     }
     if (!measured)
         page_say(page, "No energy was measured.");
+    else if (!divided && !(measured & DIVIDED_DOMAINS))
+        page_say(page, "Energy was measured for the machine, and not divided among workloads.");
     else if (!divided)
         page_say(page, "Energy was measured for the machine, and not divided among workloads; \"sensor attribute\" can "
                        "do that afterwards.");

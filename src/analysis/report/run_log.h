@@ -83,6 +83,11 @@ struct run_log {
     size_t turn_count; /* the commands that `sensor compare` ran */
     size_t failed_turn_count;
     size_t overrun_count;
+    /* The sensor's own cost, over the runs whose `stop` record gives it. */
+    size_t costed_count;
+    double costed_ns;
+    double own_cpu_ns;
+    double own_wakeups;
     struct logged_run runs[MAX_RUNS];
     size_t setup_count;
     size_t undescribed_count;

@@ -147,6 +147,24 @@ static void explain_coverage(struct summary_row *row, const struct row_subject *
     row->complete = !notes->length;
 }
 
+/* The machine's joules are whole, but a workload's lack that GPU. */
+static void explain_unknown_use(struct summary_row *row, const struct row_subject *subject, struct buffer *notes)
+{
+    struct lack unknown = {0};
+    double whole_ns = 0;
+    for (const struct node_sum *sum = subject->sums; sum; sum = sum->next) {
+        uint64_t ns = sum->basis.domains[DOMAIN_ACCEL].unknown_ns;
+        add_lack(&unknown, sum->node, ns >= NOTABLE_LACK_NS ? (double)ns : 0);
+        whole_ns += (double)sum->sum.reported_ns;
+    }
+    note_lack(&unknown, "a GPU's energy", "is unattributed, as its use was not known,", notes);
+    if (!unknown.node_count || row->scope != SCOPE_WORKLOAD)
+        return;
+    double *coverage = &row->domains[DOMAIN_ACCEL].coverage_percent;
+    *coverage = fmin(*coverage, percent_without(unknown.ns, whole_ns));
+    row->complete = false;
+}
+
 static void explain_other(struct summary_row *row, const struct row_subject *subject, struct buffer *notes)
 {
     bool lacks = false;
@@ -235,6 +253,8 @@ bool summary_row_explain(struct summary_row *row, const struct row_subject *subj
     for (enum domain d = 0; d < DOMAIN_COUNT; d++)
         row->domains[d] = (struct summary_domain){NULL, NAN, NAN, NAN, NAN};
     explain_coverage(row, subject, &notes);
+    if (row->scope == SCOPE_WORKLOAD || row->scope == SCOPE_UNATTRIBUTED)
+        explain_unknown_use(row, subject, &notes);
     if (row->scope == SCOPE_OTHER)
         explain_other(row, subject, &notes);
     if (subject->exit_status > 0)
