@@ -21,6 +21,7 @@ from .contenders import (DESCRIPTORS_PER_TARGET, EVENTS, WARM_UP_S, Contender, D
                          PerfStat, Probe, Sensor, make_fleet, measure, program, run_for_number)
 from .machines import MACHINES, score_models
 from .storage import cluster, month, summary
+from .wide import guests, wide
 
 Table = Iterator[list[object]]
 MOST_COMMAND_RATIO = 3
@@ -318,5 +319,5 @@ def command(bench: Bench) -> Table:
 SCENARIOS: dict[str, Callable[[Bench], Table]] = {
     scenario.__name__: scenario
     for scenario in (idle, busy, scaling, latency, allocations, fast, skew, encoders, switches, backends, wakeups,
-                     attribution, energy, command, summary, month, cluster)
+                     attribution, energy, command, summary, month, cluster, wide, guests)
 }

@@ -171,6 +171,8 @@ struct tick *supervisor_take_tick(struct supervisor *supervisor)
     for (size_t i = 0; i < table->count; i++) {
         if (i + MONITORS_AHEAD < table->count)
             prefetch(table->monitors[i + MONITORS_AHEAD], MONITOR_HOT_BYTES);
+        if (i + MONITORS_AHEAD < table->count && table->monitors[i + MONITORS_AHEAD / 2]->actor.reading.values)
+            prefetch(table->monitors[i + MONITORS_AHEAD / 2]->actor.reading.values, 2 * (size_t)CACHE_LINE_BYTES);
         if (table->monitors[i]->actor.reading.values)
             check_multiplexing(supervisor, &table->monitors[i]->actor);
     }

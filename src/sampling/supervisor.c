@@ -343,6 +343,8 @@ static unsigned mark_due(struct monitor_table *table, bool all)
 {
     unsigned deepest = 0;
     for (size_t i = 0; i < table->count; i++) {
+        if (i + MONITORS_AHEAD < table->count)
+            prefetch(table->monitors[i + MONITORS_AHEAD], offsetof(struct monitor, among_outers));
         struct monitor *monitor = table->monitors[i];
         monitor->actor.due |= all;
         for (const struct monitor *outer = monitor->outer; outer; outer = outer->outer)
@@ -397,6 +399,8 @@ static bool read_depth(struct supervisor *supervisor, unsigned depth, bool with_
     supervisor_log_failure(supervisor, &supervisor->machine);
     bool whole = true;
     for (size_t i = first_monitor; i < count; i++) {
+        if (i + MONITORS_AHEAD < count)
+            prefetch(table->scratch[i + MONITORS_AHEAD], offsetof(struct monitor, among_outers));
         struct monitor *monitor = monitor_of(table->scratch[i]);
         if (monitor->actor.due) {
             whole = false;

@@ -123,6 +123,8 @@ static bool open_sources(struct counters *counters, struct error *err)
             return false;
         }
     }
+    for (enum source_id s = 0; s < SOURCE_COUNT; s++)
+        counters->traits.tells_of_counts &= !has_group(plan, s, false) || sources[s].ops->set_watch;
     return true;
 }
 
@@ -365,6 +367,20 @@ bool counter_set_read(struct counter_set *set, struct reading *reading, struct e
         if (set->sets[s] && !sources[s].ops->set_read(set->sets[s], reading, err))
             whole = false;
     return whole;
+}
+
+void counter_set_watch(struct counter_set *set, bool *news)
+{
+    for (enum source_id s = 0; s < SOURCE_COUNT; s++)
+        if (set->sets[s] && sources[s].ops->set_watch)
+            sources[s].ops->set_watch(set->sets[s], news);
+}
+
+void counters_read_quiet(struct counters *counters, struct reading *reading)
+{
+    for (enum source_id s = 0; s < SOURCE_COUNT; s++)
+        if (counters->runs[s] && sources[s].ops->read_quiet)
+            sources[s].ops->read_quiet(counters->runs[s], reading);
 }
 
 void counter_set_end(struct counter_set *set)

@@ -30,6 +30,9 @@ struct source_ops {
     void (*collect)(void *source);
     void (*note)(void *source, const struct target_change *change);
     void (*set_end)(void *set);
+    /* As counter_set_watch() and counters_read_quiet(), for a source that tells of counts; else NULL. */
+    void (*set_watch)(void *set, bool *news);
+    void (*read_quiet)(void *source, struct reading *reading);
 };
 
 #define DECLARE_SOURCE(id, name) extern const struct source_ops name;

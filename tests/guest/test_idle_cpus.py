@@ -28,7 +28,9 @@ SCRIPT = f"""
     mkdir $base/steady.scope $base/fitful.scope $base/once.scope
     mount -t tracefs tracefs $tracing
     echo "p:flush __bpf_prog_test_run_raw_tp" > $tracing/kprobe_events; echo 1 > $tracing/events/kprobes/flush/enable
+    sensor -c peer.json 2> peer.log & peer=$!
     start units
+    until grep -q "sampling every" peer.log; do ticks 1; done
     burn -c 1 -j $base/steady.scope & steady=$!
     burn -c 2 -m 3 -r 7 -j $base/fitful.scope & fitful=$!
     burn -c 3 -m 200 -i $base/once.scope
@@ -37,8 +39,8 @@ SCRIPT = f"""
     for cpu in 1 3; do grep -c flush: $tracing/per_cpu/cpu$cpu/trace || true; done > calls
     cp units.jsonl meanwhile.jsonl
     kill $steady $fitful; wait $steady $fitful || true
-    stop
-    for unit in steady fitful once; do read -r _ us < $base/$unit.scope/cpu.stat; echo $unit $us; done > usage
+    stop; kill $peer; wait $peer
+    read -r _ us < $base/once.scope/cpu.stat; echo $us > usage
     start rest; ticks 5; stop
     cp *.jsonl calls usage $results
 """
@@ -47,18 +49,15 @@ SCRIPT = f"""
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     directory = tmp_path_factory.mktemp("idle")
-    for name in ("units", "rest"):
+    for name in ("units", "rest", "peer"):
         (directory / f"{name}.json").write_text(json.dumps({
-            "backend": "bpf", "frequency": 100, "rest_of_machine": name == "rest",
-            "container": {"core": {"events": ["cpu-clock", "page-faults"]}},
-            "outputs": [{"type": "jsonl", "path": f"{name}.jsonl"}, {"type": "jsonl", "path": "-"}],
+            "backend": "perf" if name == "peer" else "bpf", "frequency": 100, "rest_of_machine": name == "rest",
+            "container": {"core": {"events": ["cpu-clock", "context-switches"]}},
+            "outputs": [{"type": "jsonl", "path": f"{name}.jsonl"},
+                        {"type": "null"} if name == "peer" else {"type": "jsonl", "path": "-"}],
         }))
     Guest(directory, cores=4).shell(SCRIPT)
     return directory
-
-
-def used_ns(results, unit):
-    return 1000 * int(dict(map(str.split, (results / "usage").read_text().splitlines()))[unit])
 
 
 def clocks_on(results, name, target, cpu):
@@ -73,19 +72,20 @@ def test_an_idle_cpu_is_not_interrupted(results):
 
 
 def test_what_ran_before_a_cpu_fell_idle_is_reported_while_it_sleeps(results):
-    assert sum(clocks_on(results, "meanwhile", "/once.scope", 3)) == pytest.approx(used_ns(results, "once"),
-                                                                                   rel=0.1, abs=STALL_NS)
+    used_ns = 1000 * int((results / "usage").read_text())
+    assert sum(clocks_on(results, "meanwhile", "/once.scope", 3)) == pytest.approx(used_ns, rel=0.1, abs=STALL_NS)
 
 
 def test_a_task_that_never_switches_is_counted_in_every_tick(results):
     assert all(clocks_on(results, "meanwhile", "/steady.scope", 1)[-TICKS // 2:])
 
 
-@pytest.mark.parametrize("unit", ["steady", "fitful"])
-def test_nothing_is_lost(results, unit):
-    counted = totals(read_jsonl(results / "units.jsonl", complete=True))[f"/{unit}.scope"]
-    print(f"{unit}: {counted / used_ns(results, unit):.4f} of cpu.stat")
-    assert counted == pytest.approx(used_ns(results, unit), rel=0.1, abs=STALL_NS)
+def test_no_time_slice_is_lost_as_a_cpu_leaves_idle(results):
+    """One back end counts the switches into the target, and the other those out of it."""
+    bpf, perf = (totals(read_jsonl(results / f"{name}.jsonl", complete=True), "context-switches")["/fitful.scope"]
+                 for name in ("units", "peer"))
+    print(f"{bpf} switches with bpf, {perf} with perf")
+    assert perf > TICKS and bpf == pytest.approx(perf, abs=2)
 
 
 def test_the_rest_of_the_machine_gets_the_idle_time_of_every_tick(results):

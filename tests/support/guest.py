@@ -84,7 +84,8 @@ class Guest:
 
     def _machine(self) -> list[str]:
         if self.arch == "arm64":
-            return ["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a57",
+            board = "virt" if self.sockets * self.cores * self.threads <= 8 else "virt,gic-version=3"
+            return ["qemu-system-aarch64", "-M", board, "-cpu", "cortex-a57",
                     "-icount", f"shift={self.icount_shift},sleep=off"]
         return ["qemu-system-x86_64", "-M", "q35,sata=off", "-cpu", self.cpu]
 

@@ -35,10 +35,12 @@ struct layout {
 struct reading {
     uint64_t *values; /* layout.value_count */
     bool *present;    /* layout.slot_count; set by a read that succeeded for the whole entry */
+    bool *counted;    /* likewise, or NULL; a source that tells of counts sets it for each entry that it adds to */
 };
 
 struct counter_traits {
     bool collects_at_tick;       /* counts arrive only in counters_begin_tick(), so a last read has to wait for one */
+    bool tells_of_counts;        /* a cgroup's set needs a read only when counter_set_watch() says so */
     bool includes_inner_targets; /* a target's counters include those of the targets inside it */
     unsigned max_nesting;        /* how many targets can count one process with no more multiplexing than one */
     size_t descriptors_per_target;
@@ -138,6 +140,13 @@ struct counter_set *counter_set_open(struct counters *counters, const struct tar
  * that entry again.
  */
 bool counter_set_read(struct counter_set *set, struct reading *reading, struct error *err);
+/*
+ * Where the sources tell of counts: keeps `*news` true while a read of this cgroup's set would add any. It is written
+ * only during calls of this header, by whichever thread makes them.
+ */
+void counter_set_watch(struct counter_set *set, bool *news);
+/* There, does to a reading what a read of any set with no news would: it marks the entries that are known to be 0. */
+void counters_read_quiet(struct counters *counters, struct reading *reading);
 /* No cgroup inside it will become a target any more, so the next tick gives it the counts that were waiting. */
 void counter_set_end(struct counter_set *set);
 /* A hint that it is read next. Accepts NULL. */

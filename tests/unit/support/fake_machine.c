@@ -219,7 +219,7 @@ const char *entries(struct subject subject)
     const struct layout *layout = counters_layout(machine.counters, subject.system);
     assert_true(layout->value_count <= MAX_TEST_VALUES);
     buffer_clear(&machine.text);
-    if (!counter_set_read(subject.set, &(struct reading){values, present}, &machine.err))
+    if (!counter_set_read(subject.set, &(struct reading){values, present, NULL}, &machine.err))
         buffer_add_char(&machine.text, '!');
     for (const struct slot *slot = layout->slots; slot < layout->slots + layout->slot_count; slot++) {
         if (!present[slot->index])
