@@ -170,6 +170,8 @@ def test_churn_counts_nothing_twice(sensors, cgroup):
         top.make(["x/y", CONTAINER, f"a.service/{CONTAINER}"][number % 4 % 3]).burn(2)
         if number % 5:
             top.remove()
+    # What the rest of the machine was given before a new target was noticed is taken back from its own later work.
+    cgroup.burn(20)
     catch_up(sensor, cgroup)
     assert 0.5 * used(cgroup) <= sum(totals(sensor.stop(), USAGE).values()) <= used(cgroup) + 40 * ROUNDING
 

@@ -137,6 +137,12 @@ class Run:
                 # With perf, a parent's first process is part of whatever encloses it until its counters open.
                 owners |= {"/", None, *lineage(new)}
             self.allow(faulter.stop(), owners)
+            if new != old and not self.exact:
+                # A move can interrupt the kernel between two events of one fault, which one then misses or both count.
+                self.taken += 2
+                for target in {"/", *lineage(old or ""), *lineage(new or "")}:
+                    self.most[target] += 2
+                    self.least[target] -= 2
 
     def start_while_held_up(self):
         faulter = self.chance.choice(list(self.places))
