@@ -255,7 +255,7 @@ static struct split read_late(uint64_t earlier_activity, uint64_t last_activity)
 {
     struct node *node = node_new(1, 1);
     node->idle_uw[0] = 20000000;
-    node->gap = (struct energy_gap){DOMAIN_PKG, 0, 0, 0};
+    node->gap = (struct energy_gap){.domain = DOMAIN_PKG};
     for (int tick = 0; tick < 9; tick++) {
         target_on(node, 0, 0, 0, 1, 1)[0] = earlier_activity;
         attribute(node, 3, NS_PER_S / 10);
@@ -348,7 +348,7 @@ TEST(every_tick_conserves_energy_and_the_ticks_add_up_to_the_counter)
                     counted[s][d] += rapl_of(node, s)[d] = any_size(&seed, 60);
             unsigned alive = (unsigned)random_next(&seed);
             node->gap =
-                (struct energy_gap){random_below(&seed, 2) ? DOMAIN_PKG : DOMAIN_NONE, 0, any_size(&seed, 46), 0};
+                (struct energy_gap){random_below(&seed, 2) ? DOMAIN_PKG : DOMAIN_NONE, 0, any_size(&seed, 46), 0, 0};
             struct split split = attribute(node, alive, any_size(&seed, 46));
             for (unsigned i = 0; i < sockets * DOMAINS; i++) {
                 unsigned s = i / DOMAINS;
