@@ -82,6 +82,8 @@ spec:
             - {name: container-logs, mountPath: /var/log/containers, readOnly: true}
             - {name: pod-logs, mountPath: /var/log/pods, readOnly: true}
             - {name: spool, mountPath: /var/lib/sensor}
+            # For the socket of `sensor status`.
+            - {name: run, mountPath: /run/sensor}
       volumes:
         - {name: config, configMap: {name: sensor}}
         - {name: cgroup, hostPath: {path: /sys/fs/cgroup, type: Directory}}
@@ -91,3 +93,4 @@ spec:
         - {name: container-logs, hostPath: {path: /var/log/containers, type: Directory}}
         - {name: pod-logs, hostPath: {path: /var/log/pods, type: Directory}}
         - {name: spool, hostPath: {path: /var/lib/sensor, type: DirectoryOrCreate}}
+        - {name: run, emptyDir: {}}
