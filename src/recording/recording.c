@@ -183,7 +183,8 @@ static struct tick *make_tick(struct playback *playback, struct node *node, stru
         if (!(node->schema = catalog_schema(catalog, items[0]->sensor, node->described)))
             return NULL;
         for (size_t g = 0; g < node->schema->group_count; g++)
-            node->schema->groups[g].scaled = node->scaled && (node->schema->groups[g].roles >> ROLE_TIME_RUNNING & 1);
+            node->schema->groups[g].scaled = node->scaled && (node->schema->groups[g].roles >> ROLE_TIME_RUNNING & 1) &&
+                                             !group_reads_files(&node->schema->groups[g]);
     }
     for (size_t i = 0; i < count; i++) {
         /* Its metadata may have come after it, in another file. */

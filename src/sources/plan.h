@@ -20,7 +20,8 @@ enum {
     ROW(SOURCE_METERS, meter_source) /* serves every type of METER_TYPES but RAPL */                                   \
     ROW(SOURCE_BUSY_TIME, busy_time_source)                                                                            \
     ROW(SOURCE_BPF, bpf_source) /* serves all container groups; before perf, which takes them if it cannot open */     \
-    ROW(SOURCE_PERF, perf_source)
+    ROW(SOURCE_PERF, perf_source)                                                                                      \
+    ROW(SOURCE_CGROUP, cgroup_source)
 
 #define SOURCE_ENUMERATOR(id, name) id,
 enum source_id {
@@ -31,6 +32,7 @@ enum event_scope {
     SCOPE_SOFTWARE, /* needs no counter and joins any group: the software, msr and tracepoint PMUs */
     SCOPE_CORE,     /* takes a counter of the CPU's own PMU */
     SCOPE_SHARED,   /* uncore and RAPL: counts for several CPUs, and not by cgroup */
+    SCOPE_FILE,     /* read from a file of the cgroup, for all CPUs at once */
 };
 
 struct event {
@@ -82,7 +84,7 @@ struct group {
     bool system;
     bool internal;
     bool one_cpu_per_socket;
-    bool whole_machine; /* psys: only the first socket has an entry */
+    bool whole_machine; /* psys and cgroup files: there is one entry, under the first CPU */
     bool bare;          /* it has no columns of time */
     enum source_id source;
     size_t event_count;

@@ -71,7 +71,7 @@ json_object *schema_describe(const struct schema *schema);
 
 /*
  * The first reported column, of `all` or of cgroups, with this role and domain. One that counts in every mode of the
- * CPU is preferred.
+ * CPU is preferred. Groups of cgroup files are passed over.
  */
 struct column_ref schema_find_column(const struct schema *schema, bool system, enum role role, enum domain domain);
 /* The column that best gives a cgroup's CPU time. */
@@ -89,6 +89,11 @@ static inline bool group_is_by_socket(const struct schema_group *group)
         if (energy_domains[group->columns[c].domain].extent != EXTENT_SOCKET)
             return false;
     return true;
+}
+
+static inline bool group_reads_files(const struct schema_group *group)
+{
+    return group->roles >> ROLE_CGROUP_FILE & 1;
 }
 
 static inline const struct column *schema_column(const struct schema *schema, struct column_ref ref)

@@ -33,6 +33,7 @@ struct target_spec {
     bool encloses;    /* it gave way, and is reported less the targets inside it */
     bool provisional; /* selection awaits its first look-up: it is counted, and its reports wait */
     bool existed;     /* a reload or a budget let it in late: what its cgroup did before is not its own */
+    bool born;        /* it has been a target since its cgroup was made, which discovery saw */
 };
 
 /* Immutable and shared between threads: a change of name or metadata makes a new one with the same id. */

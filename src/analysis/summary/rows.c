@@ -172,8 +172,12 @@ static bool close_row(struct row_table *table, struct open_row *row, struct summ
         if (row->row.scope == SCOPE_MACHINE)
             uncovered_ns[domain] = MAX(uncovered_ns[domain], sum.uncovered_ns);
     }
+    size_t node_count = 0;
+    for (const struct node_sum *node = row->nodes; node; node = node->next)
+        node_count += node->sum.path_hash != 0;
+    struct node_share share = {node_count > 1, row->time_unknown ? 0 : row->row.covered_ns};
     for (struct node_sum *node = row->nodes; node; node = node->next)
-        measures_add_counters(measures, &node->sum, values);
+        measures_add_counters(measures, &node->sum, &share, values);
     row->row.values = values;
     if (row->time_unknown)
         row->row.covered_ns = 0;

@@ -204,6 +204,11 @@ bool energy_plan(struct plan *plan, struct error *err)
         if ((others >> d & 1) && !add_meters(plan, d, err))
             return false;
     note_unused_idle_power(plan, domains | (others & ~(1U << DOMAIN_NODE)));
+    if (domains && plan->hierarchy && plan->config->energy != ENERGY_ON && !counters_need_perf(plan->config) &&
+        !counters_permitted(plan->host, err)) {
+        plan_note(plan, LOG_LEVEL_WARNING, "energy is not divided among targets: %s", err->message);
+        return true;
+    }
     for (enum domain d = 0; plan->hierarchy && d < DOMAIN_COUNT; d++) {
         if (!(domains >> d & 1))
             continue;

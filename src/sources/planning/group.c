@@ -121,8 +121,26 @@ static bool settle_core_types(struct plan *plan, struct group *group, struct err
     return true;
 }
 
+static bool settle_files(struct plan *plan, struct group *group, const struct event *file, struct error *err)
+{
+    for (const struct event *event = group->events; event < group->events + group->event_count; event++)
+        if (event->scope != SCOPE_FILE)
+            return error_set(err, STATUS_UNSUPPORTED,
+                             "\"%s\" is read from a cgroup file, and \"%s\" is not; give each a group of its own",
+                             file->name, event->name);
+    if (group->one_cpu_per_socket)
+        plan_note(plan, LOG_LEVEL_WARNING, "the group \"%s\" has no use for monitoring_type: a file covers all CPUs",
+                  group->name);
+    group->source = SOURCE_CGROUP;
+    group->whole_machine = true;
+    return true;
+}
+
 bool group_settle(struct plan *plan, struct group *group, struct error *err)
 {
+    const struct event *file = group_first_of_scope(group, SCOPE_FILE);
+    if (file)
+        return settle_files(plan, group, file, err);
     const struct event *shared = group_first_of_scope(group, SCOPE_SHARED);
     if (shared && !settle_shared(plan, group, shared, err))
         return false;
