@@ -11,7 +11,8 @@ from support.power import check_conservation, drawing, wait_node_watts
 from support.process import Sensor
 
 STATE = {"format": 1, "meters": [
-    {"socket": 0, "domain": "pkg", "inputs": ["cpu_time"], "idle_watts": 20, "joules_per_cpu_second": 15}]}
+    {"socket": 0, "domain": "pkg", "inputs": ["cpu_time"], "idle_watts": 20, "joules_per_cpu_second": 15,
+     "determined": True}]}
 
 
 def start_of(directory):
@@ -41,7 +42,7 @@ def test_both_count_all_and_the_capture_needs_nothing_of_the_daemons(sensors, cg
     assert totals(reports)[container.target] == container.as_used(0.1)
     assert totals(daemon.stop())[container.target] == container.as_used(0.1)
     assert all(report.timestamp % 500 == 0 for report in read_csv(tmp_path / "csv")[:-2])
-    assert listener.connections == 1
+    assert len(listener.connections) == 1
     start = start_of(capture.directory / "burst")
     assert start["period_ms"] == 20 and not {"http", "outputs"} & set(start["config"])
     assert container.target in cli("summary", "--csv", capture.directory / "burst").stdout
