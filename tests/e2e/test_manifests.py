@@ -1,33 +1,18 @@
 """The manifests and the capture script: under a seccomp filter, and against a real API server with no node."""
 
-import json
+import contextlib
 import os
 import re
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
-from support import ROOT, conda_program, require, tool, totals
-from support.kubernetes import MANIFESTS, ApiServer, with_component
+from support import ROOT, conda_program, require, tool, totals, wait_until
+from support.kubernetes import MANIFESTS, strict_cluster, with_component
 from support.users import counting_capability, permitted
 
 OVERLAYS = sorted(f"overlays/{path.name}" for path in (MANIFESTS / "overlays").iterdir())
-# Kubernetes' own way to do what GKE does: the critical classes need a quota in the pod's namespace.
-ADMISSION = {
-    "apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration",
-    "plugins": [{"name": "ResourceQuota", "configuration": {
-        "apiVersion": "apiserver.config.k8s.io/v1", "kind": "ResourceQuotaConfiguration",
-        "limitedResources": [{"resource": "pods", "matchScopes": [
-            {"scopeName": "PriorityClass", "operator": "In",
-             "values": ["system-node-critical", "system-cluster-critical"]}]}]}}]}
-# The Prometheus Operator's own definition is not at hand, so the PodMonitor's fields go unchecked.
-POD_MONITORS = {
-    "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-    "metadata": {"name": "podmonitors.monitoring.coreos.com"},
-    "spec": {"group": "monitoring.coreos.com", "scope": "Namespaced",
-             "names": {"plural": "podmonitors", "kind": "PodMonitor"},
-             "versions": [{"name": "v1", "served": True, "storage": True, "schema": {
-                 "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}}]}}
 
 
 def under_crio(*capabilities):
@@ -72,11 +57,7 @@ def test_a_denial_under_selinuxs_container_type_names_the_type_to_use(sensors, t
 
 @pytest.fixture(scope="module")
 def api(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("api")
-    (directory / "admission.json").write_text(json.dumps(ADMISSION))
-    with ApiServer(directory, f"--admission-control-config-file={directory}/admission.json") as server:
-        server.kubectl("create", "-f", "-", input=json.dumps(POD_MONITORS))
-        server.kubectl("wait", "--for=condition=established", "crd", "--all")
+    with strict_cluster(tmp_path_factory.mktemp("api")) as server:
         server.kubectl("apply", "-k", MANIFESTS)
         server.kubectl("-n", "sensor", "create", "serviceaccount", "default")
         yield server
@@ -94,7 +75,7 @@ def test_the_api_server_accepts_the_manifests_and_their_pod(api, tmp_path, direc
     api.request("POST", "/api/v1/namespaces/sensor/pods?dryRun=All", {"metadata": {"name": "one"}, "spec": spec})
     container, = spec["containers"]
     assert container["securityContext"]["capabilities"] == {"drop": ["ALL"], "add": capabilities}
-    assert [mount["name"] for mount in container["volumeMounts"] if not mount.get("readOnly")] == ["spool"]
+    assert [mount["name"] for mount in container["volumeMounts"] if not mount.get("readOnly")] == ["spool", "run"]
     assert container["securityContext"]["seLinuxOptions"] == {"type": "spc_t"}
 
 
@@ -146,6 +127,81 @@ def test_capture_lists_the_nodes_that_failed_and_leaves_nothing_behind(api, tmp_
     assert not api.request("GET", "/api/v1/secrets")["items"]
     assert [pod["metadata"].get("deletionTimestamp") is not None
             for pod in api.request("GET", "/api/v1/pods")["items"]] == [True]
+
+
+# With no kubelet, nothing can be run in a pod. This stands in for those two verbs alone.
+KUBECTL = """#!/bin/sh
+case "$*" in
+*" logs "*) echo log ;;
+*" exec "*" -c sensor "*) touch "$HOME/stopped-$4" ;;
+*" exec "*" -c files "*) exec tar -cf - -C {recording} . ;;
+*) exec {kubectl} "$@" ;;
+esac
+"""
+
+
+@contextlib.contextmanager
+def capturing(api, directory, *arguments):
+    (directory / "kubectl").write_text(KUBECTL.format(kubectl=conda_program("kubernetes-client", "kubectl"),
+                                                      recording=ROOT / "tests/data/format-1/csv"))
+    (directory / "kubectl").chmod(0o755)
+    env = {"PATH": f"{directory}:{os.defpath}", "KUBECONFIG": api.kubeconfig, "HOME": directory}
+    # A shell cannot catch a signal that was ignored when it started.
+    command = ["env", "--default-signal=INT", ROOT / "scripts/capture", "-o", "out", *arguments]
+    with open(directory / "log", "w") as log, subprocess.Popen(command, cwd=directory, env=env, stderr=log,
+                                                               start_new_session=True) as script:
+        try:
+            yield script
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(script.pid, signal.SIGKILL)
+
+
+@pytest.mark.slow
+def test_a_capture_copies_each_nodes_daemon_and_fetches_what_ctrl_c_ends(api, tmp_path, cli):
+    pods = "/api/v1/namespaces/sensor/pods"
+    for node in ("with", "without", "late"):
+        api.request("POST", "/api/v1/nodes", {"metadata": {"name": node, "labels": {"pool": "b"}}})
+    template = api.request("GET", "/apis/apps/v1/namespaces/sensor/daemonsets/sensor")["spec"]["template"]
+    daemon = api.request("POST", pods, {"metadata": {**template["metadata"], "name": "daemon"}, "spec": {
+        **template["spec"], "nodeName": "with", "hostPID": True, "imagePullSecrets": [{"name": "pull"}]}})["spec"]
+    api.request("PATCH", f"{pods}/daemon/status", {"status": {"phase": "Running"}})
+
+    def captures():
+        found = {pod["spec"]["nodeName"]: pod for pod in api.request("GET", f"{pods}?labelSelector=sensor/capture")[
+            "items"] if "deletionTimestamp" not in pod["metadata"]}
+        return len(found) == 3 and found
+
+    def report(pod, state, ready):
+        status = {"image": "", "imageID": "", "restartCount": 0, "ready": ready}
+        api.request("PATCH", f"{pods}/{pod['metadata']['name']}/status", {"status": {
+            "initContainerStatuses": [{**status, "name": "sensor", "state": state}],
+            "containerStatuses": [{**status, "name": "files"}]}})
+
+    when = {"startedAt": "2020-01-01T00:00:00Z"}
+    with capturing(api, tmp_path, "--until-cancelled", "-p", "50", "-l", "pool=b") as script:
+        made = wait_until(captures, "the pods")
+        running = [made["with"], made["without"]]
+        for pod in running:
+            report(pod, {"running": when}, False)
+        wait_until(lambda: "Ctrl-C ends" in (tmp_path / "log").read_text(), "the offer to cancel")
+        os.killpg(script.pid, signal.SIGINT)
+        for pod in running:
+            wait_until((tmp_path / f"stopped-{pod['metadata']['name']}").exists, "the request to stop")
+            report(pod, {"running": None, "terminated": {**when, "exitCode": 0}}, True)
+        assert script.wait(120) == 1
+    assert (tmp_path / "out/failed.txt").read_text() == "late\tcancelled before it began to record\n"
+    assert (tmp_path / "out/with/core.csv").exists() and (tmp_path / "out/without/sensor.log").exists()
+    cli("summary", "out/with")
+
+    copy, = made["with"]["spec"]["initContainers"]
+    original, = daemon["containers"]
+    assert all(copy[key] == original[key] for key in ("image", "env", "securityContext"))
+    for key in ("serviceAccountName", "hostPID", "imagePullSecrets"):
+        assert made["with"]["spec"][key] == daemon[key]
+    assert copy["args"][:4] == [*original["args"], "-f", "50"]
+    assert copy["volumeMounts"][:-2] == [{**mount, "readOnly": True} for mount in original["volumeMounts"]]
+    assert made["without"]["spec"]["automountServiceAccountToken"] is False
 
 
 @pytest.mark.parametrize("arguments, message", [

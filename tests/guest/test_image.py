@@ -11,7 +11,7 @@ import pytest
 from support import ROOT, conda_program, read_csv, read_records, totals
 from support.guest_files import Kernel
 from support.images import IMAGE, idle_image, sensor_image, unpack_image
-from support.kubernetes import MANIFESTS, SERVICE_ADDRESS, ApiServer, make_certificate, with_component
+from support.kubernetes import CHART, MANIFESTS, SERVICE_ADDRESS, ApiServer, helm, make_certificate, with_component
 from support.runtimes import runtimes_prelude
 from support.users import permitted
 
@@ -131,11 +131,30 @@ def small_pod(api, directory):
     return pod
 
 
+def chart_pod(api, directory):
+    """The pod of a release beside the manifests, with its labels, by which scripts/capture finds it."""
+    repository, tag = IMAGE.split(":")
+    helm("install", "chart", CHART, "-n", "sensor", "-f", CHART / "presets/k3s.yaml", home=directory,
+         kubeconfig=api.kubeconfig, values={
+             "image": {"repository": repository, "tag": tag}, "stateDirectory": "/var/lib/chart",
+             "outputs": {"files": {"type": "csv"}, "mongodb": {"enabled": True, "uri": "mongodb://127.0.0.1"}}})
+    template = api.request("GET", "/apis/apps/v1/namespaces/sensor/daemonsets/chart-sensor")["spec"]["template"]
+    return {"apiVersion": "v1", "kind": "Pod", "spec": {**template["spec"], "nodeName": "guest"},
+            "metadata": {**template["metadata"], "name": "chart", "namespace": "sensor"}}
+
+
+def target_of(pod, recording):
+    target, = {record["target"] for record in read_records(recording / "targets.jsonl")
+               if record["metadata"].items() >= {"namespace": "shop", "pod_name": pod, "container_name": "app"}.items()}
+    return target
+
+
 def prepare_cluster(api, directory):
     """Fills etcd outside the guest, where it is quick, with what controllers and an operator would put there."""
     (directory / "bpf.json").write_text(json.dumps(daemon_pod(api, "bpf", "overlays/bpf")))
     (directory / "small.json").write_text(json.dumps(small_pod(api, directory)))
     sensor = daemon_pod(api, "sensor", ".")
+    (directory / "chart.json").write_text(json.dumps(chart_pod(api, directory)))
     api.kubectl("create", "namespace", "shop")
     for namespace in ("sensor", "shop"):
         api.kubectl("-n", namespace, "create", "serviceaccount", "default")
@@ -152,7 +171,7 @@ def prepare_cluster(api, directory):
         (directory / name).write_text(text)
 
 
-def test_a_kubelet_runs_the_daemonsets_pod_and_a_capture(guest, tmp_path):
+def test_a_kubelet_runs_the_daemonsets_pod_the_charts_and_a_capture(guest, tmp_path):
     idle_image(IDLE, Kernel("amd64").busybox, tmp_path / "idle.tar")
     with ApiServer(tmp_path / "api") as api:
         prepare_cluster(api, tmp_path)
@@ -212,16 +231,35 @@ def test_a_kubelet_runs_the_daemonsets_pod_and_a_capture(guest, tmp_path):
         seq -f /sys/fs/cgroup/%g.service 250 | xargs mkdir
         await sh -c 'grep -r "refusing the unit .* fit the memory limit" /var/log/pods/sensor_small_*'
         await sh -c "curl -sf $address:9779/metrics | grep 'target=./[0-9]*.service'"
+        flags=$(kubectl -n sensor get pod small -o 'jsonpath={{.spec.containers[0].args[*]}}')
+        kubectl -n sensor exec small -- sensor capture $flags --duration 1s /run/sensor/out 2> beside.log || test $? = 3
         kubectl -n sensor get pod small -o 'jsonpath={{.status.containerStatuses[0].restartCount}}' > small.restarts
         cat $(find /sys/fs/cgroup/kubepods -name memory.events) > memory.events
         kubectl -n sensor delete pod small
         rmdir /sys/fs/cgroup/*.service
 
+        kubectl -n shop annotate --overwrite pod private sensor/monitor=false
+        kubectl create -f chart.json
+        await_pod chart
+        {ROOT}/scripts/capture --until-cancelled -p 200 --timeout 10m -o cancelled --all 2> cancelled.log &
+        capture=$!
+        await sh -c 'grep -rs "sampling every 200 ms" /var/log/pods/sensor_sensor-capture-*'
+        web=$(kubectl -n shop get pod web -o 'jsonpath={{.status.containerStatuses[0].containerID}}')
+        web=$(find /sys/fs/cgroup/kubepods -name "${{web##*/}}")
+        cat $web/cpu.stat > before.stat
+        kubectl -n shop exec web -- /busybox sh -c '{BUSY_LOOP}'
+        cat $web/cpu.stat > after.stat
+        kill $capture
+        wait $capture
+        kubectl -n sensor get pod chart -o 'jsonpath={{.status.containerStatuses[0].restartCount}}' > chart.restarts
+        kubectl -n sensor delete pod chart
+        cp -r /var/lib/chart chart
+
         echo 3 > /proc/sys/kernel/perf_event_paranoid
         {ROOT}/scripts/capture --image {IMAGE} -d 5 -p 500 --timeout 10m -o refused --capability PERFMON guest && exit 1
         {ROOT}/scripts/capture --image {IMAGE} -d 5 -p 500 --timeout 10m -o capture --all --capability SYS_ADMIN
     """)
-    for backend in ("sensor", "bpf"):
+    for backend in ("sensor", "bpf", "chart"):
         series = (tmp_path / f"{backend}.metrics").read_text().splitlines()
         assert any(all(label in line for label in ('namespace="shop"', 'pod="web"', 'container="app"'))
                    for line in series)
@@ -232,9 +270,19 @@ def test_a_kubelet_runs_the_daemonsets_pod_and_a_capture(guest, tmp_path):
     assert (tmp_path / "small.restarts").read_text() == "0"
     assert set(re.findall(r"^oom_kill (\d+)", (tmp_path / "memory.events").read_text(), re.M)) == {"0"}
 
+    assert "the memory limit" in (tmp_path / "beside.log").read_text()
+
+    before_us, after_us = (int((tmp_path / f"{name}.stat").read_text().split()[1]) for name in ("before", "after"))
+    captured = tmp_path / "cancelled/guest"
+    web = target_of("web", captured)
+    assert totals(read_csv(captured))[web] == pytest.approx((after_us - before_us) * 1000, rel=0.1)
+    assert totals(read_csv(tmp_path / "chart/files"))[web] == pytest.approx(totals(read_csv(captured))[web], rel=0.1)
+    assert "private" not in {each["metadata"].get("pod_name") for each in read_records(captured / "targets.jsonl")}
+    assert read_records(captured / "runs.jsonl")[-1]["type"] == "stop"
+    assert (tmp_path / "chart.restarts").read_text() == "0" and (tmp_path / "chart/spool.db").exists()
+
     assert re.match(r"guest\t.*CAP_SYS_ADMIN", (tmp_path / "refused/failed.txt").read_text())
     assert not (tmp_path / "capture/failed.txt").read_text()
-    web, = {record["target"] for record in read_records(tmp_path / "capture/guest/targets.jsonl")
-            if record["metadata"].items() >= {"namespace": "shop", "pod_name": "web", "container_name": "app"}.items()}
+    web = target_of("web", tmp_path / "capture/guest")
     stamps = [report.timestamp for report in read_csv(tmp_path / "capture/guest") if report.target == web]
     assert len(stamps) > 1 and all(stamp % 500 == 0 for stamp in stamps[:-1])

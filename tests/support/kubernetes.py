@@ -8,7 +8,7 @@ import secrets
 import ssl
 import subprocess
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any, Iterator, Optional
 
 from .conda import conda_program
 from .paths import ROOT
@@ -18,6 +18,25 @@ from .waiting import wait_until
 # The cluster's first service address, from a range for documentation. Only a guest, which has no network, uses it.
 SERVICE_ADDRESS = "192.0.2.1"
 MANIFESTS = ROOT / "docker/kubernetes"
+CHART = ROOT / "docker/chart/sensor"
+# Kubernetes' own way to do what GKE does: the critical classes need a quota in the pod's namespace.
+ADMISSION = {
+    "apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration",
+    "plugins": [{"name": "ResourceQuota", "configuration": {
+        "apiVersion": "apiserver.config.k8s.io/v1", "kind": "ResourceQuotaConfiguration",
+        "limitedResources": [{"resource": "pods", "matchScopes": [
+            {"scopeName": "PriorityClass", "operator": "In",
+             "values": ["system-node-critical", "system-cluster-critical"]}]}]}}]}
+
+
+def helm(*arguments: object, home: Path, values: Optional[dict[str, Any]] = None, kubeconfig: object = os.devnull,
+         check: bool = True) -> "subprocess.CompletedProcess[str]":
+    """`values` come after any file among the arguments."""
+    result = subprocess.run([conda_program("kubernetes-helm", "helm"), *map(str, arguments),
+                             *(["-f", "-"] if values else [])], input=json.dumps(values), text=True,
+                            env={"HOME": str(home), "KUBECONFIG": str(kubeconfig)}, capture_output=True)
+    assert not check or result.returncode == 0, result.stdout + result.stderr
+    return result
 
 
 def with_component(name: str, directory: Path) -> Path:
@@ -128,3 +147,20 @@ class ApiServer:
             text = response.read().decode()
         assert response.status < 300, f"{method} {path}: {response.status} {text}"
         return json.loads(text) if text.startswith("{") else text
+
+
+@contextlib.contextmanager
+def strict_cluster(directory: Path) -> Iterator[ApiServer]:
+    """Asks for a quota as GKE does, and knows the Prometheus Operator's kinds, though not their fields."""
+    (directory / "admission.json").write_text(json.dumps(ADMISSION))
+    with ApiServer(directory, f"--admission-control-config-file={directory}/admission.json") as server:
+        for kind in ("PodMonitor", "PrometheusRule"):
+            plural = f"{kind.lower()}s"
+            server.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", {
+                "metadata": {"name": f"{plural}.monitoring.coreos.com"},
+                "spec": {"group": "monitoring.coreos.com", "scope": "Namespaced",
+                         "names": {"plural": plural, "kind": kind},
+                         "versions": [{"name": "v1", "served": True, "storage": True, "schema": {
+                             "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}}]}})
+        server.kubectl("wait", "--for=condition=established", "crd", "--all")
+        yield server

@@ -22,7 +22,7 @@ select:
 meters: auto
 
 gpus:
-  # Divide the energy of NVIDIA's GPUs. Every chosen node must have the runtime class. This shows the node's PIDs to the pod.
+  # Divide the energy of NVIDIA's GPUs. The pod then sees the node's PIDs, and every node needs the runtime class.
   nvidia: false
   runtimeClassName: nvidia
   # The same for AMD's and Intel's. This also lets the pod look into every process of the node.
@@ -42,7 +42,7 @@ outputs:
 
 metrics:
   port: 9779
-  # The recording rules and the dashboard need the totals by owner.
+  # The recording rules and the dashboard need the totals by owner, which come from watchPods.
   totalsBy:
     - [namespace, owner_kind, owner_name]
   kepler: false

@@ -55,6 +55,8 @@
 {{- with .Values.select }}{{ $_ := set $config "select" (deepCopy .) }}{{ end }}
 {{- if .Values.watchPods }}
 {{- $_ := set $config "kubernetes" (dict "watch_pods" true "node_name" "${NODE_NAME}") }}
+{{- else if contains "\"annotation_" (toJson .Values.select) }}
+{{- fail "select names an annotation, which only watchPods brings; turn that on, or change select" }}
 {{- end }}
 {{- if kindIs "slice" .Values.meters }}
 {{- $meters := deepCopy .Values.meters }}
