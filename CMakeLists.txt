@@ -59,6 +59,7 @@ add_library(sensor_cli OBJECT ${cli_sources})
 target_link_libraries(sensor_cli PUBLIC sensor_core)
 add_executable(sensor)
 target_link_libraries(sensor PRIVATE sensor_cli)
+include(LazyLibraries)
 
 if(SENSOR_BUILD_TESTS)
   include(Tests)

@@ -4,12 +4,14 @@
 #include <sensor/config/syntax.h>
 
 int command_run(int argc, char **argv);
+int command_mark(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_targets(int argc, char **argv);
 int command_explain(int argc, char **argv);
 int command_events(int argc, char **argv);
 int command_calibrate(int argc, char **argv);
 int command_top(int argc, char **argv);
+int command_compare(int argc, char **argv);
 int command_summary(int argc, char **argv);
 int command_report(int argc, char **argv);
 int command_export(int argc, char **argv);

@@ -11,9 +11,9 @@ static const char help[] = "Usage: sensor [-c FILE] [--duration 30s] [-- PROGRAM
                            "\n"
                            "Samples hardware counters and energy per container until it is stopped. Without a config\n"
                            "it writes CSV files of automatically chosen events to ./sensor-data. With a PROGRAM it\n"
-                           "runs that in a fresh cgroup, samples until it ends, and prints its totals.\n"
+                           "runs that at once, samples until it ends, and prints its totals. That needs no privilege.\n"
                            "\n"
-                           "      --totals FILE   write the totals of PROGRAM to FILE as JSON\n";
+                           "      --totals FILE   write the totals of PROGRAM to FILE as JSON; - is standard output\n";
 
 static int sample(const struct invocation *invocation)
 {

@@ -44,6 +44,11 @@ static void free_lists(struct config *config)
         free(output->collection);
     }
     free(config->outputs);
+    for (size_t i = 0; i < config->http.total_count; i++) {
+        free(config->http.totals[i].name);
+        strings_clear(&config->http.totals[i].keys);
+        strings_clear(&config->http.totals[i].labels);
+    }
 }
 
 void config_unref(struct config *config)

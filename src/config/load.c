@@ -33,6 +33,8 @@ static struct config *load(const struct arguments *arguments, struct error *err)
     }
     struct config *config = build(file, file_json, arguments->overrides, err);
     if (config) {
+        if (arguments->wants_energy && !field_get(config->json, "energy", NULL))
+            config->energy = ENERGY_WHERE_POSSIBLE;
         selection_review(config->selection, config->names.enabled, config->kubernetes.watch_pods);
         config_warn_of_unused_keys(config);
         return config;

@@ -12,6 +12,8 @@ struct watcher *watcher_new(const struct hierarchy *hierarchy, struct target_tab
 void watcher_free(struct watcher *watcher);
 
 /* Readable when events wait. It can be -1, and change at a scan. */
+/* Removes the watches. Only watcher_free() may follow. */
+void watcher_let_go(struct watcher *watcher);
 int watcher_fd(const struct watcher *watcher);
 /* Applies and commits one batch of events. False if there was none. */
 bool watcher_read(struct watcher *watcher);

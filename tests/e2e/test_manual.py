@@ -17,9 +17,9 @@ INDEX = ROOT / "docs/README.md"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 GUIDES = [ROOT / "docs" / name for name in re.findall(r"^\d+\. \[.*?\]\((.*?)\)", INDEX.read_text(), re.M)]
 RUNNABLE = [page for page in PAGES if any(block.steps() and not block.not_run for block in blocks(page))]
-WITHOUT_WORKLOADS = {"measuring.md", "energy.md"}
+WITHOUT_WORKLOADS = {"measuring.md", "comparing.md", "energy.md"}
 # A number, with the prefix or unit by which a table scales it.
-QUANTITY = re.compile(r"\d+(\.\d+)?([kMG]\b| [nuµm]?s\b| [uµmk]?[JW]\b)?")
+QUANTITY = re.compile(r"<?\d+(\.\d+)?([kMG]\b| [nuµm]?s\b| [uµmk]?[JW]\b)?")
 
 
 def each(pages):

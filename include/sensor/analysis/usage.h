@@ -32,6 +32,10 @@ struct usage usage_of(const struct usage_columns *columns, const struct sum *sum
 
 /* Adds a line such as "pkg: learned, baseline 20.1 W, model error 3.2 %", if any of the domain was divided. */
 void usage_add_basis(const struct domain_basis *basis, enum domain domain, struct buffer *out);
+/* The same as JSON, by domain, for the caller to own; NULL if nothing was divided. */
+json_object *usage_describe_basis(const struct basis *all);
+/* A number with six decimals, likewise; NULL for NAN. */
+json_object *usage_describe_figure(double value);
 
 /*
  * What people call a target: "namespace/pod/container", a name from its metadata, or its name in reports. For the

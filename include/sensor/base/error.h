@@ -10,6 +10,7 @@ enum status {
     STATUS_FAILED = 1,      /* failure while running */
     STATUS_INVALID = 2,     /* invalid usage or config */
     STATUS_UNSUPPORTED = 3, /* valid config that this machine cannot serve */
+    STATUS_ABOVE_LIMIT = 4, /* a gate of `sensor compare` has failed */
 };
 
 /*

@@ -81,6 +81,17 @@ struct limits_config {
     uint64_t memory_bytes; /* memory */
 };
 
+enum {
+    MAX_TOTALS = 16
+};
+
+/* One item of http.totals_by. */
+struct total_config {
+    char *name;            /* its keys, with commas between them */
+    struct strings keys;   /* of metadata */
+    struct strings labels; /* each key as Prometheus can spell it */
+};
+
 /* http */
 struct http_config {
     bool enabled;           /* the key is there, and is not false */
@@ -88,6 +99,9 @@ struct http_config {
     unsigned port;          /* port: 9779 */
     uint64_t max_series;    /* max_series: 20000 */
     uint64_t keep_ended_ms; /* keep_ended: 2m */
+    bool kepler;            /* kepler: false */
+    size_t total_count;
+    struct total_config totals[MAX_TOTALS]; /* totals_by */
 };
 
 enum attribution_method {
@@ -193,6 +207,8 @@ struct arguments {
     size_t operand_count;
     char **operands;
     char **command; /* what follows "--", ending in NULL; or NULL */
+
+    bool wants_energy; /* set by a command for which "energy" is "auto" by default, even with groups named */
 };
 
 /* Takes every common flag, and skips `argv[0]`. The result is cleared by the caller, also on failure. Not for two

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sensor/host/cpu_list.h>
+#include <sensor/host/privileges.h>
 
 #include <json-c/json_object.h>
 
@@ -46,6 +47,9 @@ struct host {
     struct pmu *pmus;      /* by name */
     size_t core_pmu_count; /* none in most VMs, several on hybrid CPUs */
     const struct pmu *core_pmus[MAX_CORE_TYPES];
+    /* For a command that has no cgroup, its opener sets these two before anything is counted. */
+    pid_t counted_process; /* stands for the container groups' one target, with all that it starts; or 0 */
+    enum reach reach;
 };
 
 /* `sysfs_root` stands for /sys. For the caller to close; STATUS_UNSUPPORTED if no CPU is found there. */

@@ -86,6 +86,9 @@ void power_model_fit(struct power_model *model);
 json_object *power_model_describe(const struct power_model *model);
 /* Cleared by the caller, also after a failure. The cause is ENOENT if there is no such file. */
 bool power_model_load(struct power_model *model, const char *path, struct error *err);
+/* What a file holds, for the caller to own; and the reverse, whose model the caller clears, also after a failure. */
+json_object *power_model_to_json(const struct power_model *model, bool with_learners);
+bool power_model_from_json(struct power_model *model, json_object *json, struct error *err);
 /* Replaces the file in one step. */
 bool power_model_save(const struct power_model *model, const char *path, bool with_learners, struct error *err);
 /* Whether a learner, such as one from a file, was made with these options. */

@@ -87,8 +87,8 @@ static void take(struct event *event, unsigned core_type, const struct encoding 
 static bool opens(const struct host *host, const struct perf_event_attr *attr, unsigned cpu)
 {
     struct perf_event_attr slots = topdown_slots_for(attr);
-    int fds[] = {topdown_is_metric(host, attr) ? perf_member_open(&slots, true, cpu, -1, -1) : -1, -1};
-    fds[1] = perf_member_open(attr, fds[0] < 0, cpu, -1, fds[0]);
+    int fds[] = {topdown_is_metric(host, attr) ? perf_trial_open(host, &slots, true, cpu, -1) : -1, -1};
+    fds[1] = perf_trial_open(host, attr, fds[0] < 0, cpu, fds[0]);
     bool opened = fds[1] >= 0;
     int cause = errno;
     perf_group_close(fds, COUNT_OF(fds));
@@ -107,6 +107,8 @@ static bool try_encoding(const struct host *host, unsigned core_type, struct enc
         attr->config |= (uint64_t)host->core_pmus[core_type]->type << 32U;
     if (scope == SCOPE_CORE && is_unimplemented(host, core_type, attr))
         return error_set(err, STATUS_UNSUPPORTED, "this CPU does not implement it; see `sensor events`");
+    if (host->reach == REACH_USER_CODE && scope != SCOPE_SHARED)
+        attr->exclude_kernel = attr->exclude_hv = true;
     int cpu = cpu_to_try(host, core_type, scope, pmu);
     if (cpu < 0 || (event->core_types && scope != SCOPE_CORE))
         return error_set(err, STATUS_UNSUPPORTED, "no CPU that is online can count it");

@@ -14,6 +14,7 @@ enum {
 };
 
 struct trial {
+    const struct host *host;
     unsigned cpu;
     size_t count; /* may exceed MAX_GROUP_EVENTS, and then cannot fit */
     const struct perf_event_attr *attrs[MAX_GROUP_EVENTS];
@@ -50,7 +51,8 @@ static size_t trial_open(const struct trial *trial, size_t count, bool disabled,
 {
     size_t opened = 0;
     for (; opened < count; opened++) {
-        fds[opened] = perf_member_open(trial->attrs[opened], disabled && !opened, trial->cpu, -1, opened ? fds[0] : -1);
+        fds[opened] =
+            perf_trial_open(trial->host, trial->attrs[opened], disabled && !opened, trial->cpu, opened ? fds[0] : -1);
         if (fds[opened] < 0)
             break;
     }
@@ -71,6 +73,9 @@ static size_t count_accepted(const struct trial *trial)
 /* The kernel accepts any group that would fit on an empty PMU, and then may never run it. */
 static bool runs(const struct trial *trial, size_t count, int64_t patience_ms)
 {
+    /* A trial on this process runs only while that is on the right type of core. */
+    if (trial->host->reach != REACH_MACHINE && host_core_type_count(trial->host) > 1)
+        return true;
     int fds[MAX_GROUP_EVENTS];
     size_t opened = trial_open(trial, count, true, fds);
     bool ran = false;
@@ -103,9 +108,10 @@ static bool refuse(const struct group *group, size_t fitting, bool taken, struct
     return error_advise(err, "drop events, or split the group, and the kernel will multiplex the parts");
 }
 
-static bool fit_on_cpu(const struct group *group, unsigned cpu, unsigned core_type, struct error *err)
+static bool fit_on_cpu(const struct host *host, const struct group *group, unsigned cpu, unsigned core_type,
+                       struct error *err)
 {
-    struct trial trial = {.cpu = cpu};
+    struct trial trial = {host, .cpu = cpu};
     for (size_t e = 0; e < group->event_count; e++)
         trial_add(&trial, &group->events[e], core_type);
     size_t accepted = count_accepted(&trial);
@@ -130,7 +136,7 @@ bool fit_group(const struct plan *plan, const struct group *group, struct error 
         if (!cpu->online || !(untried >> cpu->core_type & 1) || (group->pmu && !cpu_list_has(&cpumask, cpu->number)))
             continue;
         untried &= ~(1U << cpu->core_type);
-        if (!fit_on_cpu(group, cpu->number, cpu->core_type, err))
+        if (!fit_on_cpu(host, group, cpu->number, cpu->core_type, err))
             return false;
     }
     return true;
@@ -141,7 +147,7 @@ static bool fit_groups(const struct host *host, const struct group *groups, size
 {
     for (unsigned type = 0; type < host_core_type_count(host); type++) {
         int cpu = host_first_cpu(host, type);
-        struct trial trial = {.cpu = (unsigned)cpu};
+        struct trial trial = {host, .cpu = (unsigned)cpu};
         for (const struct group *group = groups; group < groups + group_count; group++)
             for (unsigned copy = 0; (group->core_types >> type & 1) && copy < (group->system ? 1 : nesting); copy++)
                 trial_add_counters(&trial, group->events, group->event_count, type);

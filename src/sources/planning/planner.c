@@ -73,13 +73,16 @@ static bool fill_named(struct plan *plan, struct group *group, const struct grou
     return topdown_arrange(plan->host, group, err);
 }
 
-static bool add_group(struct plan *plan, const struct group_config *config, struct buffer *missing, struct error *err)
+static bool add_group(struct plan *plan, const struct group_config *config, struct buffer *missing,
+                      struct buffer *left_out, struct error *err)
 {
     struct group *group = plan_add_group(plan, config->name, config->system, err);
     if (!group)
         return false;
     group->one_cpu_per_socket = config->one_cpu_per_socket;
-    bool filled = config->automatic ? automatic_fill(plan, group, missing, err) : fill_named(plan, group, config, err);
+    bool filled = plan->host->reach != REACH_MACHINE ? confined_fill(plan, group, config, missing, left_out, err)
+                  : config->automatic                ? automatic_fill(plan, group, missing, err)
+                                                     : fill_named(plan, group, config, err);
     if (filled && !group->event_count) {
         group_clear(&plan->groups[--plan->group_count]);
         return true;
@@ -118,12 +121,16 @@ bool plan_groups(struct plan *plan, struct error *err)
         return false;
     /* Named events first: automatic groups take the counters that are left. */
     auto_buffer struct buffer missing = {0};
+    auto_buffer struct buffer left_out = {0};
     for (int automatic = 0; automatic <= 1; automatic++)
         for (size_t g = 0; g < config->group_count; g++)
-            if (config->groups[g].automatic == automatic && !add_group(plan, &config->groups[g], &missing, err))
+            if (config->groups[g].automatic == automatic &&
+                !add_group(plan, &config->groups[g], &missing, &left_out, err))
                 return false;
     if (!buffer_text(&missing))
         return error_no_memory(err);
+    if (plan->host->counted_process && !confined_finish(plan, &left_out, err))
+        return false;
     if (config->default_groups && !ensure_system_group(plan, err))
         return false;
     if (!plan->group_count && !plan->meter_count && missing.length)

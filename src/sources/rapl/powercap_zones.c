@@ -36,8 +36,11 @@ static void note_obstacle(const struct zone_search *search, const char *zone, co
     error_set_errno(obstacle, STATUS_UNSUPPORTED, "cannot read the powercap zone%s%s%s %s/" POWERCAP_DIRECTORY "/%s",
                     zone ? " \"" : "", zone ? zone : "", zone ? "\"," : "", search->host->root, path);
     if (obstacle->cause == EACCES || obstacle->cause == EPERM)
-        error_advise(obstacle, "access is denied: %s, or make it readable",
-                     privileges_remedy("run as root, grant CAP_DAC_READ_SEARCH"));
+        error_advise(obstacle,
+                     "access is denied: %s; or an administrator can run `chmod a+r %s/" POWERCAP_DIRECTORY
+                     "/" ZONE_PREFIX "*/energy_uj`, which until the next boot lets every user read the machine's "
+                     "power, and so infer what others compute, even their secret keys (CVE-2020-8694)",
+                     privileges_remedy("run as root, or grant CAP_DAC_READ_SEARCH"), search->host->root);
     else
         error_advise(obstacle, "it is hidden, as container runtimes mask /sys/devices/virtual/powercap; mount the "
                                "host's /sys elsewhere in the container, and set \"sysfs_root\" to that");
