@@ -73,6 +73,8 @@ static bool check_group_name(const struct config *config, const char *name, bool
                                            GROUP_ENERGY_BUSY_TIME,
                                            GROUP_ENERGY_ACCEL,
                                            GROUP_ENERGY_ACCEL_TOTAL,
+                                           GROUP_ACCEL_USE,
+                                           GROUP_ACCEL_USE_TOTAL,
                                            GROUP_ENERGY_NODE,
                                            "runs",
                                            "targets"};

@@ -25,6 +25,7 @@ struct node {
     struct fit *fits;      /* that of the latest run comes first */
     const struct run *run; /* that the steps are open for, or NULL */
     struct step attribution;
+    struct step accel;
     struct step reshaping;
     const struct power_model *model; /* that they divide by, or NULL */
     zhashx_t *described;             /* the run's targets that came with no metadata */

@@ -58,6 +58,10 @@ static void take_start(struct run *run, json_object *start)
     json_object *host = json_object_object_get(start, "host");
     json_object *sockets = json_object_object_get(json_object_object_get(host, "topology"), "sockets");
     run->start_ms = json_object_get_int64(json_object_object_get(start, "timestamp"));
+    json_object *devices =
+        json_object_object_get(json_object_object_get(start, GROUP_ENERGY_ACCEL), "idle_uw_by_device");
+    if (json_object_is_type(devices, json_type_array) && json_object_array_length(devices) <= MAX_STORED_SOCKETS)
+        run->device_count = json_object_array_length(devices);
     if (host)
         power_model_name_machine(run->machine, host);
     if (!json_object_is_type(sockets, json_type_object))
@@ -113,6 +117,8 @@ bool runs_note_tick(struct runs *runs, const struct tick *tick, struct error *er
             *place_of(run, row->group) = 1;
             if (group->system && group_is_by_socket(group))
                 setbit(run->sockets, row->socket);
+            if (group->column_count && group->columns->domain == DOMAIN_ACCEL)
+                run->device_count = MAX(run->device_count, row->socket + 1U);
         }
     }
     return true;
