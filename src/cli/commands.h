@@ -5,6 +5,7 @@
 
 int command_run(int argc, char **argv);
 int command_mark(int argc, char **argv);
+int command_status(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_targets(int argc, char **argv);
 int command_explain(int argc, char **argv);

@@ -11,6 +11,7 @@ static int command_help(int argc, char **argv);
 
 static const struct command commands[] = {
     {"check", command_check, false, "will this config work here, and if not, why"},
+    {"status", command_status, false, "is the running sensor losing data, and why"},
     {"targets", command_targets, false, "what would be monitored, by which rule"},
     {"explain", command_explain, false, "what the rules make of a cgroup path"},
     {"events", command_events, false, "events that open on this machine"},

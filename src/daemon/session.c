@@ -4,6 +4,7 @@
 #include "notify.h"
 #include "reload.h"
 #include "slices.h"
+#include "status/status.h"
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
@@ -35,7 +36,8 @@ struct session {
     struct discovery *discovery;
     struct reloader reloader;
     struct slices slices;
-    json_object *description; /* the fields of the `start` record */
+    struct status_server *status; /* or NULL */
+    json_object *description;     /* the fields of the `start` record */
     int signal_fd;
     enum sampler_phase phase;
     uint64_t last_initial_id;
@@ -85,6 +87,7 @@ static bool pass_tick(void *context, struct tick *tick, enum reading_cause cause
                                      : steps_apply(&session->counting.steps, tick);
     if (!tick)
         return false;
+    status_note_tick(session->status, tick);
     outputs_publish(session->outputs, tick);
     tick_unref(tick);
     return true;
@@ -92,7 +95,9 @@ static bool pass_tick(void *context, struct tick *tick, enum reading_cause cause
 
 static void pass_record(void *context, const char *type, int64_t timestamp_ms, json_object *fields)
 {
-    outputs_record(((struct session *)context)->outputs, type, timestamp_ms, fields);
+    struct session *session = context;
+    status_note_record(session->status, type, fields);
+    outputs_record(session->outputs, type, timestamp_ms, fields);
 }
 
 static void pass_changes(void *context, const struct target_change *changes, size_t count)
@@ -200,6 +205,7 @@ static bool begin_run(struct session *session, struct error *err)
     if (!discover(session, err))
         return false;
     record_start(session);
+    status_begin_run(session->status, session->outputs, session->counting.steps.schema);
     return sampler_start(session->counting.sampler, err);
 }
 
@@ -211,13 +217,20 @@ static void end_run(struct session *session)
     slices_clear(&session->slices);
 }
 
+/* Before privileges are dropped, and before a second sensor could touch the first one's outputs. */
+static bool open_status(struct session *session, struct error *err)
+{
+    return !session->options.serves_status || !session->config->control.enabled ||
+           (session->status = status_open(session->config, &session->health, err));
+}
+
 static bool start(struct session *session, const struct arguments *arguments, struct error *err)
 {
     session->reloader =
         (struct reloader){.arguments = arguments, .running = session->config, .health = &session->health};
     reloader_start(&session->reloader, session->config);
     uint64_t duration_ms = session->options.own_job ? 0 : session->config->duration_ms;
-    if (!outputs_validate(session->config, err) || !take_signals(session, err) ||
+    if (!outputs_validate(session->config, err) || !take_signals(session, err) || !open_status(session, err) ||
         !open_counting(session, duration_ms, false, err) || !open_outputs(session, err))
         return false;
     session->reloader.outputs = session->outputs;
@@ -272,6 +285,7 @@ static void enter_phase(struct session *session, enum sampler_phase phase)
 static bool take_apart(struct session *session, struct error *err)
 {
     end_run(session);
+    status_close(steal(session->status));
     bool delivered = outputs_stop(session->outputs, err);
     startup_close(&session->counting);
     discovery_stop(steal(session->discovery));
@@ -306,6 +320,7 @@ enum session_event session_next(struct session *session, struct session_wait *wa
         FAILURE,
         INPUT,
         PHASE,
+        CONTROL,
         SOURCE_COUNT
     };
     struct pollfd sources[SOURCE_COUNT] = {
@@ -314,6 +329,7 @@ enum session_event session_next(struct session *session, struct session_wait *wa
                      .events = POLLIN},
         [INPUT] = {.fd = wait->input_fd, .events = POLLIN},
         [PHASE] = {.events = POLLIN},
+        [CONTROL] = {.fd = status_fd(session->status), .events = POLLIN},
     };
     for (;;) {
         struct sampler *sampler = session->counting.sampler;
@@ -335,6 +351,8 @@ enum session_event session_next(struct session *session, struct session_wait *wa
                 return SESSION_SIGNAL;
             reloader_reload(&session->reloader);
         }
+        if (sources[CONTROL].revents)
+            status_serve(session->status);
         if (sources[INPUT].revents)
             return SESSION_INPUT;
         int64_t now_ns = clock_monotonic_ns();

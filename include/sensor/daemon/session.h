@@ -19,6 +19,7 @@ typedef void slice_listener(void *context, struct tick *tick, uint64_t stretch, 
 struct session_options {
     bool without_outputs;            /* only `consumer` gets the ticks */
     bool machine_only;               /* it counts no cgroup */
+    bool serves_status;              /* if the config has `control` */
     bool ends_on_hangup;             /* SIGHUP is reported, and does not reload */
     const struct sink_ops *consumer; /* or NULL */
     void *consumer_context;

@@ -10,6 +10,8 @@ struct spool;
 struct spool_count {
     uint64_t ticks;
     uint64_t records;
+    uint64_t bytes;
+    uint64_t limit_bytes; /* past it, the oldest ticks go */
 };
 
 /* False in a build without the spool, where the functions below are never reached. */
