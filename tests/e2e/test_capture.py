@@ -29,8 +29,8 @@ def test_both_count_all_and_the_capture_needs_nothing_of_the_daemons(sensors, cg
     container = cgroup.make("docker/" + "a" * 64)
     cgroup.make("private.service")
     daemon = sensors.start(
-        frequency=500, http={"port": "${PORT}"}, select={"deny": {"unit": "private.service"}},
-        env={"PORT": str(free_port()), "SECRET": str(tmp_path / "csv")},
+        frequency=500, control=tmp_path / "control", http={"port": "${PORT}"},
+        select={"deny": {"unit": "private.service"}}, env={"PORT": str(free_port()), "SECRET": str(tmp_path / "csv")},
         extra_outputs=[{"type": "csv", "directory": "${SECRET}"},
                        {**listener.output(), "spool": {"path": tmp_path / "spool.db"}}])
     capture = begin(sensors, daemon.config_path, "-f", "20", "--label", "why=slow")
@@ -40,11 +40,12 @@ def test_both_count_all_and_the_capture_needs_nothing_of_the_daemons(sensors, cg
     reports = read_csv(capture.directory / "burst")
     assert totals(reports).keys() == {"all", container.target}
     assert totals(reports)[container.target] == container.as_used(0.1)
+    cli("status", "--control", tmp_path / "control")
     assert totals(daemon.stop())[container.target] == container.as_used(0.1)
     assert all(report.timestamp % 500 == 0 for report in read_csv(tmp_path / "csv")[:-2])
     assert len(listener.connections) == 1
     start = start_of(capture.directory / "burst")
-    assert start["period_ms"] == 20 and not {"http", "outputs"} & set(start["config"])
+    assert start["period_ms"] == 20 and not {"http", "control", "outputs"} & set(start["config"])
     assert container.target in cli("summary", "--csv", capture.directory / "burst").stdout
 
 

@@ -251,6 +251,7 @@ def test_a_kubelet_runs_the_daemonsets_pod_the_charts_and_a_capture(guest, tmp_p
         cat $web/cpu.stat > after.stat
         kill $capture
         wait $capture
+        kubectl -n sensor exec chart -- sensor status --json > chart.status || test $? = 1
         kubectl -n sensor get pod chart -o 'jsonpath={{.status.containerStatuses[0].restartCount}}' > chart.restarts
         kubectl -n sensor delete pod chart
         cp -r /var/lib/chart chart
@@ -279,6 +280,7 @@ def test_a_kubelet_runs_the_daemonsets_pod_the_charts_and_a_capture(guest, tmp_p
     assert totals(read_csv(tmp_path / "chart/files"))[web] == pytest.approx(totals(read_csv(captured))[web], rel=0.1)
     assert "private" not in {each["metadata"].get("pod_name") for each in read_records(captured / "targets.jsonl")}
     assert read_records(captured / "runs.jsonl")[-1]["type"] == "stop"
+    assert json.loads((tmp_path / "chart.status").read_text())["targets"] >= 6
     assert (tmp_path / "chart.restarts").read_text() == "0" and (tmp_path / "chart/spool.db").exists()
 
     assert re.match(r"guest\t.*CAP_SYS_ADMIN", (tmp_path / "refused/failed.txt").read_text())

@@ -50,6 +50,7 @@
     "backend" .Values.backend
     "sysfs_root" "/host/sys"
     "model_state" "/var/lib/sensor/model.json"
+    "control" true
     "http" $http
     "outputs" (default (list (dict "type" "null")) $outputs) }}
 {{- with .Values.select }}{{ $_ := set $config "select" (deepCopy .) }}{{ end }}
