@@ -193,7 +193,11 @@ def test_a_kubelet_runs_the_daemonsets_pod_the_charts_and_a_capture(guest, tmp_p
         await ctr version
         ctr -n k8s.io images import idle.tar
         ctr -n k8s.io images import {sensor_image()}
-        {shlex.join(api.server_command())} --bind-address={SERVICE_ADDRESS} --secure-port=443 2> server.log &
+        # On a loaded host it may give up while it starts.
+        until {shlex.join(api.server_command())} --bind-address={SERVICE_ADDRESS} --secure-port=443; do
+            sleep 1
+        done 2> server.log &
+        await sh -c 'sleep 2; curl -skf https://{SERVICE_ADDRESS}/readyz'
         await kubectl get --raw /readyz
         {conda_program("kubernetes-node", "kubelet")} --config=kubelet.json --kubeconfig=kubeconfig \\
             --node-ip={SERVICE_ADDRESS} 2> kubelet.log &
