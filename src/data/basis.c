@@ -70,6 +70,8 @@ static struct basis basis_of_machine(const struct tick *tick, const struct repor
 
 struct basis basis_of_tick(const struct tick *tick)
 {
+    if (tick->basis)
+        return *tick->basis;
     /* From the end, where `all` sorts among paths. */
     for (size_t r = tick->report_count; r--;)
         if (tick->reports[r].target->spec.kind == TARGET_MACHINE)

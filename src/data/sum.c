@@ -22,10 +22,11 @@ struct meter_sum {
 
 /* Beside a level's slot, which adds up the level times its time. */
 struct level_sum {
-    wide_sum latest; /* over the targets of the tick `tick_ms` */
-    wide_sum peak;
+    wide_sum latest; /* over the targets of the tick `tick_ms`, each times its time */
+    wide_sum peak;   /* before that tick */
     uint64_t covered_ns;
     int64_t tick_ms;
+    uint64_t tick_ns; /* that tick's part of `covered_ns` */
 };
 
 void sum_clear(struct sum *sum)
@@ -33,6 +34,7 @@ void sum_clear(struct sum *sum)
     free(sum->levels);
     free(sum->slots);
     free(sum->meters);
+    buffer_free(&sum->cover.parts);
     *sum = (struct sum){0};
 }
 
@@ -84,10 +86,11 @@ static bool reserve(struct sum *sum, size_t slot_count, bool with_levels)
     return true;
 }
 
-static void note_tick(struct sum *sum, const struct tick *tick)
+static void note_tick(struct sum *sum, const struct tick *tick, const struct report *report)
 {
     if (!sum->reported_ns || sum->tick_ms != tick->timestamp_ms)
-        sum->reported_ns += tick->interval_ns;
+        tick_cover_reset(&sum->cover);
+    sum->reported_ns += tick_cover_add(&sum->cover, tick, report);
     sum->tick_ms = tick->timestamp_ms;
 }
 
@@ -114,18 +117,30 @@ static bool reads_files(const struct schema *schema)
     return false;
 }
 
-/* Returns what its slot gains. A recording may not tell how long a tick was. */
-static wide_sum add_level(struct level_sum *level, const struct tick *tick, uint64_t value)
+static wide_sum latest_of(const struct level_sum *level)
 {
-    uint64_t weight_ns = MAX(1, tick->interval_ns);
+    return level->tick_ns ? level->latest / level->tick_ns : 0;
+}
+
+static wide_sum peak_of(const struct level_sum *level)
+{
+    return MAX(level->peak, latest_of(level));
+}
+
+/* Returns what its slot gains. A recording may not tell how long a tick was. */
+static wide_sum add_level(struct level_sum *level, const struct sum *sum, const struct tick *tick,
+                          const struct report *report, uint64_t value)
+{
+    wide_sum weighted = (wide_sum)value * MAX(1, report_interval_ns(tick, report));
     if (!level->covered_ns || level->tick_ms != tick->timestamp_ms) {
-        level->covered_ns += weight_ns;
+        level->peak = peak_of(level);
         level->tick_ms = tick->timestamp_ms;
-        level->latest = 0;
+        level->latest = level->tick_ns = 0;
     }
-    level->latest += value;
-    level->peak = MAX(level->peak, level->latest);
-    return (wide_sum)value * weight_ns;
+    level->covered_ns += MAX(1, sum->cover.covered_ns) - level->tick_ns;
+    level->tick_ns = MAX(1, sum->cover.covered_ns);
+    level->latest += weighted;
+    return weighted;
 }
 
 bool sum_add(struct sum *sum, const struct tick *tick, const struct report *report)
@@ -134,7 +149,7 @@ bool sum_add(struct sum *sum, const struct tick *tick, const struct report *repo
     bool files = reads_files(schema);
     if (!reserve(sum, schema_column_count(schema) + schema->group_count, files))
         return false;
-    note_tick(sum, tick);
+    note_tick(sum, tick, report);
     if (files)
         note_target(sum, hash_of(report->target->spec.path));
     report_for_each_row (schema, report, row) {
@@ -143,7 +158,7 @@ bool sum_add(struct sum *sum, const struct tick *tick, const struct report *repo
         const struct schema_group *group = &schema->groups[row->group];
         for (size_t c = 0; c < group->column_count; c++)
             slot[c] += files && !group->columns[c].adds_over_time
-                           ? add_level(&sum->levels[&slot[c] - sum->slots], tick, row->values[c])
+                           ? add_level(&sum->levels[&slot[c] - sum->slots], sum, tick, report, row->values[c])
                            : row->values[c];
     }
     return true;
@@ -159,8 +174,8 @@ bool sum_add_sum(struct sum *sum, const struct sum *other)
         struct level_sum *level = &sum->levels[i];
         const struct level_sum *added = &other->levels[i];
         const struct level_sum *later = added->tick_ms > level->tick_ms ? added : level;
-        *level = (struct level_sum){later->latest, MAX(level->peak, added->peak), level->covered_ns + added->covered_ns,
-                                    later->tick_ms};
+        *level = (struct level_sum){later->latest, MAX(peak_of(level), peak_of(added)),
+                                    level->covered_ns + added->covered_ns, later->tick_ms, later->tick_ns};
     }
     note_target(sum, other->path_hash);
     sum->several_targets |= other->several_targets;
@@ -185,13 +200,11 @@ static struct meter_sum *add_meter(struct sum *sum, enum domain domain, unsigned
     return &meters[sum->meter_count++];
 }
 
-static void cover(struct meter_sum *meter, const struct tick *tick, const struct target *target)
+static void cover(const struct sum *sum, struct meter_sum *meter, const struct tick *tick, const struct target *target)
 {
     const struct energy_gap *gap = energy_gap_find(tick->gaps, tick->gap_count, meter->domain, meter->socket);
-    uint64_t covered_ns = gap ? gap->covered_ns : tick->interval_ns;
-    /* Of a reading that comes late, a target gets only its own tick's part. */
-    if (target->spec.kind != TARGET_MACHINE)
-        covered_ns = MIN(covered_ns, tick->interval_ns);
+    uint64_t covered_ns =
+        gap && target->spec.kind == TARGET_MACHINE ? gap->covered_ns : tick_cover_shared_ns(&sum->cover, tick, gap);
     meter->covered_ns += covered_ns - (meter->tick_ms == tick->timestamp_ms ? meter->tick_ns : 0);
     meter->tick_ms = tick->timestamp_ms;
     meter->tick_ns = covered_ns;
@@ -213,7 +226,7 @@ static bool add_role(struct sum *sum, const struct tick *tick, const struct repo
                 continue;
             meter->column = column;
             meter->energy += row->values[c] * (role == ROLE_METER ? UJ_PER_J : ENERGY_SUM_PER_UJ);
-            cover(meter, tick, report->target);
+            cover(sum, meter, tick, report->target);
         }
     }
     return true;
@@ -221,7 +234,7 @@ static bool add_role(struct sum *sum, const struct tick *tick, const struct repo
 
 bool sum_add_energy(struct sum *sum, const struct tick *tick, const struct report *report, enum role part)
 {
-    note_tick(sum, tick);
+    note_tick(sum, tick, report);
     for (size_t i = 0; i < sum->meter_count; i++)
         sum->meters[i].column = NULL;
     return add_role(sum, tick, report, part) && (part != ROLE_ENERGY || add_role(sum, tick, report, ROLE_METER));
@@ -236,7 +249,9 @@ void sum_discount_frozen(struct sum *sum, const struct tick *tick)
             continue;
         uint64_t still_ns = (uint64_t)(meter->tick_ms - gap->frozen_since_ms) * NS_PER_MS;
         /* Timestamps and intervals differ by a little, which must not be left over as time at 0 W. */
-        meter->covered_ns = meter->covered_ns > still_ns + meter->tick_ns / 2 ? meter->covered_ns - still_ns : 0;
+        meter->covered_ns = meter->covered_ns > still_ns + MIN(meter->tick_ns / 2, (uint64_t)NS_PER_S)
+                                ? meter->covered_ns - still_ns
+                                : 0;
         meter->tick_ns = 0;
     }
 }
@@ -270,14 +285,14 @@ uint64_t sum_time_of_level(const struct sum *sum, const struct schema *schema, s
 wide_sum sum_peak_of_level(const struct sum *sum, const struct schema *schema, struct column_ref column)
 {
     const struct level_sum *level = level_of(sum, schema, column);
-    return level ? level->peak : 0;
+    return level ? peak_of(level) : 0;
 }
 
 bool sum_level_at(const struct sum *sum, const struct schema *schema, struct column_ref column, int64_t tick_ms,
                   wide_sum *level)
 {
     const struct level_sum *found = level_of(sum, schema, column);
-    *level = found ? found->latest : 0;
+    *level = found ? latest_of(found) : 0;
     return found && found->tick_ms == tick_ms;
 }
 

@@ -10,7 +10,8 @@
 
 enum {
     /* A row's socket and CPU numbers, and every brace, quote and comma around it. */
-    ROW_FRAME_BYTES = 2 * NUMBER_MAX_BYTES + 16
+    ROW_FRAME_BYTES = 2 * NUMBER_MAX_BYTES + 16,
+    PART_BYTES = 2 * NUMBER_MAX_BYTES + 16,
 };
 
 struct group_text {
@@ -177,10 +178,15 @@ void json_encoder_add(struct json_encoder *encoder, const struct tick *tick, con
     add_rows(encoder, report, out);
 
     size_t metadata_length = target->metadata.count ? strlen(target->metadata_json) : 0;
-    at = buffer_reserve(out, encoder->tail.length + sizeof metadata_key + metadata_length + sizeof "}\n");
+    at = buffer_reserve(out, encoder->tail.length + PART_BYTES + sizeof metadata_key + metadata_length + sizeof "}\n");
     if (!at)
         return;
-    at = put_buffer(at, &encoder->tail);
+    if (report->part.length_ns) {
+        at = put_number(put_literal(at, "}}},\"interval_ns\":"), report->part.length_ns);
+        at = put_number(put_literal(at, ",\"offset_ns\":"), report->part.offset_ns);
+    } else {
+        at = put_buffer(at, &encoder->tail);
+    }
     if (metadata_length)
         at = mempcpy(put_literal(at, metadata_key), target->metadata_json, metadata_length);
     out->length = (size_t)(put_literal(at, "}\n") - out->data);

@@ -10,12 +10,10 @@
 #include <sys/param.h>
 
 enum {
-    CPUS_PER_WORKER = 16,
-    MAX_WORKERS = 8,
     /* Opens and closes in a batch, for each worker: a third of a millisecond of them. */
     DESCRIPTORS_PER_STEP = 64,
-    /* The least that the rest of a run opens: discovery and passing reads, and an output beside its groups' files. */
-    DESCRIPTORS_BESIDE_OUTPUTS = 10,
+    /* The least that the rest of a run opens: the watches and passing reads, and an output beside its groups' files. */
+    DESCRIPTORS_BESIDE_OUTPUTS = 12,
     DESCRIPTORS_PER_OUTPUT = 5,
     MAX_FAILED_READS = 3,
 };
@@ -48,15 +46,12 @@ bool supervisor_init(struct supervisor *supervisor, struct records *records, str
         !layout_find_kinds(&supervisor->layout, counters_schema(setup->counters)))
         return error_no_memory(err);
 
-    size_t count = setup->config->workers;
-    if (!count)
-        count = MIN(MAX_WORKERS, howmany(setup->cpu_count, CPUS_PER_WORKER));
-    supervisor->batch_size = count * MAX(1, DESCRIPTORS_PER_STEP / MAX(1, supervisor->traits->descriptors_per_target));
+    size_t count = workers_wanted(setup->config, supervisor->traits, setup->cpu_count);
+    supervisor->batch_size =
+        MAX(1, count) * MAX(1, DESCRIPTORS_PER_STEP / MAX(1, supervisor->traits->descriptors_per_target));
     if (!descriptors_require(descriptors_to_come(setup, count), err))
         return false;
-    /* A command waits for the start and for each reading, and one worker would only add to that. */
-    bool own_thread = setup->on_request && count == 1 && !setup->config->workers;
-    supervisor->workers = workers_start(own_thread ? 0 : count, setup->counters, err);
+    supervisor->workers = workers_start(count, setup->counters, err);
     if (!supervisor->workers)
         return false;
 

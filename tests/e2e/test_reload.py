@@ -1,8 +1,12 @@
 """Rules and selection that change while the sensor runs."""
 
+import contextlib
 import json
 import os
+import shutil
 import signal
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -131,3 +135,81 @@ def test_a_key_that_needs_a_restart_is_named_and_the_rest_applies(sensors, cgrou
     [report] = catch_up(sensor, cgroup)
     assert report.metadata["label_run"] == "old" and report.timestamp % 100 == 0
     assert min(r.interval_ns for r in sensor.reports()[-4:]) < 600_000_000
+
+
+def wait_asleep(sensor):
+    """Until it has set its watches, after which only they can tell it of a change."""
+    inode = f"ino:{os.stat(sensor.config_path).st_ino:x} "
+    sensor.wait_for(lambda: inode in "".join(fd_infos(sensor)), "a watch on the config file")
+
+
+def fd_infos(sensor):
+    for entry in Path(f"/proc/{sensor.pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            yield entry.read_text()
+
+
+def write_in_place(path, text):
+    path.write_text(text)
+
+
+def rename_away_and_write(path, text):
+    path.rename(path.with_suffix(".old"))
+    path.write_text(text)
+
+
+def write_through_a_hard_link(path, text):
+    os.link(path, path.parent.parent / "other-name")
+    (path.parent.parent / "other-name").write_text(text)
+    (path.parent.parent / "other-name").unlink()
+
+
+def make_the_directory_anew(path, text):
+    shutil.rmtree(path.parent)
+    path.parent.mkdir()
+    path.write_text(text)
+
+
+def swap_a_directory_above(path, text):
+    above = path.parent.parent
+    above.rename(tempfile.mkdtemp(dir=above.parent))
+    path.parent.mkdir(parents=True)
+    path.write_text(text)
+
+
+@pytest.mark.parametrize("save", [write_in_place, rename_away_and_write, write_through_a_hard_link,
+                                  make_the_directory_anew, swap_a_directory_above])
+def test_each_way_to_save_the_file_is_seen_each_time(sensors, cgroup, tmp_path, save):
+    def version(number):
+        return json.dumps(sensors.config(rules=[{**JOBS[0], "name": f"version-{number}"}]))
+
+    path = tmp_path / "etc/sensor/config.json"
+    path.parent.mkdir(parents=True)
+    path.write_text(version(0))
+    cgroup.make("ci/7")
+    sensor = sensors.launch("-c", path)
+    sensor.config_path = path
+    for number in (1, 2):
+        wait_asleep(sensor)
+        save(path, version(number))
+        wait_rule(sensor, "/ci/7", f"version-{number}")
+
+
+@pytest.mark.sanitize
+def test_a_rules_directory_is_followed_while_it_is_gone_and_held_open(sensors, cgroup, tmp_path):
+    rules = tmp_path / "etc/rules.d"
+    rules.mkdir(parents=True)
+    cgroup.make("ci/7")
+    sensor = sensors.start(rules_directory=rules)
+    wait_asleep(sensor)
+    held = os.open(rules, os.O_RDONLY)
+    rules.rmdir()
+    sensor.wait_ticks(3)
+    rules.mkdir()
+    (tmp_path / "linked.json").write_text(json.dumps(JOBS))
+    (rules / "ci.json").symlink_to("../../linked.json")
+    wait_rule(sensor, "/ci/7", "ci")
+    os.close(held)
+    sensor.wait_ticks(3)
+    (tmp_path / "linked.json").write_text(json.dumps([{**JOBS[0], "name": "edited"}]))
+    wait_rule(sensor, "/ci/7", "edited")

@@ -16,6 +16,7 @@ struct check_report {
     json_object *host;     /* as in runs.jsonl; or NULL */
     json_object *counters; /* likewise */
     json_object *cgroups;  /* {"version", "base"}; or NULL */
+    json_object *volumes;  /* an array of {"output", "idle", "busy"}; or NULL */
 };
 
 /* Adds a finding. If memory runs out, the status becomes STATUS_FAILED. */

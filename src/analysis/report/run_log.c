@@ -120,8 +120,22 @@ static bool note_start(const struct entry *entry)
     return note_setup(entry) && change_phase(entry, NULL);
 }
 
+static void note_cost(struct run_log *log, json_object *stop)
+{
+    double elapsed_ns = json_figure(json_member(stop, "elapsed_ns"));
+    double cpu_ns = json_figure(json_member(stop, "cpu_time_ns"));
+    double wakeups = json_figure(json_member(stop, "wakeups"));
+    if (!(elapsed_ns > 0 && cpu_ns >= 0 && wakeups >= 0))
+        return;
+    log->costed_count++;
+    log->costed_ns += elapsed_ns;
+    log->own_cpu_ns += cpu_ns;
+    log->own_wakeups += wakeups;
+}
+
 static bool note_stop(const struct entry *entry)
 {
+    note_cost(entry->log, entry->record);
     if (entry->node->run) {
         entry->node->run->stopped = true;
         entry->node->run->end_ms = entry->time_ms;

@@ -187,8 +187,9 @@ static void add_machine(struct series *series, const struct tick *tick, const st
             set_labels(series, set, &labels);
         }
         set->seen_ns = series->tick_ns;
-        add_meters(series, set, tick,
-                   &(struct report){report->target, (const uint64_t *)row, row_words(schema, row->group)});
+        add_meters(
+            series, set, tick,
+            &(struct report){report->target, (const uint64_t *)row, row_words(schema, row->group), report->part});
     }
 }
 
