@@ -67,6 +67,9 @@ void usage_add_basis(const struct domain_basis *basis, enum domain domain, struc
         buffer_printf(out, ", baseline %s", human_quantity(basis_baseline_watts(basis), "W").text);
     if (!isnan(basis_error_percent(basis)))
         buffer_printf(out, ", model error %.1f %%", basis_error_percent(basis));
+    if (basis->unknown_ns >= NS_PER_MS)
+        buffer_printf(out, "; the shares lack a GPU whose use was not known for %s",
+                      human_duration((double)basis->unknown_ns / NS_PER_S).text);
     buffer_add_char(out, '\n');
 }
 
@@ -88,6 +91,8 @@ json_object *usage_describe_basis(const struct basis *all)
         json_set(json, "error_percent", usage_describe_figure(basis_error_percent(basis)));
         json_set_u64(json, "proportional_ns", (uint64_t)basis->method_ns[METHOD_PROPORTIONAL]);
         json_set_u64(json, "learned_ns", (uint64_t)basis->method_ns[METHOD_LEARNED]);
+        if (basis->unknown_ns)
+            json_set_u64(json, "unknown_use_ns", basis->unknown_ns);
         domains = domains ? domains : json_object_new_object();
         json_set(domains, energy_domains[d].name, json);
     }

@@ -210,6 +210,15 @@ static void cover(const struct sum *sum, struct meter_sum *meter, const struct t
     meter->tick_ns = covered_ns;
 }
 
+/* In the report that is being added. A VM's joules from its host are under one socket, and stand for all. */
+static bool has_energy_of(const struct sum *sum, enum domain domain)
+{
+    for (size_t i = 0; i < sum->meter_count; i++)
+        if (sum->meters[i].domain == domain && sum->meters[i].column && sum->meters[i].column->role == ROLE_ENERGY)
+            return true;
+    return false;
+}
+
 /* A meter may be in a report several times: in two groups, and on each of its socket's CPUs. The first counts. */
 static bool add_role(struct sum *sum, const struct tick *tick, const struct report *report, enum role role)
 {
@@ -217,7 +226,7 @@ static bool add_role(struct sum *sum, const struct tick *tick, const struct repo
         const struct schema_group *group = &tick->schema->groups[row->group];
         for (size_t c = 0; (group->roles >> role & 1) && c < group->column_count; c++) {
             const struct column *column = &group->columns[c];
-            if (column->role != role)
+            if (column->role != role || (role == ROLE_METER && has_energy_of(sum, column->domain)))
                 continue;
             struct meter_sum *meter = find_meter(sum, column->domain, row->socket);
             if (!meter && !(meter = add_meter(sum, column->domain, row->socket)))

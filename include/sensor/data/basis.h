@@ -20,6 +20,7 @@ struct domain_basis {
     bool without_baseline;
     uint64_t divided_ns;            /* the time that the divided readings cover */
     double method_ns[METHOD_COUNT]; /* that time by method, as a mean over the sockets */
+    uint64_t unknown_ns;            /* in which the use of some device was not known, so no target got its energy */
     double baseline_uj;
     /* Each socket's |predicted - measured| / measured counts by its tick's length, so a last sliver cannot swamp it. */
     double error_ns;

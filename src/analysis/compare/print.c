@@ -82,8 +82,12 @@ static void add_basis(const struct comparison *comparison, struct buffer *text)
     auto_buffer struct buffer lines = {0};
     for (enum domain d = 0; d < DOMAIN_COUNT; d++)
         usage_add_basis(&comparison->basis.domains[d], d, &lines);
+    bool of_cpus = false;
+    for (enum domain d = 0; d < RAPL_DOMAIN_COUNT; d++)
+        of_cpus |= comparison->basis.domains[d].methods != 0;
     if (lines.length && buffer_text(&lines))
-        buffer_printf(text, "Estimated energy rests on %s:\n%s\n", origin_words[comparison->origin].phrase, lines.data);
+        buffer_printf(text, "Estimated energy rests on %s:\n%s\n",
+                      of_cpus ? origin_words[comparison->origin].phrase : "the use of the GPUs", lines.data);
 }
 
 bool comparison_print(const struct comparison *comparison, FILE *out)

@@ -293,6 +293,8 @@ static void add_methods(struct page *page, const struct overview *view, const st
     }
     if (!measured)
         page_say(page, "No energy was measured.");
+    else if (!divided && !(measured & DIVIDED_DOMAINS))
+        page_say(page, "Energy was measured for the machine, and not divided among workloads.");
     else if (!divided)
         page_say(page, "Energy was measured for the machine, and not divided among workloads; \"sensor attribute\" can "
                        "do that afterwards.");

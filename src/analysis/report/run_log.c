@@ -253,6 +253,15 @@ static bool note_uncounted(const struct entry *entry)
     return note_moment(entry, text_format("%zu target%s began to go uncounted.", count, plural(count)));
 }
 
+static bool note_gpu_use(const struct entry *entry)
+{
+    int device = json_object_get_int(json_member(entry->record, "device"));
+    const char *why = json_text(entry->record, "message");
+    bool known = json_object_get_boolean(json_member(entry->record, "known"));
+    const char *state = !known ? "not known" : *why ? "in doubt" : "known again";
+    return note_moment(entry, text_format("The use of GPU %d is %s%s%s.", device, state, *why ? ": " : "", why));
+}
+
 static bool note_suspend(const struct entry *entry)
 {
     double seconds = json_figure(json_member(entry->record, "suspended_ns")) / 1e9;
@@ -287,7 +296,7 @@ bool run_log_note_record(struct run_log *log, json_object *record)
         {"mark", note_mark},           {"meter_fault", note_fault}, {"drop", note_drop},
         {"uncounted", note_uncounted}, {"suspend", note_suspend},   {"clock_step", note_clock_step},
         {"reload", note_reload},       {"overrun", note_overrun},   {"phase", note_phase},
-        {"turn", note_turn},
+        {"turn", note_turn},           {"gpu_use", note_gpu_use},
     };
     auto_free char *sensor = text_printable(json_text(record, "sensor"));
     const struct entry entry = {log, sensor ? run_log_node(log, sensor) : NULL, record, time_of(record, "timestamp")};

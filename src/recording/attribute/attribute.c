@@ -20,7 +20,8 @@
 #include <sys/param.h>
 
 #define NO_METER                                                                                                       \
-    "no energy meter: the target \"all\" has neither RAPL_ENERGY_PKG or its like, nor the group " GROUP_ENERGY_TOTAL
+    "no energy meter whose joules can be divided: the target \"all\" has neither RAPL_ENERGY_PKG or its like, nor "    \
+    "the group " GROUP_ENERGY_TOTAL
 #define NO_ACTIVITY "no activity to divide the energy by: no target has cycles, instructions, cache misses or cpu-clock"
 
 struct rewrite {
@@ -270,8 +271,8 @@ static bool review_runs(struct rewrite *rewrite, struct error *err)
                 warn_of_other_node(&rewrite->fixed, node, run);
             bool divided = node_has_meter(node) && run_terms(run);
             any_meter |= node_has_meter(node);
-            any_divided |= divided || node->accel.schema;
-            if (!divided && (node_has_meter(node) || !node->accel.schema))
+            any_divided |= divided || run->device_count;
+            if (!divided && (node_has_meter(node) || !run->device_count))
                 buffer_printf(&lacking, "the run of %s from %s has %s\n", node->name,
                               timestamp_text(run->first_ms).text, node_has_meter(node) ? NO_ACTIVITY : NO_METER);
             else if (divided && rewrite->request->config->attribution == ATTRIBUTION_LEARNED)

@@ -1,5 +1,6 @@
 /* RAPL's meters as a source: the entries made of them, and a thread that reads them between long ticks. */
 #include "linked_meter.h"
+#include "sources/meters/find.h"
 #include "sources/source.h"
 
 #include <sensor/base/threads.h>
@@ -163,6 +164,10 @@ void *rapl_source_open(const struct plan *plan, enum source_id source, const str
     for (size_t g = 0; g < plan->group_count; g++)
         if (plan->groups[g].source == source)
             add_entries(meters, driver, plan->host, &plan->groups[g]);
+    /* Where another meter has the domain, readers must not take these faults for that one's. */
+    for (struct linked_meter *meter = meters->each; meter < meters->each + meters->count; meter++)
+        if (meters_domains(plan, false) >> meter->account.domain & 1)
+            meter->account.name = meter->event->name;
     suspend_watch_start(&meters->suspends);
     for (size_t i = 0; i < meters->count; i++)
         linked_meter_connect(&meters->each[i]);

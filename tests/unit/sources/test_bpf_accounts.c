@@ -28,7 +28,7 @@ static int set_up(void **state __attribute__((unused)))
     assert_true(mkdtemp(base) && stat(base, &status) == 0);
     base_id = status.st_ino;
     now_ns = 1;
-    accounts_init(&accounts, 2, 1);
+    accounts_init(&accounts, 1);
     assert_true(cgroup_tree_scan(&accounts.tree, base, now_ns, &err));
     return 0;
 }
@@ -51,7 +51,8 @@ static void unmake(uint64_t id)
 
 static void run(uint64_t id, uint64_t count)
 {
-    assert_true(accounts_charge(&accounts, id, 1, &count));
+    accounts_charge(&accounts, id, 1, &count);
+    assert_false(accounts.lost);
 }
 
 static void note(uint64_t id, enum target_change_kind kind)
@@ -78,9 +79,8 @@ static struct account *open_spec(struct target_spec spec)
 
 static uint64_t close_with_total(struct account *account)
 {
-    uint64_t total = account->sums[1];
-    assert_int_equal(account->sums[0], 0);
-    assert_int_equal(account->charged, total != 0);
+    uint64_t total = account->sums ? account->sums->words[1] : 0;
+    assert_true(!account->sums || (account->sums->count == 1 && account->sums->words[0] == 1));
     account_close(&accounts, account);
     return total;
 }
@@ -302,6 +302,31 @@ TEST(a_scan_finds_cgroups_deeper_than_a_path_can_name)
     assert_null(cgroup_tree_find(&accounts.tree, deepest.st_ino));
 }
 
+TEST(a_tally_keeps_each_cpu_once_and_in_order)
+{
+    uint64_t expected[40][2] = {0};
+    struct tally *tallies[2] = {0};
+    uint64_t seed = 1;
+    for (uint64_t i = 1; i <= 100; i++) {
+        size_t cpu = random_below(&seed, COUNT_OF(expected));
+        assert_true(tally_add(&tallies[i % 2], cpu, (uint64_t[]){1, i}, 2));
+        expected[cpu][0]++;
+        expected[cpu][1] += i;
+    }
+    assert_true(tally_move(&tallies[0], &tallies[1], 2));
+    assert_null(tallies[1]);
+    size_t index = 0;
+    for (size_t cpu = 0; cpu < COUNT_OF(expected); cpu++) {
+        if (!expected[cpu][0])
+            continue;
+        const uint64_t *entry = tally_entry(tallies[0], index++, 2);
+        assert_int_equal(entry[0], cpu);
+        assert_memory_equal(entry + 1, expected[cpu], sizeof expected[cpu]);
+    }
+    assert_int_equal(index, tallies[0]->count);
+    free(tallies[0]);
+}
+
 TEST(every_count_is_charged_exactly_once_whatever_happens)
 {
     uint64_t seed = 8;
@@ -361,6 +386,7 @@ int main(void)
         CASE(an_unseen_life_of_a_path_goes_to_its_successor),
         CASE(removed_cgroups_are_forgotten_once_nothing_needs_them),
         CASE(a_scan_finds_cgroups_deeper_than_a_path_can_name),
+        CASE(a_tally_keeps_each_cpu_once_and_in_order),
         CASE(every_count_is_charged_exactly_once_whatever_happens),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
