@@ -7,7 +7,8 @@ _sensor_offer() {
 
 # Offering nothing leaves it to the names of files.
 _sensor() {
-    local commands="check status targets explain events calibrate top compare mark summary report attribute export help"
+    local commands="check status targets explain events calibrate top"
+    commands+=" compare mark capture summary report attribute export help"
     local flags="-v --verbose -h --help --version"
     local config="-c -x --config-file"
     local base="-p --cgroup-basepath"
@@ -36,6 +37,7 @@ _sensor() {
         flags+=" $all --runs --warmup --rest --prepare --parameter --seed --show-output"
         flags+=" --json --csv --html --figures --baseline --fail-above"
         ;;
+    capture) flags+=" $counting $estimating --label --cgroup-discovery-interval" ;;
     summary) flags+=" --by --where --scope --from --to --every --share-idle --carbon --pue --format --csv --json" ;;
     report) flags+=" -o --output --figures --share-idle --carbon --pue" ;;
     attribute) flags+=" $config $estimating --save-model" ;;

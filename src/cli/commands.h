@@ -13,6 +13,7 @@ int command_events(int argc, char **argv);
 int command_calibrate(int argc, char **argv);
 int command_top(int argc, char **argv);
 int command_compare(int argc, char **argv);
+int command_capture(int argc, char **argv);
 int command_summary(int argc, char **argv);
 int command_report(int argc, char **argv);
 int command_export(int argc, char **argv);

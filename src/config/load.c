@@ -6,17 +6,22 @@
 #include <errno.h>
 #include <string.h>
 
-static struct config *build(const char *file, json_object *file_json, json_object *overrides, struct error *err)
+static struct config *build(const struct arguments *arguments, json_object *file_json, json_object *overrides,
+                            struct error *err)
 {
+    const char *file = arguments->config_file;
     auto_json json_object *json = overrides_apply(file_json, overrides, err);
+    if (json && arguments->capture_directory)
+        return capture_config_from_json(json, file, arguments->capture_directory, err);
     return json && variables_expand(json, err) ? config_from_json(json, file, err) : NULL;
 }
 
 /* The mistake is the file's if the file makes it without the flags too. */
-static bool is_fault_of_file(const char *file, json_object *file_json, const struct error *err)
+static bool is_fault_of_file(const struct arguments *arguments, json_object *file_json, const struct error *err)
 {
+    const char *file = arguments->config_file;
     struct error alone;
-    struct config *config = file ? build(file, file_json, NULL, &alone) : NULL;
+    struct config *config = file ? build(arguments, file_json, NULL, &alone) : NULL;
     bool same = file && !config && strcmp(alone.message, err->message) == 0;
     config_unref(config);
     return same;
@@ -31,7 +36,7 @@ static struct config *load(const struct arguments *arguments, struct error *err)
             error_suffix(err, "-c NAME starts a group only when an -e EVENT follows");
         return NULL;
     }
-    struct config *config = build(file, file_json, arguments->overrides, err);
+    struct config *config = build(arguments, file_json, arguments->overrides, err);
     if (config) {
         if (arguments->wants_energy && !field_get(config->json, "energy", NULL))
             config->energy = ENERGY_WHERE_POSSIBLE;
@@ -39,7 +44,7 @@ static struct config *load(const struct arguments *arguments, struct error *err)
         config_warn_of_unused_keys(config);
         return config;
     }
-    if (is_fault_of_file(file, file_json, err))
+    if (is_fault_of_file(arguments, file_json, err))
         error_prefix(err, "%s", file);
     else
         error_prefix(err, "%s%sthe command line", file ? file : "", file ? " with " : "");

@@ -41,7 +41,7 @@ static bool merge(json_object *json, const struct field *field, json_object *mem
     return true;
 }
 
-static bool has_type(json_object *output, const char *type)
+bool output_has_type(json_object *output, const char *type)
 {
     json_object *value = field_get(output, "type", NULL);
     return value && field_key_equal(json_object_get_string(value), type);
@@ -55,7 +55,8 @@ static bool find_amended(json_object *json, json_object *type, json_object **ame
         outputs = field_get(json, "output", "storage");
     for (size_t i = 0; i < field_item_count(outputs); i++) {
         json_object *output = field_item_at(outputs, i);
-        if (!json_object_is_type(output, json_type_object) || (type && !has_type(output, json_object_get_string(type))))
+        if (!json_object_is_type(output, json_type_object) ||
+            (type && !output_has_type(output, json_object_get_string(type))))
             continue;
         if (*amended)
             return error_set(err, STATUS_INVALID, "the flags could mean more than one of the file's outputs; %s",
@@ -86,7 +87,7 @@ static bool override_output(json_object *json, json_object *flags, struct error 
         return error_no_memory(err);
     if (!amended && !member_set(output, "type", type ? copy_of(type) : json_object_new_string("csv"), err))
         return false;
-    bool discards = has_type(output, "null"); /* hwpc-sensor accepts the other flags then */
+    bool discards = output_has_type(output, "null"); /* hwpc-sensor accepts the other flags then */
     if (discards && json_object_object_length(flags) > (type ? 1 : 0))
         log_warning("-U, -P, -D and -C are not used, as the output is \"null\"; choose another with -r");
     json_object_object_foreach (flags, key, value) {

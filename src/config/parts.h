@@ -15,6 +15,8 @@ extern const size_t config_field_count;
 
 /* Validates `json`, which it does not change. `file` may be NULL. Errors do not name the file. */
 struct config *config_from_json(json_object *json, const char *file, struct error *err);
+/* The same for a capture into `directory`. It changes `json`, and expands the variables in what it keeps. */
+struct config *capture_config_from_json(json_object *json, const char *file, const char *directory, struct error *err);
 
 /* A copy of `file_json` (which may be NULL) with the flags applied. */
 json_object *overrides_apply(json_object *file_json, json_object *overrides, struct error *err);
@@ -51,6 +53,7 @@ void config_warn_of_unused_keys(const struct config *config);
 
 /* The `enum output_keys` that an output takes, by its `type` as it was typed. */
 unsigned output_keys_of(json_object *output);
+bool output_has_type(json_object *output, const char *type);
 /* Turns a socket output's `uri` as people write it into a bare host and a port, or a path. */
 bool socket_address_finish(struct output_config *output, struct error *err);
 

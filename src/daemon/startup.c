@@ -12,12 +12,22 @@ enum {
     DESCRIPTORS_TO_PLAN = 16
 };
 
+/* A capture may be in the daemon's cgroup, as under `kubectl exec`, where running out would kill both. */
+static uint64_t memory_bytes(const struct config *config)
+{
+    uint64_t configured = config->limits.memory_bytes;
+    if (!config->is_capture)
+        return configured ? configured : own_memory_limit_bytes();
+    uint64_t spare = own_spare_memory_bytes();
+    return configured && (!spare || configured < spare) ? configured : spare;
+}
+
 static bool plan_budget(struct startup *startup, const struct config *config, uint64_t descriptors, struct error *err)
 {
     const struct budget_limits limits = {
         .targets = config->limits.targets,
         .descriptors = descriptors,
-        .memory_bytes = config->limits.memory_bytes ? config->limits.memory_bytes : own_memory_limit_bytes(),
+        .memory_bytes = memory_bytes(config),
         .used_descriptors = own_descriptor_count() + counters_own_descriptors(startup->counters),
         .used_memory_bytes = own_resident_bytes(),
     };

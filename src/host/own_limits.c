@@ -9,6 +9,7 @@
 #include <fts.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 
 #define CGROUP_MOUNTS "/sys/fs/cgroup"
@@ -96,29 +97,83 @@ char *own_cgroup_below(const char *mount, const char *controller)
     return cgroup;
 }
 
-static uint64_t tightest_limit(const char *mount, const char *controller, const char *file)
+static const struct memory_files {
+    const char *mount;
+    const char *controller;
+    const char *limit;
+    const char *usage;
+    const char *cache_keys[2]; /* in memory.stat: what the kernel can take back */
+} memory_versions[] = {
+    {CGROUP_MOUNTS "/memory",
+     "memory",
+     "memory.limit_in_bytes",
+     "memory.usage_in_bytes",
+     {"\ntotal_active_file ", "\ntotal_inactive_file "}},
+    {CGROUP_MOUNTS, "", "memory.max", "memory.current", {"\nactive_file ", "\ninactive_file "}},
+};
+
+static char *read_cgroup_file(const struct memory_files *files, const char *cgroup, const char *name)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s%s/%s", files->mount, cgroup, name);
+    return read_small_file(path);
+}
+
+static uint64_t held_bytes(const struct memory_files *files, const char *cgroup)
+{
+    auto_free char *usage = read_cgroup_file(files, cgroup, files->usage);
+    auto_free char *stat = read_cgroup_file(files, cgroup, "memory.stat");
+    uint64_t bytes = usage ? strtoull(usage, NULL, 10) : 0;
+    for (size_t i = 0; stat && i < COUNT_OF(files->cache_keys); i++) {
+        const char *line = strstr(stat, files->cache_keys[i]);
+        uint64_t cache = line ? strtoull(line + strlen(files->cache_keys[i]), NULL, 10) : 0;
+        bytes -= MIN(bytes, cache);
+    }
+    return bytes;
+}
+
+static bool has_company(const struct memory_files *files, const char *cgroup)
+{
+    auto_free char *pids = read_cgroup_file(files, cgroup, "cgroup.procs");
+    return pids && strchr(pids, '\n') != strrchr(pids, '\n');
+}
+
+static uint64_t tightest_limit(const struct memory_files *files, bool only_spare)
 {
     uint64_t tightest = NO_LIMIT_BYTES;
-    auto_free char *cgroup = own_cgroup_below(mount, controller);
+    auto_free char *cgroup = own_cgroup_below(files->mount, files->controller);
+    uint64_t sharers = only_spare && cgroup && has_company(files, cgroup) ? 2 : 1;
     for (char *end = cgroup ? strchr(cgroup, '\0') : NULL; end; end = strrchr(cgroup, '/')) {
         *end = '\0';
-        char path[PATH_MAX];
-        snprintf(path, sizeof path, "%s%s/%s", mount, cgroup, file);
-        auto_free char *text = read_small_file(path);
+        auto_free char *text = read_cgroup_file(files, cgroup, files->limit);
         uint64_t limit = 0;
         struct error ignored;
-        if (text && parse_u64(text, &limit, &ignored) && limit < tightest)
-            tightest = limit;
+        if (!text || !parse_u64(text, &limit, &ignored) || limit >= NO_LIMIT_BYTES)
+            continue;
+        uint64_t held = only_spare ? held_bytes(files, cgroup) : 0;
+        tightest = MIN(tightest, (limit - MIN(limit, held)) / sharers);
     }
     return tightest;
 }
 
+static uint64_t memory_limit(bool only_spare)
+{
+    uint64_t limit = NO_LIMIT_BYTES;
+    for (size_t i = 0; limit == NO_LIMIT_BYTES && i < COUNT_OF(memory_versions); i++)
+        limit = tightest_limit(&memory_versions[i], only_spare);
+    return limit;
+}
+
 uint64_t own_memory_limit_bytes(void)
 {
-    uint64_t limit = tightest_limit(CGROUP_MOUNTS "/memory", "memory", "memory.limit_in_bytes");
-    if (limit == NO_LIMIT_BYTES)
-        limit = tightest_limit(CGROUP_MOUNTS, "", "memory.max");
+    uint64_t limit = memory_limit(false);
     return limit == NO_LIMIT_BYTES ? 0 : limit;
+}
+
+uint64_t own_spare_memory_bytes(void)
+{
+    uint64_t spare = memory_limit(true);
+    return spare == NO_LIMIT_BYTES ? 0 : spare + own_resident_bytes();
 }
 
 uint64_t own_resident_bytes(void)

@@ -163,7 +163,8 @@ static bool open_live(struct step *step, const struct step_setup *setup, struct 
     if (!models || !step->schema)
         return true;
     if (!config->model_path)
-        return (attribution->learning = learning_new(&names, config->model_state_path, err)) != NULL;
+        return (attribution->learning = learning_new(&names, config->model_state_path, !config->is_capture, err)) !=
+               NULL;
     warn_of_unmodelled(attribution);
     attribution->unrecorded_origin = "file";
     return true;

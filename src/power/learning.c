@@ -153,7 +153,8 @@ static void restore(struct learning *learning, const char *machine)
     power_model_clear(&learning->model);
 }
 
-struct learning *learning_new(const struct power_model *names, const char *state_path, struct error *err)
+struct learning *learning_new(const struct power_model *names, const char *state_path, bool saves_state,
+                              struct error *err)
 {
     struct learning *learning = allocate(sizeof *learning, err);
     if (!learning)
@@ -162,6 +163,8 @@ struct learning *learning_new(const struct power_model *names, const char *state
         .state_path = state_path, .lock = PTHREAD_MUTEX_INITIALIZER, .woken = PTHREAD_COND_INITIALIZER};
     if (state_path)
         restore(learning, names->machine);
+    if (!saves_state)
+        learning->state_path = NULL;
     memcpy(learning->model.machine, names->machine, sizeof names->machine);
     memcpy(learning->model.node, names->node, sizeof names->node);
     learning->started = thread_start(&learning->thread, "sensor-learner", learn, learning, err);

@@ -17,9 +17,11 @@ bool learning_add_to(struct power_model *model, const struct meter_sample *sampl
 
 /*
  * `names` gives the machine and the node. `state_path`, which may be NULL, outlives it; a state that it cannot use is
- * logged and passed over. The models of that state are the first that learning_take() gives.
+ * logged and passed over. The models of that state are the first that learning_take() gives. Without
+ * `saves_state` the file is only read.
  */
-struct learning *learning_new(const struct power_model *names, const char *state_path, struct error *err);
+struct learning *learning_new(const struct power_model *names, const char *state_path, bool saves_state,
+                              struct error *err);
 /* Saves the state if it has learnt anything, and frees. Accepts NULL. */
 void learning_free(struct learning *learning);
 /* These two are for the sampling thread, and never wait for a fit. */

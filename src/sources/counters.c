@@ -166,6 +166,7 @@ static bool prepare(struct counters *counters, struct error *err)
     struct plan *plan = &counters->plan;
     if (!plan_groups(plan, err) || !energy_plan(plan, err) || !build_schema(counters, err))
         return false;
+    fit_note_sharing(plan);
     if (plan->host->counted_process)
         give_container_groups(plan, plan->host->reach == REACH_NOTHING ? SOURCE_RUSAGE : SOURCE_INHERITED);
     else

@@ -52,6 +52,8 @@ def test_the_commands_run_and_print_what_is_shown(page, request, cli, cgroup, sy
     commands = "\n".join(command for block in blocks(page) if not block.not_run for command, _ in block.steps())
     if "kubectl" in commands:
         (machine.bin / "kubectl").symlink_to(conda_program("kubernetes-client", "kubectl"))
+    if "helm" in commands:
+        (machine.bin / "helm").symlink_to(conda_program("kubernetes-helm", "helm"))
     if "duckdb" in commands:
         (machine.bin / "duckdb").symlink_to(conda_program("duckdb-cli", "duckdb"))
     if "python3" in commands:

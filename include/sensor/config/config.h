@@ -152,6 +152,7 @@ enum energy_mode {
 
 struct config {
     atomic_uint references;
+    bool is_capture;   /* it runs beside a daemon, whose files it only reads and whose PMU and memory it shares */
     char *file;        /* NULL without one */
     json_object *json; /* the file with the flags applied and variables expanded; holds secrets */
 
@@ -219,6 +220,8 @@ struct arguments {
     char **command; /* what follows "--", ending in NULL; or NULL */
 
     bool wants_energy; /* set by a command for which "energy" is "auto" by default, even with groups named */
+    /* Set by `sensor capture`: it takes the place of the file's outputs, port and control socket. */
+    const char *capture_directory;
 };
 
 /* Takes every common flag, and skips `argv[0]`. The result is cleared by the caller, also on failure. Not for two

@@ -34,6 +34,13 @@ static bool find_meter(struct meter_search *search, struct error *err)
 {
     const char *path = search->config->path;
     struct stat status;
+    if (search->plan->config->is_capture && (stat(path, &status) < 0 || !S_ISREG(status.st_mode))) {
+        plan_note(search->plan, LOG_LEVEL_WARNING,
+                  "the capture leaves out the feed %s, and so the node's energy: it can share only a plain file with "
+                  "the daemon, since a FIFO gives each line to one reader",
+                  path);
+        return true;
+    }
     if (stat(path, &status) < 0 || faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) < 0) {
         error_format_errno(err, STATUS_UNSUPPORTED, "cannot read %s", path);
         return error_advise(err,

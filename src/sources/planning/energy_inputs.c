@@ -9,6 +9,10 @@
 #include <stdio.h>
 #include <string.h>
 
+enum {
+    FINE_PERIOD_STEPS = 10 /* of /proc/stat's clock */
+};
+
 static const struct basis {
     enum role role;
     const char *event;
@@ -198,10 +202,21 @@ static void note_unused_idle_power(struct plan *plan, unsigned domains)
                       energy_domains[d].name);
 }
 
+static void note_coarse_shares(struct plan *plan)
+{
+    long step_ms = 1000 / sysconf(_SC_CLK_TCK);
+    if (plan->config->period_ms < (uint64_t)step_ms * FINE_PERIOD_STEPS)
+        plan_note(plan, LOG_LEVEL_WARNING,
+                  "the targets' shares of energy are coarse: they go by CPU time, and the machine's advances in steps "
+                  "of %ld ms; use a period of %ld ms or more for them. Counts and measured joules are not affected",
+                  step_ms, step_ms * FINE_PERIOD_STEPS);
+}
+
 bool energy_plan(struct plan *plan, struct error *err)
 {
     unsigned domains = domains_here(plan);
-    if (!plan->meter_count && plan->config->energy == ENERGY_ON) {
+    bool left_out_a_meter = plan->config->is_capture && plan->config->meters.count;
+    if (!plan->meter_count && plan->config->energy == ENERGY_ON && !left_out_a_meter) {
         rapl_explain(plan->rapl, plan->host, DIVIDED_DOMAINS, err);
         error_advise(err, "or name another meter under \"meters\", or set \"energy\": \"auto\" to run without it");
         return error_wrap(err, "cannot attribute energy");
@@ -230,6 +245,8 @@ bool energy_plan(struct plan *plan, struct error *err)
                 return false;
         if (!planned && !plan_cpu_time(plan, err))
             return false;
+        if (!planned)
+            note_coarse_shares(plan);
     }
     return !domains || !has_targets || plan->config->attribution != ATTRIBUTION_LEARNED ||
            plan_model(plan, domains, err);

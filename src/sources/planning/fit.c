@@ -91,10 +91,10 @@ static bool runs(const struct trial *trial, size_t count, int64_t patience_ms)
     return ran;
 }
 
-static bool trial_fits(const struct trial *trial)
+static bool trial_fits(const struct trial *trial, int64_t patience_ms)
 {
     return !trial->count || (trial->count <= MAX_GROUP_EVENTS && count_accepted(trial) == trial->count &&
-                             runs(trial, trial->count, HASTY_MS));
+                             runs(trial, trial->count, patience_ms));
 }
 
 static bool refuse(const struct group *group, size_t fitting, bool taken, struct error *err)
@@ -142,18 +142,21 @@ bool fit_group(const struct plan *plan, const struct group *group, struct error 
     return true;
 }
 
-static bool fit_groups(const struct host *host, const struct group *groups, size_t group_count, unsigned nesting,
-                       const struct event *extra, size_t extra_count)
+static bool fit_groups(const struct plan *plan, const struct group *groups, size_t group_count, unsigned sensors,
+                       unsigned nesting, const struct event *extra, size_t extra_count)
 {
+    const struct host *host = plan->host;
     for (unsigned type = 0; type < host_core_type_count(host); type++) {
         int cpu = host_first_cpu(host, type);
         struct trial trial = {host, .cpu = (unsigned)cpu};
         for (const struct group *group = groups; group < groups + group_count; group++)
-            for (unsigned copy = 0; (group->core_types >> type & 1) && copy < (group->system ? 1 : nesting); copy++)
+            for (unsigned copy = 0; (group->core_types >> type & 1) && copy < sensors * (group->system ? 1 : nesting);
+                 copy++)
                 trial_add_counters(&trial, group->events, group->event_count, type);
         trial_add_counters(&trial, extra, extra_count, type);
         trial_lead_with_slots(&trial, host);
-        if (cpu >= 0 && !trial_fits(&trial))
+        /* A capture's trials take turns with the daemon's groups, and it should choose the same events. */
+        if (cpu >= 0 && !trial_fits(&trial, plan->config->is_capture ? PATIENT_MS : HASTY_MS))
             return false;
     }
     return true;
@@ -161,10 +164,19 @@ static bool fit_groups(const struct host *host, const struct group *groups, size
 
 bool fit_alone(const struct plan *plan, const struct group *group)
 {
-    return fit_groups(plan->host, group, 1, 1, NULL, 0);
+    return fit_groups(plan, group, 1, 1, 1, NULL, 0);
 }
 
 bool fit_together(const struct plan *plan, unsigned nesting, const struct event *extra, size_t extra_count)
 {
-    return fit_groups(plan->host, plan->groups, plan->group_count, nesting, extra, extra_count);
+    return fit_groups(plan, plan->groups, plan->group_count, 1, nesting, extra, extra_count);
+}
+
+void fit_note_sharing(struct plan *plan)
+{
+    if (plan->config->is_capture && !fit_groups(plan, plan->groups, plan->group_count, 2, 1, NULL, 0))
+        plan_note(plan, LOG_LEVEL_WARNING,
+                  "the PMU has too few counters for these events twice: while a daemon counts them too, the kernel "
+                  "multiplexes both, so the daemon's counts and the capture's cover only part of the time; capture "
+                  "fewer events to avoid that");
 }

@@ -258,6 +258,21 @@ TEST(nesting_goes_as_deep_as_the_counters_allow)
     assert_int_equal(counters_traits(machine.counters)->max_nesting, 3);
 }
 
+TEST(a_capture_is_warned_if_it_and_a_daemon_do_not_fit_on_the_pmu_together)
+{
+    build_machine("@xeon", 6);
+    machine.config.is_capture = true;
+    add_group("system all r1");
+    add_group("container core r2 r3 cpu-clock");
+    start();
+    assert_null(strstr(record(), "multiplexes both"));
+    stop_counting();
+    add_group("system all r1 r4");
+    add_group("container core r2 r3");
+    start();
+    assert_holds(record(), "multiplexes both");
+}
+
 int main(void)
 {
     setenv("LIBPFM_FORCE_PMU", "none", 1);
@@ -276,6 +291,7 @@ int main(void)
         MACHINE_TEST(auto_fits_the_free_counters_and_leaves_room_for_attribution),
         MACHINE_TEST(attribution_falls_back_to_cpu_time_rather_than_multiplex),
         MACHINE_TEST(a_model_takes_the_counters_that_are_free_and_the_proportional_method_does_not),
+        MACHINE_TEST(a_capture_is_warned_if_it_and_a_daemon_do_not_fit_on_the_pmu_together),
         MACHINE_TEST(nesting_goes_as_deep_as_the_counters_allow),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
