@@ -98,7 +98,7 @@ static struct tick *tick_of(const struct rig *rig, const struct input inputs[DEV
             *tick_add_row(tick, METER, d, 0) = inputs[d].energy_uj;
         if (!inputs[d].measured || inputs[d].covered_ns)
             gaps[gap_count++] =
-                (struct energy_gap){DOMAIN_ACCEL, d, inputs[d].measured ? inputs[d].covered_ns : 0, 0, 0};
+                (struct energy_gap){DOMAIN_ACCEL, d, .covered_ns = inputs[d].measured ? inputs[d].covered_ns : 0};
     }
     for (unsigned d = 0; d < DEVICES; d++)
         if (inputs[d].known_ns)

@@ -347,8 +347,8 @@ TEST(every_tick_conserves_energy_and_the_ticks_add_up_to_the_counter)
                 for (size_t d = 0; d < DOMAINS; d++)
                     counted[s][d] += rapl_of(node, s)[d] = any_size(&seed, 60);
             unsigned alive = (unsigned)random_next(&seed);
-            node->gap =
-                (struct energy_gap){random_below(&seed, 2) ? DOMAIN_PKG : DOMAIN_NONE, 0, any_size(&seed, 46), 0, 0};
+            node->gap = (struct energy_gap){random_below(&seed, 2) ? DOMAIN_PKG : DOMAIN_NONE, 0,
+                                            .covered_ns = any_size(&seed, 46)};
             struct split split = attribute(node, alive, any_size(&seed, 46));
             for (unsigned i = 0; i < sockets * DOMAINS; i++) {
                 unsigned s = i / DOMAINS;
