@@ -16,6 +16,9 @@ void notify_service_manager(const char *state)
     size_t length = path ? strlen(path) : 0;
     if (!length || length >= sizeof address.sun_path)
         return;
+    /* Whoever hears that the sensor is ready finds its start in the log. */
+    if (strcmp(state, "READY=1") == 0)
+        log_flush(false);
     memcpy(address.sun_path, path, length + 1);
     if (path[0] == '@')
         address.sun_path[0] = '\0';

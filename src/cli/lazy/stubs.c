@@ -63,7 +63,7 @@ HIDDEN void *lazy_bind(struct lazy_function *function);
 static void *look_up(const struct lazy_function *function)
 {
     void *preloaded = dlsym(RTLD_DEFAULT, function->name);
-    void *library = preloaded ? NULL : dlopen(function->library, RTLD_LAZY);
+    void *library = preloaded ? NULL : dlopen(function->library, RTLD_LAZY | RTLD_GLOBAL);
     if (!library)
         return preloaded;
     return *function->version ? dlvsym(library, function->name, function->version) : dlsym(library, function->name);
