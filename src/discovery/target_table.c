@@ -336,8 +336,8 @@ static void on_decided(void *context, struct directory *directory, enum outcome 
         table->excluded += directory->candidate->excluded;
     }
     /* A target that cannot be brought up to date goes, lest it count what those inside it count. */
-    bool counted =
-        directory_is_counted(directory) && (announce(table, directory->candidate) || run_out_of_memory(table));
+    bool counted = directory->candidate && directory_is_counted(directory) &&
+                   (announce(table, directory->candidate) || run_out_of_memory(table));
     if (!counted && directory->candidate)
         retire(table, directory->candidate, TARGET_DISMISSED);
 }

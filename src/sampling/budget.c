@@ -8,8 +8,9 @@
 
 /* For connections, output files, directories being scanned and scrapes. */
 #define RESERVED_DESCRIPTORS 96
-/* For threads, encoders' buffers, TLS, the pod watch and output that the kernel has yet to write to disk. */
-#define RESERVED_BYTES (8 * MIB)
+/* For threads, encoders' buffers, TLS, the pod watch and output that the kernel has yet to write to disk; and for
+ * the libraries that are loaded after the plan is made. */
+#define RESERVED_BYTES (20 * MIB)
 /* Of every target, counted or not: its names and metadata, its watch, and the inode and dentries that it pins. */
 #define BYTES_PER_KNOWN_TARGET 8192
 /* A reading exists in its actor, in a tick being written and in one being queued; as text it is about twice as big. */

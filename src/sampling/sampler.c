@@ -140,6 +140,8 @@ static void read_with_pauses(struct sampler *sampler)
 /* Adds what every counter has counted to the readings, which keep it until a tick takes them. */
 static struct reads read_counters(struct sampler *sampler, bool last)
 {
+    if (last)
+        counters_catch_up(sampler->setup.counters);
     struct reads reads = {.begin_ns = clock_monotonic_ns()};
     supervisor_begin_tick(&sampler->supervisor, last);
     counters_begin_tick(sampler->setup.counters);

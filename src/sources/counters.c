@@ -166,7 +166,11 @@ static bool prepare(struct counters *counters, struct error *err)
     struct plan *plan = &counters->plan;
     if (!plan_groups(plan, err) || !energy_plan(plan, err) || !build_schema(counters, err))
         return false;
-    fit_note_sharing(plan);
+    if (plan->config->is_capture && !fit_twice(plan))
+        plan_note(plan, LOG_LEVEL_WARNING,
+                  "the PMU has too few counters for these events twice: while a daemon counts them too, the kernel "
+                  "multiplexes both, so the daemon's counts and the capture's cover only part of the time; capture "
+                  "fewer events to avoid that");
     if (plan->host->counted_process)
         give_container_groups(plan, plan->host->reach == REACH_NOTHING ? SOURCE_RUSAGE : SOURCE_INHERITED);
     else
@@ -275,6 +279,13 @@ void counters_begin_tick(struct counters *counters)
     for (enum source_id s = 0; s < SOURCE_COUNT; s++)
         if (counters->runs[s] && sources[s].ops->begin_tick)
             sources[s].ops->begin_tick(counters->runs[s], cpus_changed);
+}
+
+void counters_catch_up(struct counters *counters)
+{
+    for (enum source_id s = 0; s < SOURCE_COUNT; s++)
+        if (counters->runs[s] && sources[s].ops->catch_up)
+            sources[s].ops->catch_up(counters->runs[s]);
 }
 
 size_t counters_end_tick(struct counters *counters, const struct tick_bounds *tick, const struct meter_fault **faults)

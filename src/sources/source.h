@@ -22,6 +22,8 @@ struct source_ops {
     void *(*set_open)(void *source, const struct target *target, struct error *err);
     bool (*set_read)(void *set, struct reading *reading, struct error *err);
     void (*set_close)(void *set);
+    /* As counters_catch_up(); may be NULL. */
+    void (*catch_up)(void *source);
     /* For a source of meters, else NULL. The first adds a struct meter_fault for each that was at fault in the tick. */
     void (*end_tick)(void *source, const struct tick_bounds *tick, struct buffer *faults);
     /* Reads them, and says whether all have advanced since they opened. */

@@ -70,7 +70,7 @@ def run(guest, directory, script):
     return names
 
 
-@pytest.mark.lasts(80)
+@pytest.mark.slow
 def test_containers_of_200_ms_get_their_real_names(guest, tmp_path):
     names = run(guest, tmp_path, DEBIAN_RUNTIMES)
     assert names("brief") == ("podman", "brief", "localhost/tiny:1", "green")

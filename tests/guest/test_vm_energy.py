@@ -48,7 +48,7 @@ def test_a_guest_divides_exactly_the_joules_that_its_host_gave_it(guest, sensors
             host.wait_ticks(3)
             before_uj = host.wait_for(lambda: int(counter.read_text()) == given_uj() and given_uj(), "the counter")
             wait_until(lambda: len({report.timestamp for report in in_guest()}) > 1, "the guest's sensor", timeout=400)
-            with drawing({zone: 30}):
+            with drawing({zone: 30}, extra_uj={zone: lambda drawn_uj=zone.total_uj: drawn_uj}):
                 wait_until(lambda: all(totals(in_guest(), "pkg_uj").get(each, 0) > 5e6 for each in CONTAINERS),
                            "joules for both containers")
             expected_uj = totals(host.stop(), "pkg_uj")[vm.target] - before_uj

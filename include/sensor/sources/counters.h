@@ -110,6 +110,8 @@ json_object *counters_describe(const struct counters *counters);
  * closing sets meanwhile, or reading one for the last time.
  */
 void counters_begin_tick(struct counters *counters);
+/* Before the last tick, after which nothing can come late: gives meters that are read in threads a moment to answer. */
+void counters_catch_up(struct counters *counters);
 
 /* Where counts are collected, does so now, for a last read that cannot wait for a tick. */
 void counters_collect(struct counters *counters);

@@ -102,6 +102,8 @@ static bool finish_closing(struct file_set *set, int64_t last_ms, struct error *
 {
     if (!parts_complete(&set->parts, set->dir_fd, last_ms, err))
         return false;
+    if (set->parts.compressor)
+        compressor_wake(set->parts.compressor, set->dir_fd);
     for (struct line_file *file = set->files; file; file = file->next) {
         line_file_release(file);
         file->listed = false;

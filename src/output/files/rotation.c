@@ -228,7 +228,5 @@ bool parts_complete(struct parts *parts, int dir_fd, int64_t last_ms, struct err
     log_debug("closed %s/%s", parts->directory, name);
     parts->size_bytes += (uint64_t)MAX(0, visit_part(parts, dir_fd, name, false));
     parts->oldest_ms = MIN(parts->oldest_ms, last_ms);
-    if (parts->compressor)
-        compressor_wake(parts->compressor, dir_fd);
     return true;
 }

@@ -49,9 +49,8 @@ static bool open_directory(struct vm_energy *vms, struct error *err)
         return error_set_errno(err, STATUS_FAILED, "cannot write to %s", vms->path);
     if (flock(directory, LOCK_EX | LOCK_NB) < 0)
         return error_set(err, STATUS_FAILED, "another sensor writes to %s, and joules would count twice", vms->path);
-    vms->directory = directory;
-    directory = -1;
-    return true;
+    vms->directory = fcntl(directory, F_DUPFD_CLOEXEC, 0);
+    return vms->directory >= 0 || error_set_errno(err, STATUS_FAILED, "cannot open %s", vms->path);
 }
 
 static void close_sink(void *sink)

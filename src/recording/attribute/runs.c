@@ -10,6 +10,11 @@
 #include <string.h>
 #include <sys/param.h>
 
+static void add_socket(struct run *run, size_t socket)
+{
+    run->sockets[socket / NBBY] |= (uint8_t)(1U << socket % NBBY);
+}
+
 static size_t known_groups(const struct run *run)
 {
     return run->groups.length / sizeof(uint16_t);
@@ -69,7 +74,7 @@ static void take_start(struct run *run, json_object *start)
     json_object_object_foreach (sockets, id, cpus) {
         unsigned long socket = strtoul(id, NULL, 10);
         if (cpus && socket < MAX_STORED_SOCKETS)
-            setbit(run->sockets, socket);
+            add_socket(run, socket);
     }
 }
 
@@ -116,7 +121,7 @@ bool runs_note_tick(struct runs *runs, const struct tick *tick, struct error *er
                     group->name, tick->schema->sensor, timestamp_text(tick->timestamp_ms).text);
             *place_of(run, row->group) = 1;
             if (group->system && group_is_by_socket(group))
-                setbit(run->sockets, row->socket);
+                add_socket(run, row->socket);
             if (group->column_count && group->columns->domain == DOMAIN_ACCEL)
                 run->device_count = MAX(run->device_count, row->socket + 1U);
         }

@@ -45,7 +45,8 @@ bool cpus_init(struct cpus *cpus, const struct plan *plan, struct error *err)
     cpus->watches = calloc(cpus->limit, sizeof *cpus->watches);
     if (!cpus->watches)
         return error_no_memory(err);
-    for (struct station *station = cpus->stations; station < cpus->stations + cpus->station_count; station++) {
+    for (size_t i = 0; i < cpus->station_count; i++) {
+        struct station *station = &cpus->stations[i];
         station->next_on_cpu = cpus->watches[station->place->cpu].stations;
         cpus->watches[station->place->cpu].stations = station;
     }

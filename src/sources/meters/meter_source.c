@@ -7,7 +7,7 @@
 
 #include <sys/param.h>
 
-/* For the first read at the start, and for one under way at the end. Neither is on the sampling path. */
+/* For the first read and the last, and for one under way at the exit. None is on the sampling path. */
 #define START_PATIENCE_NS (250 * NS_PER_MS)
 #define STOP_PATIENCE_NS (20 * NS_PER_MS)
 /* A tick gives a counter that answers at once this long to do so, and at most this part of the period. */
@@ -59,14 +59,23 @@ static void *run_open(const struct plan *plan, UNUSED struct counter_traits *tra
     return meters;
 }
 
-static void begin_tick(void *source, UNUSED bool cpus_changed)
+static void read_now(struct meters *meters, int64_t patience_ns)
 {
-    struct meters *meters = source;
-    int64_t deadline_ns = clock_monotonic_ns() + meters->patience_ns;
+    int64_t deadline_ns = clock_monotonic_ns() + patience_ns;
     for (size_t i = 0; i < meters->count; i++)
-        reader_prompt(meters->entries[i].reader, meters->patience_ns);
+        reader_prompt(meters->entries[i].reader, patience_ns);
     for (size_t i = 0; i < meters->count; i++)
         reader_await(meters->entries[i].reader, deadline_ns);
+}
+
+static void begin_tick(void *source, UNUSED bool cpus_changed)
+{
+    read_now(source, ((struct meters *)source)->patience_ns);
+}
+
+static void catch_up(void *source)
+{
+    read_now(source, START_PATIENCE_NS);
 }
 
 static uint64_t in_unit(const struct entry *entry, uint64_t total_uj)
@@ -121,6 +130,7 @@ const struct source_ops meter_source = {
     .open = run_open,
     .close = run_close,
     .begin_tick = begin_tick,
+    .catch_up = catch_up,
     .set_open = set_open,
     .set_read = set_read,
     .end_tick = end_tick,

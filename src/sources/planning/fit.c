@@ -172,11 +172,7 @@ bool fit_together(const struct plan *plan, unsigned nesting, const struct event 
     return fit_groups(plan, plan->groups, plan->group_count, 1, nesting, extra, extra_count);
 }
 
-void fit_note_sharing(struct plan *plan)
+bool fit_twice(const struct plan *plan)
 {
-    if (plan->config->is_capture && !fit_groups(plan, plan->groups, plan->group_count, 2, 1, NULL, 0))
-        plan_note(plan, LOG_LEVEL_WARNING,
-                  "the PMU has too few counters for these events twice: while a daemon counts them too, the kernel "
-                  "multiplexes both, so the daemon's counts and the capture's cover only part of the time; capture "
-                  "fewer events to avoid that");
+    return fit_groups(plan, plan->groups, plan->group_count, 2, 1, NULL, 0);
 }

@@ -51,5 +51,5 @@ bool fit_group(const struct plan *plan, const struct group *group, struct error 
 bool fit_alone(const struct plan *plan, const struct group *group);
 /* Whether the system groups, `nesting` copies of the container groups and `extra` all count without multiplexing. */
 bool fit_together(const struct plan *plan, unsigned nesting, const struct event *extra, size_t extra_count);
-/* Warns a capture if the finished plan does not fit on the PMU beside a daemon that has the same. */
-void fit_note_sharing(struct plan *plan);
+/* Whether they would also fit beside a daemon that counts the same. */
+bool fit_twice(const struct plan *plan);

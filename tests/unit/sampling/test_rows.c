@@ -3,7 +3,6 @@
 #include "sampling/reading.h"
 #include "sampling/rows.h"
 
-
 enum {
     CPUS = 8,
     GROUPS = 2,

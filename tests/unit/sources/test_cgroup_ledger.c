@@ -85,7 +85,7 @@ static void end(void)
 
 static int owner_of(int c)
 {
-    return model.accounts[c] ? c : owner_of(parents[c]);
+    return c <= 0 || model.accounts[c] ? c : owner_of(parents[c]);
 }
 
 TEST(all_work_goes_once_to_the_nearest_target_as_targets_come_and_go)
