@@ -51,7 +51,8 @@ def test_the_page_has_power_by_workload_and_the_basis_of_its_joules(node, report
     assert "incomplete" not in page.text and "script" not in page.tags
     figures = sorted((tmp_path / "figures/new").iterdir())
     assert [figure.name for figure in figures] == ["power-pkg.svg", "top-workloads.svg"]
-    assert all("learned attribution, baseline 10.0 W, model error 5.0 %" in figure.read_text() for figure in figures)
+    for figure in figures:
+        assert "learned attribution, baseline 10.0 W, model error 5.0 %" in " ".join(Page(figure).text.split())
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -115,7 +115,7 @@ void canvas_note(struct canvas *canvas, const char *text)
 
 void canvas_legend(struct canvas *canvas, const char *label, double *x, double *y)
 {
-    struct short_text text = shorten(label, 51);
+    struct short_text text = shorten(label, 45);
     double width = 16 + text_letters(text.text) * LETTER_WIDTH;
     if (canvas->legend_x == 0 || canvas->legend_x + width > canvas->width) {
         canvas->y += LINE_HEIGHT + (canvas->legend_x == 0 ? 5 : 0);
@@ -169,7 +169,7 @@ struct axis axis_fit(double min, double max, double steps, const char *quantity,
     axis.min = floor(min / axis.step + 1e-9) * axis.step;
     axis.max = ceil(max / axis.step - 1e-9) * axis.step;
     const char *base = unit && strcmp(unit, "s") != 0 ? unit : "";
-    snprintf(axis.title, sizeof axis.title, *scale->name || *base ? "%s (%s%s)" : "%s", shorten(quantity, 44).text,
+    snprintf(axis.title, sizeof axis.title, *scale->name || *base ? "%s (%s%s)" : "%s", shorten(quantity, 38).text,
              scale->name, base);
     return axis;
 }

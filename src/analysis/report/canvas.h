@@ -22,7 +22,8 @@ enum paint {
 };
 
 #define LINE_HEIGHT 17.0
-#define LETTER_WIDTH 6.5
+/* That of DejaVu Sans, which is wider than Helvetica and stands in for it on many Linux machines. */
+#define LETTER_WIDTH 7.3
 
 struct canvas {
     struct buffer *out;
