@@ -30,7 +30,8 @@ class Driver:
 
 DRIVERS = [
     Driver("intel-perf", "perf", "Skylake-Server-noTSX-IBRS", "rapl", {"pkg": 1e6 / 2**14, "dram": 1e6 / 2**16}),
-    Driver("intel-powercap", "powercap", "Skylake-Server-noTSX-IBRS", "intel_rapl_msr", {"pkg": 61.035, "dram": 15.3}),
+    pytest.param(Driver("intel-powercap", "powercap", "Skylake-Server-noTSX-IBRS", "intel_rapl_msr",
+                        {"pkg": 61.035, "dram": 15.3}), marks=pytest.mark.slow),
     # AMD's power PMU wants a CPUID bit that QEMU does not emulate.
     Driver("amd-powercap", "powercap", "EPYC-Rome", "intel_rapl_msr", {"pkg": 61.035}),
 ]

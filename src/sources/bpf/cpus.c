@@ -47,6 +47,7 @@ bool cpus_init(struct cpus *cpus, const struct plan *plan, struct error *err)
         return error_no_memory(err);
     for (size_t i = 0; i < cpus->station_count; i++) {
         struct station *station = &cpus->stations[i];
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): add_group() gave each of these a place
         station->next_on_cpu = cpus->watches[station->place->cpu].stations;
         cpus->watches[station->place->cpu].stations = station;
     }
