@@ -13,8 +13,8 @@ import time
 from pathlib import Path
 from typing import Any, Callable, Iterator, Optional
 
-from support import ROOT, Cgroup, Sysfs, free_port, read_records, sensor_binary, wait_until
-from support.power import drawing
+from support import ROOT, Cgroup, Sensors, Sysfs, free_port, read_records, sensor_binary, totals, wait_until
+from support.power import drawing, drawing_by_load
 from support.users import NOBODY, home_of_nobody
 
 from .contenders import (DESCRIPTORS_PER_TARGET, EVENTS, WARM_UP_S, Contender, Destinations, Floor, Hwpc, Measurement,
@@ -269,6 +269,30 @@ def attribution(bench: Bench) -> Table:
         yield from score_models(machine.record(bench.destinations.directory), machine.idle_w + machine.awake_w)
 
 
+def learning(bench: Bench) -> Table:
+    """A job's joules against its marginal cost, after 30 s of varied load at 4 Hz, on a simulated meter"""
+    yield ["Attribution", "The job runs", "Charged, J", "Marginal cost, J", "Error"]
+    sysfs = Sysfs(bench.destinations.directory / "sys-learning")
+    with drawing_by_load(sysfs.add_zone("package-0")), Cgroup.scratch() as cgroup, \
+            Sensors(bench.destinations.directory, cgroup) as sensors:
+        load, alone, beside = (cgroup.make(f"{name}.service") for name in ("load", "alone", "beside"))
+        running = {method: sensors.start(sysfs_root=sysfs, energy=True, frequency=250, attribution=method)
+                   for method in ("proportional", "learned")}
+        for level in [0, 1, 0, 2, 1, 2] * 5:
+            burns = [load.start_burn(1000) for _ in range(level)]
+            time.sleep(1)
+            for burn in burns:
+                burn.wait()
+        alone.burn(2000)
+        load.start_burn()
+        beside.burn(2000)
+        for method, sensor in running.items():
+            charged = totals(sensor.stop(), "pkg_uj")
+            for name, job in (("alone", alone), ("beside a busy loop", beside)):
+                charged_j, marginal_j = charged[job.target] / 1e6, 15 * job.usage_ns() / 1e9
+                yield [method, name, f"{charged_j:.1f}", f"{marginal_j:.1f}", f"{charged_j / marginal_j - 1:+.1%}"]
+
+
 def energy(bench: Bench) -> Table:
     """The cost of attribution, with a tenth of the targets busy; powercap is simulated"""
     yield ["Attribution", "Output", "CPU", "× none", "Peak RSS, MB"]
@@ -319,5 +343,5 @@ def command(bench: Bench) -> Table:
 SCENARIOS: dict[str, Callable[[Bench], Table]] = {
     scenario.__name__: scenario
     for scenario in (idle, busy, scaling, latency, allocations, fast, skew, encoders, switches, backends, wakeups,
-                     attribution, energy, command, summary, month, cluster, wide, guests)
+                     attribution, learning, energy, command, summary, month, cluster, wide, guests)
 }
