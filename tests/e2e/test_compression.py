@@ -53,7 +53,9 @@ def test_every_reader_opens_compressed_parts_and_names_a_damaged_one(recorded, c
     file = sorted(out.glob("part-0*/core.csv.zst"))[1]
     assert cli("summary", file).stdout
     whole = file.read_bytes()
-    flipped = [whole[:at] + bytes([whole[at] ^ 16]) + whole[at + 1:] for at in (0, len(whole) // 2, len(whole) - 2)]
+    # One flipped bit may be of no consequence, as in an unused entry of a table.
+    flipped = [whole[:at] + bytes(byte ^ 255 for byte in whole[at:at + 16]) + whole[at + 16:]
+               for at in (0, len(whole) // 2, len(whole) - 2)]
     for damaged in (b"", whole[:3], whole[:len(whole) // 2], whole[:-1], whole + b"more", *flipped):
         file.write_bytes(damaged)
         assert f"{file.parent.name}/core.csv.zst" in cli("summary", out, expect=1).stderr

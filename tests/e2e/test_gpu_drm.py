@@ -78,8 +78,8 @@ def test_engine_time_and_cycles_divide_each_devices_own_energy(start, sysfs, use
                            if gpu is old else {"cycles-ccs": part * tenth // 50, "total-cycles-ccs": 99 + tenth // 5})
 
     count()
-    sensor = start(frequency=500)
     with repeating(count):
+        sensor = start(frequency=500)
         sensor.wait_ticks(2)
         old.hwmon.set(energy1_input=80_000_000)
         new.hwmon.set(energy1_input=9_000_000)

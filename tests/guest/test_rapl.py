@@ -161,6 +161,14 @@ def check_joules(run):
             assert measured_uj == pytest.approx(written_uj, rel=0, abs=slack_uj), (phase, domain)
 
 
+def due_uj(tick, domain, socket, target):
+    """Its part of the socket's busy time, of the joules above idle. A stalled guest makes that part uneven."""
+    measured, idle = (by_socket(tick, "energy_total", f"{domain}{part}_uj")[socket] for part in ("", "_idle"))
+    busy_ns = max(1, by_socket(tick, "energy_busy_time", "busy_time")[socket],
+                  by_socket(tick, "core", "cpu-clock")[socket])
+    return (measured - idle) * by_socket(tick, "core", "cpu-clock", target)[socket] / busy_ns
+
+
 def check_attribution(run):
     for domain in run.driver.count_uj:
         for tick in ticks(run.reports).values():
@@ -168,10 +176,10 @@ def check_attribution(run):
                      *(by_socket(tick, "energy_total", f"{domain}_{part}_uj") for part in ("idle", "unattributed"))]
             assert [sum(socket) for socket in zip(*parts)] == by_socket(tick, "energy_total", f"{domain}_uj")
         work = run.during("wrap")
-        measured = by_socket(work, "energy_total", f"{domain}_uj")
         first, second, resting = (by_socket(work, "energy", f"{domain}_uj", target) for target in CONTAINERS)
-        # Each load keeps one of its socket's two CPUs busy, so it has half of the work at the least.
-        assert first[0] > measured[0] / 3 and second[1] > measured[1] / 3
+        for socket, charged in enumerate((first[0], second[1])):
+            due = sum(due_uj(tick, domain, socket, CONTAINERS[socket]) for tick in ticks(work).values())
+            assert due > 0 and charged == pytest.approx(due, rel=1e-3)
         assert [first[1], second[0], *resting] == [0] * 4
         assert all(by_socket(work, "energy_total", f"{domain}_idle_uj"))
 
