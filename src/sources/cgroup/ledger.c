@@ -42,11 +42,23 @@ static void put_inside(struct ledger *ledger, struct account *account, struct ac
         LIST_INSERT_HEAD(&ledger->outermost, account, among_inner);
 }
 
+static void pass_outward(const struct ledger *ledger, struct account *account, size_t p)
+{
+    if (ledger->probes[p].is_level || !is_part_of_outer(&ledger->probes[p], account))
+        return;
+    account->outer->tallies[p].own += account->tallies[p].own;
+    account->tallies[p].own = 0;
+}
+
 void ledger_note_gone(struct ledger *ledger, struct account *account)
 {
     if (account->gone)
         return;
     account->gone = true;
+    /* Inner accounts have had steps that its own files will never show, and the files around it hold those too. */
+    for (size_t p = 0; p < ledger->probe_count; p++)
+        if (account->tallies[p].own < 0)
+            pass_outward(ledger, account, p);
     for (struct account *inner = NULL; (inner = LIST_FIRST(&account->inner));) {
         LIST_REMOVE(inner, among_inner);
         put_inside(ledger, inner, account->outer);
@@ -61,18 +73,25 @@ void ledger_note_gone(struct ledger *ledger, struct account *account)
 }
 
 /* Of what a new cgroup did before it was found, it gets only as much as the account around it has not paid out. */
-static uint64_t bound_past(struct ledger *ledger, const struct account *account, size_t p, uint64_t past, bool *peeked)
+static uint64_t bound_past(struct ledger *ledger, const struct account *account, size_t p, uint64_t past,
+                           const struct account **peeked)
 {
     const struct account *outer = account->outer;
     struct figure *figures = ledger->figures + ledger->probe_count;
-    if (!past || !is_part_of_outer(&ledger->probes[p], account) || !outer->tallies[p].known)
+    if (!past || !is_part_of_outer(&ledger->probes[p], account))
         return past;
-    if (!*peeked && !(*peeked = ledger->read(ledger->context, outer->target, figures)))
+    while (outer->tallies[p].from_birth && is_part_of_outer(&ledger->probes[p], outer))
+        outer = outer->outer;
+    if (!outer->tallies[p].known)
+        return past;
+    if (*peeked != outer)
+        *peeked = ledger->read(ledger->context, outer->target, figures) ? outer : NULL;
+    if (!*peeked)
         return past;
     return figures[p].cause ? past : MIN(past, figures[p].value - MIN(figures[p].value, outer->tallies[p].reported));
 }
 
-static void take_figure(struct ledger *ledger, struct account *account, size_t p, bool *peeked)
+static void take_figure(struct ledger *ledger, struct account *account, size_t p, const struct account **peeked)
 {
     const struct probe *probe = &ledger->probes[p];
     struct figure figure = ledger->figures[p];
@@ -89,6 +108,8 @@ static void take_figure(struct ledger *ledger, struct account *account, size_t p
     } else if (tally->from_birth || (tally->known && figure.value >= tally->total)) {
         uint64_t step =
             tally->from_birth ? bound_past(ledger, account, p, figure.value, peeked) : figure.value - tally->total;
+        if (tally->from_birth)
+            tally->reported = figure.value - step;
         tally->own += (int64_t)step;
         struct tally *around = is_part_of_outer(probe, account) ? &account->outer->tallies[p] : NULL;
         if (around && (around->known || around->from_birth))
@@ -109,7 +130,7 @@ static void look_at_one(struct ledger *ledger, struct account *account)
         return;
     }
     int64_t now_ns = clock_monotonic_ns();
-    bool peeked = false;
+    const struct account *peeked = NULL;
     for (size_t s = 0; s < ledger->span_count; s++) {
         const struct span *span = &ledger->spans[s];
         bool whole = true;
@@ -244,8 +265,7 @@ struct account *ledger_open(struct ledger *ledger, const struct target *target)
 void ledger_close(struct ledger *ledger, struct account *account)
 {
     for (size_t p = 0; p < ledger->probe_count; p++)
-        if (!ledger->probes[p].is_level && is_part_of_outer(&ledger->probes[p], account))
-            account->outer->tallies[p].own += account->tallies[p].own;
+        pass_outward(ledger, account, p);
     ledger_note_gone(ledger, account);
     target_unref(account->target);
     free(account);

@@ -19,7 +19,7 @@ struct figure {
 /* One event of one account. */
 struct tally {
     uint64_t total;    /* the file's value at the last look */
-    uint64_t reported; /* and when the account was last paid out */
+    uint64_t reported; /* the part of it that has been paid out, by this account or one around it */
     int64_t own;       /* a count that is yet to be paid out, or a debt; or a level less the inner ones */
     int cause;         /* why the last look gave no step, or 0 */
     bool known;        /* `total` holds */
@@ -90,7 +90,7 @@ struct account *ledger_open(struct ledger *ledger, const struct target *target);
 void ledger_close(struct ledger *ledger, struct account *account);
 /* The newest account with that path whose cgroup is not known to be gone, or NULL. */
 struct account *ledger_find(const struct ledger *ledger, const char *path);
-/* It keeps what it has, and is looked at no more. */
+/* It keeps what it has, and is looked at no more. What it falls short goes to the account around it. */
 void ledger_note_gone(struct ledger *ledger, struct account *account);
 
 /* Reads its files, and then those of the accounts directly inside it. */

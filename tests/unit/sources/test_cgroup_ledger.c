@@ -20,6 +20,7 @@ static const int parents[CGROUPS] = {-1, 0, 1, 2, 1, 0};
 
 static struct model {
     uint64_t own[CGROUPS][PROBES];
+    bool removed[CGROUPS];
     struct probe probes[PROBES];
     struct span span;
     struct ledger ledger;
@@ -39,22 +40,27 @@ static bool read_model(UNUSED void *context, const struct target *target, struct
 {
     for (size_t p = 0; p < PROBES; p++)
         figures[p] = (struct figure){.value = file_of((int)target->spec.cgroup_id, p)};
-    return true;
+    return !model.removed[target->spec.cgroup_id];
 }
 
-static void open_account(int c, bool born)
+static void expect_account(int c, bool born)
 {
     struct target *target = target_new(
         &(struct target_spec){.cgroup_id = (uint64_t)c, .path = paths[c], .born = born, .existed = !born}, NULL);
     assert_non_null(model.accounts[c] = ledger_open(&model.ledger, target));
     target_unref(target);
+}
+
+static void open_account(int c, bool born)
+{
+    expect_account(c, born);
     ledger_look(&model.ledger, model.accounts[c]);
 }
 
 static void pay(int c)
 {
     ledger_look(&model.ledger, model.accounts[c]);
-    assert_true(ledger_pay_out(&model.ledger, model.accounts[c], 0, model.paid[c]));
+    assert_true(ledger_pay_out(&model.ledger, model.accounts[c], 0, model.paid[c]) || model.removed[c]);
 }
 
 static void close_account(int c)
@@ -139,6 +145,56 @@ TEST(a_new_cgroup_gets_its_past_but_for_what_its_outer_target_has_reported)
     assert_int_equal(model.paid[1][COLUMN_FIRST_EVENT + USAGE], 12);
 }
 
+TEST(a_past_that_was_reported_is_not_given_again_through_a_new_target_in_between)
+{
+    for (int looked = 0; looked < 2; looked++) {
+        begin();
+        model.own[2][USAGE] = 30;
+        pay(0);
+        model.own[2][USAGE] += 12;
+        (looked ? open_account : expect_account)(1, true);
+        open_account(2, true);
+        end();
+        assert_int_equal(model.paid[0][COLUMN_FIRST_EVENT + USAGE], 30);
+        assert_int_equal(model.paid[1][COLUMN_FIRST_EVENT + USAGE], 0);
+        assert_int_equal(model.paid[2][COLUMN_FIRST_EVENT + USAGE], 12);
+    }
+}
+
+static void remove_cgroup(int c)
+{
+    model.removed[c] = true;
+    for (int inner = c + 1; inner < CGROUPS; inner++)
+        if (parents[inner] == c)
+            remove_cgroup(inner);
+}
+
+TEST(nothing_counts_twice_when_cgroups_are_noticed_late_and_vanish_unread)
+{
+    for (unsigned first_seed = 1; first_seed <= 2000; first_seed++) {
+        uint64_t seed = first_seed;
+        begin();
+        for (int step = 0, noticed = 0; step < 40; step++) {
+            int c = (int)random_below(&seed, CGROUPS);
+            uint64_t action = random_below(&seed, 12);
+            if (action < 3 && noticed + 1 < CGROUPS)
+                (action ? open_account : expect_account)(++noticed, true);
+            else if (action == 3 && c)
+                remove_cgroup(c);
+            else if (action < 7 && model.accounts[c])
+                pay(c);
+            else if (!model.removed[c])
+                model.own[c][USAGE] += random_below(&seed, 1000);
+        }
+        model.own[0][USAGE] += 1000000; /* from which the root makes up for what it was given early */
+        end();
+        uint64_t paid = 0;
+        for (int c = 0; c < CGROUPS; c++)
+            paid += model.paid[c][COLUMN_FIRST_EVENT + USAGE];
+        assert_int_equal(paid, file_of(0, USAGE));
+    }
+}
+
 TEST(a_count_that_steps_back_costs_one_entry)
 {
     begin();
@@ -182,6 +238,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(all_work_goes_once_to_the_nearest_target_as_targets_come_and_go),
         cmocka_unit_test(a_new_cgroup_gets_its_past_but_for_what_its_outer_target_has_reported),
+        cmocka_unit_test(a_past_that_was_reported_is_not_given_again_through_a_new_target_in_between),
+        cmocka_unit_test(nothing_counts_twice_when_cgroups_are_noticed_late_and_vanish_unread),
         cmocka_unit_test(a_count_that_steps_back_costs_one_entry),
         cmocka_unit_test(each_layout_of_file_is_parsed),
     };
