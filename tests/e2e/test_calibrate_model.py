@@ -69,7 +69,8 @@ def test_a_signal_or_a_fault_ends_it_with_no_model(sensors, sysfs, tmp_path, cau
         else:
             package.start_uj += 10**11
     sensor.wait(expect=1)
-    assert cause in sensor.log().splitlines()[-1] and not list(tmp_path.glob("model.json*"))
+    [error] = (line for line in sensor.log().splitlines() if "error:" in line)
+    assert cause in error and not list(tmp_path.glob("model.json*"))
 
 
 @pytest.mark.parametrize("flags, status, words", [

@@ -114,7 +114,7 @@ def test_a_container_that_starts_while_the_sensor_is_held_up_is_not_its_services
         resident(service)
     busy = resident(parking)
     # With perf, a tick that is taken before discovery has caught up cannot be mended, so ticks are kept far off.
-    sensor = sensors.start(**{**KEYS, "frequency": 20 if backend == "bpf" else 1000})
+    sensor = sensors.start(**{**KEYS, "frequency": 20 if backend == "bpf" else 4000})
     with frozen(sensor):
         container = service.make(CONTAINER)
         taken = busy.join(container).take(20_000)

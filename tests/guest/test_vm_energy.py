@@ -52,6 +52,8 @@ def test_a_guest_divides_exactly_the_joules_that_its_host_gave_it(guest, sensors
                 wait_until(lambda: all(totals(in_guest(), "pkg_uj").get(each, 0) > 5e6 for each in CONTAINERS),
                            "joules for both containers")
             expected_uj = totals(host.stop(), "pkg_uj")[vm.target] - before_uj
+            # A sensor that stops waits only a moment for its meter, and an emulated guest can take longer.
+            wait_until(lambda: totals(in_guest(), "pkg_uj", "energy_total")["all"] >= expected_uj, "the last joules")
         finally:
             (tmp_path / "drawn").touch()
         running.result()
