@@ -297,14 +297,6 @@ wide_sum sum_peak_of_level(const struct sum *sum, const struct schema *schema, s
     return level ? peak_of(level) : 0;
 }
 
-bool sum_level_at(const struct sum *sum, const struct schema *schema, struct column_ref column, int64_t tick_ms,
-                  wide_sum *level)
-{
-    const struct level_sum *found = level_of(sum, schema, column);
-    *level = found ? latest_of(found) : 0;
-    return found && found->tick_ms == tick_ms;
-}
-
 wide_sum sum_of_column(const struct sum *sum, const struct schema *schema, struct column_ref column)
 {
     if (column.group < 0 || !sum_has_group(sum, schema, (size_t)column.group))

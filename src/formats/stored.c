@@ -246,11 +246,6 @@ static void add_report(struct tick *tick, struct target *target, struct piece *p
     }
 }
 
-static uint64_t place_of(const struct row *row)
-{
-    return (uint64_t)row->group << 48U | (uint64_t)row->socket << 32U | row->cpu;
-}
-
 /* The usual case, in which a target's rows come in order and no group comes twice. False, with no report, if not. */
 static bool add_orderly_report(const struct catalog *catalog, struct tick *tick, struct stored_item **items,
                                size_t count)
@@ -260,9 +255,9 @@ static bool add_orderly_report(const struct catalog *catalog, struct tick *tick,
     for (size_t i = 0; i < count; i++) {
         size_t group = SIZE_MAX;
         stored_for_each_row (tick->schema, items[i], row) {
-            if (place_of(row) < next_place)
+            if (row_place(row) < next_place)
                 return false;
-            next_place = place_of(row) + 1;
+            next_place = row_place(row) + 1;
             if (row->group == group)
                 continue;
             group = row->group;
@@ -288,7 +283,7 @@ static bool add_any_report(const struct catalog *catalog, struct tick *tick, str
     buffer_clear(pieces);
     for (size_t i = 0; i < count; i++) {
         stored_for_each_row (tick->schema, items[i], row) {
-            struct piece piece = {catalog_first_namesake(catalog, row->group), items[i]->origin, place_of(row), row,
+            struct piece piece = {catalog_first_namesake(catalog, row->group), items[i]->origin, row_place(row), row,
                                   items[i]};
             buffer_add(pieces, &piece, sizeof piece);
         }

@@ -1,15 +1,7 @@
 /* Keeps the indexes of monitors in step. */
 #include "monitor_table.h"
 
-static size_t hash_id(const void *id)
-{
-    return *(const uint64_t *)id;
-}
-
-static int compare_ids(const void *a, const void *b)
-{
-    return *(const uint64_t *)a != *(const uint64_t *)b;
-}
+#include <sensor/base/id_table.h>
 
 /* A measured command is what its run is for, so it goes ahead of the containers. */
 static bool is_command(const struct target *target)
@@ -71,11 +63,7 @@ bool monitor_table_init(struct monitor_table *table)
     for (size_t state = 0; state < MONITOR_STATE_COUNT; state++)
         for (size_t rank = 0; rank < RANK_COUNT; rank++)
             TAILQ_INIT(&table->queues[state][rank]);
-    table->by_id = zhashx_new();
-    zhashx_set_key_hasher(table->by_id, hash_id);
-    zhashx_set_key_comparator(table->by_id, compare_ids);
-    zhashx_set_key_duplicator(table->by_id, NULL);
-    zhashx_set_key_destructor(table->by_id, NULL);
+    table->by_id = id_table_new(NULL);
     return grow(table);
 }
 

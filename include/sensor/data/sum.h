@@ -62,9 +62,6 @@ wide_sum sum_of_column(const struct sum *sum, const struct schema *schema, struc
 uint64_t sum_time_of_level(const struct sum *sum, const struct schema *schema, struct column_ref column);
 /* The most that a level was in one tick; 0 if it had none. */
 wide_sum sum_peak_of_level(const struct sum *sum, const struct schema *schema, struct column_ref column);
-/* False unless the latest tick in which it had the level is the one with this timestamp. */
-bool sum_level_at(const struct sum *sum, const struct schema *schema, struct column_ref column, int64_t tick_ms,
-                  wide_sum *level);
 /* Adds what it has of the domain to `energy`, which starts zeroed and may gather several nodes. */
 void sum_of_domain(const struct sum *sum, enum domain domain, struct energy_sum *energy);
 /* Whether it has had a column of the domain, if only one that held no reading. */

@@ -137,6 +137,12 @@ static inline size_t row_words(const struct schema *schema, size_t group)
     return 1 + schema->groups[group].column_count;
 }
 
+/* A number that orders rows by group, socket and CPU. */
+static inline uint64_t row_place(const struct row *row)
+{
+    return (uint64_t)row->group << 48U | (uint64_t)row->socket << 32U | row->cpu;
+}
+
 static inline const struct row *row_next(const struct schema *schema, const struct row *row)
 {
     return (const struct row *)(row->values + schema->groups[row->group].column_count);

@@ -49,19 +49,14 @@ static void subtract_entry(const struct schema_group *group, uint64_t *outer, co
     }
 }
 
-static uint64_t place_of(const struct row *row)
-{
-    return (uint64_t)row->group << 48U | (uint64_t)row->socket << 32U | row->cpu;
-}
-
 static void subtract_report(const struct schema *schema, const struct report *outer, const struct report *inner)
 {
     const struct row *part = (const struct row *)inner->words;
     const struct row *end = (const struct row *)(inner->words + inner->word_count);
     report_for_each_row (schema, outer, row) {
-        while (part < end && place_of(part) < place_of(row))
+        while (part < end && row_place(part) < row_place(row))
             part = row_next(schema, part);
-        if (part < end && place_of(part) == place_of(row))
+        if (part < end && row_place(part) == row_place(row))
             subtract_entry(&schema->groups[row->group], (uint64_t *)row->values, part->values);
     }
 }
