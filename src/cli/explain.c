@@ -3,6 +3,7 @@
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/log.h>
+#include <sensor/base/paths.h>
 #include <sensor/base/text.h>
 #include <sensor/discovery/discovery.h>
 
@@ -15,20 +16,13 @@ static const char help[] =
     "PATH is a path below the base path, a directory of the mounted hierarchy, or a line of /proc/PID/cgroup.\n"
     "It need not exist.\n";
 
-/* What follows `directory` in `path`, or NULL if it is not at or below it. */
-static const char *below(const char *path, const char *directory)
-{
-    size_t length = strlen(directory);
-    return strncmp(path, directory, length) == 0 && (!path[length] || path[length] == '/') ? path + length : NULL;
-}
-
 static const char *strip_base(const char *typed, const struct hierarchy *hierarchy, struct error *err)
 {
     /* NUMBER:CONTROLLERS:PATH, where the path starts at the root of the hierarchy. */
     size_t digits = strspn(typed, "0123456789");
     const char *colon = digits && typed[digits] == ':' ? strstr(typed + digits + 1, ":/") : NULL;
     const char *path = colon ? colon + 1 : typed;
-    if (below(path, "/..")) {
+    if (path_below(path, "/..")) {
         error_set(err, STATUS_INVALID,
                   "%s: a path that starts with \"/..\" was read inside a cgroup namespace, such as a container's, and "
                   "names a cgroup outside it without saying where; read /proc/PID/cgroup on the host, or give the "
@@ -38,8 +32,8 @@ static const char *strip_base(const char *typed, const struct hierarchy *hierarc
     }
     if (!hierarchy)
         return path;
-    const char *rest = below(path, colon ? hierarchy->place : hierarchy->base);
-    if (rest || (!colon && !below(path, "/sys/fs/cgroup")))
+    const char *rest = path_below(path, colon ? hierarchy->place : hierarchy->base);
+    if (rest || (!colon && !path_below(path, "/sys/fs/cgroup")))
         return rest ? rest : path;
     error_set(err, STATUS_INVALID, "%s is not below the base path %s", typed, hierarchy->base);
     return NULL;

@@ -3,6 +3,7 @@
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/files.h>
+#include <sensor/base/paths.h>
 
 #include <fcntl.h>
 #include <string.h>
@@ -85,12 +86,6 @@ static bool parse_mount(char *line, bool bound_to_v1, struct mount *mount)
     return stat(mount->point, &status) == 0 && status.st_dev == mount->device;
 }
 
-static bool is_within(const char *path, const char *directory)
-{
-    size_t length = strcmp(directory, "/") == 0 ? 0 : strlen(directory);
-    return strncmp(path, directory, length) == 0 && (path[length] == '/' || !path[length]);
-}
-
 /* Only the true root has release_agent on v1, and only it lacks cgroup.events on v2. */
 static bool shows_whole_machine(const struct mount *mount)
 {
@@ -101,7 +96,7 @@ static bool shows_whole_machine(const struct mount *mount)
 
 static int preference(const struct mount *mount)
 {
-    return mount->point ? 1 + is_within(mount->point, USUAL_PLACE) + 2 * shows_whole_machine(mount) : 0;
+    return mount->point ? 1 + (path_below(mount->point, USUAL_PLACE) != NULL) + 2 * shows_whole_machine(mount) : 0;
 }
 
 static struct candidates find_candidates(char *table, bool bound_to_v1, const char *base)
@@ -111,9 +106,9 @@ static struct candidates find_candidates(char *table, bool bound_to_v1, const ch
     for (char *line = NULL; (line = strsep(&table, "\n"));) {
         if (!parse_mount(line, bound_to_v1, &mount))
             continue;
-        if (is_within(base, mount.point) && (!found.around.point || is_within(mount.point, found.around.point)))
+        if (path_below(base, mount.point) && (!found.around.point || path_below(mount.point, found.around.point)))
             found.around = mount;
-        if (mount.counts && is_within(mount.point, base) && preference(&mount) > preference(&found.below))
+        if (mount.counts && path_below(mount.point, base) && preference(&mount) > preference(&found.below))
             found.below = mount;
         if (mount.counts && preference(&mount) > preference(&found.overall))
             found.overall = mount;
@@ -134,7 +129,7 @@ static bool advise(const struct candidates *found, bool bound_to_v1, struct erro
 static const char *place_of(const struct mount *mount)
 {
     const char *root = mount->root;
-    while (is_within(root, "/.."))
+    while (path_below(root, "/.."))
         root += strlen("/..");
     return strcmp(root, "/") == 0 ? root + 1 : root;
 }
@@ -200,7 +195,7 @@ bool hierarchy_find_sibling(const struct hierarchy *hierarchy, const char *contr
     for (char *rest = table, *line = NULL; (line = strsep(&rest, "\n"));)
         if (parse_mount(line, false, &mount) &&
             (controller ? mount.version == 1 && lists_controller(mount.options, controller) : mount.version == 2) &&
-            is_within(hierarchy->place, place_of(&mount)) && preference(&mount) > preference(&best))
+            path_below(hierarchy->place, place_of(&mount)) && preference(&mount) > preference(&best))
             best = mount;
     return best.point && snprintf(top, PATH_MAX, "%s", best.point) < PATH_MAX &&
            snprintf(base, PATH_MAX, "%s%s", best.point, hierarchy->place + strlen(place_of(&best))) < PATH_MAX;

@@ -4,6 +4,7 @@
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
 #include <sensor/base/files.h>
+#include <sensor/base/paths.h>
 #include <sensor/base/text.h>
 
 #include <errno.h>
@@ -32,13 +33,6 @@ bool process_pids_are_hosts(struct error *err)
                      "the sensor does not see the host's PIDs; run it with `--pid=host`, or with `hostPID: true`");
 }
 
-/* What follows `directory`, which has no trailing slash, in `path`; NULL if the path is not within it. */
-static const char *below(const char *path, const char *directory)
-{
-    size_t length = strlen(directory);
-    return strncmp(path, directory, length) == 0 && (path[length] == '/' || !path[length]) ? path + length : NULL;
-}
-
 /* The path in the line of the hierarchy, for the caller to free; "" for the root. */
 static char *path_in(int version, const char *membership)
 {
@@ -62,7 +56,7 @@ char *process_view_cgroup(const struct process_view *view, const char *membershi
         return NULL;
     const char *path = spelled;
     unsigned up = 0;
-    for (const char *rest = NULL; (rest = below(path, "/..")); up++)
+    for (const char *rest = NULL; (rest = path_below(path, "/..")); up++)
         path = rest;
     if (up > view->hierarchy.levels_up || (up < view->hierarchy.levels_up && !*view->namespace_root))
         return NULL;
@@ -70,7 +64,7 @@ char *process_view_cgroup(const struct process_view *view, const char *membershi
     for (; up < view->hierarchy.levels_up; up++)
         shared_end = strchrnul(shared_end + 1, '/');
     auto_free char *whole = text_format("%.*s%s", (int)(shared_end - view->namespace_root), view->namespace_root, path);
-    const char *inside = whole ? below(whole, view->hierarchy.place) : NULL;
+    const char *inside = whole ? path_below(whole, view->hierarchy.place) : NULL;
     return inside ? strdup(*inside ? inside : "/") : NULL;
 }
 
@@ -115,7 +109,7 @@ bool process_view_open(struct process_view *view, const struct hierarchy *hierar
     auto_free char *own_path = membership ? path_in(hierarchy->version, membership) : NULL;
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%.*s", (int)hierarchy->ancestor_length, hierarchy->base);
-    if (!own_path || below(own_path, "/..") || !find_namespace_root(path, hierarchy->levels_up, own_path))
+    if (!own_path || path_below(own_path, "/..") || !find_namespace_root(path, hierarchy->levels_up, own_path))
         return error_set(err, STATUS_UNSUPPORTED,
                          "cannot find the sensor's cgroup namespace below %.*s; run it with `--cgroupns=host`",
                          (int)hierarchy->ancestor_length, hierarchy->base);

@@ -3,6 +3,8 @@
 
 #include "reading.h"
 
+#include <sensor/base/paths.h>
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -32,9 +34,7 @@ void nesting_remove_outer(struct monitor *monitor)
 
 bool nesting_is_inside(const struct monitor *inner, const struct monitor *outer)
 {
-    size_t length = strcmp(path_of(outer), "/") == 0 ? 0 : strlen(path_of(outer));
-    const char *path = path_of(inner);
-    return strncmp(path, path_of(outer), length) == 0 && path[length] == '/' && path[length + 1];
+    return path_is_inside(path_of(inner), path_of(outer));
 }
 
 struct monitor *nesting_find_outer(const struct nesting *nesting, const struct monitor *monitor)

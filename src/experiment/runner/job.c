@@ -4,6 +4,7 @@
 #include <sensor/base/cleanup.h>
 #include <sensor/base/files.h>
 #include <sensor/base/log.h>
+#include <sensor/base/paths.h>
 #include <sensor/host/own_limits.h>
 
 #include <errno.h>
@@ -35,9 +36,9 @@ static bool make_below(struct job *job, const struct hierarchy *hierarchy, const
 bool job_make(struct job *job, const struct hierarchy *hierarchy, struct error *err)
 {
     auto_free char *own = own_cgroup(hierarchy->version == 1 ? "perf_event" : "");
-    size_t length = strlen(hierarchy->place);
-    bool watched = own && strncmp(own, hierarchy->place, length) == 0 && own[length] == '/' && own[length + 1];
-    return (watched && make_below(job, hierarchy, own + length)) || make_below(job, hierarchy, "") ||
+    bool watched = own && path_is_inside(own, hierarchy->place);
+    return (watched && make_below(job, hierarchy, path_below(own, hierarchy->place))) ||
+           make_below(job, hierarchy, "") ||
            error_set_errno(err, STATUS_UNSUPPORTED, "cannot make a cgroup for the command in %s", hierarchy->base);
 }
 

@@ -2,6 +2,7 @@
 #include "ledger.h"
 
 #include <sensor/base/clock.h>
+#include <sensor/base/paths.h>
 
 #include <errno.h>
 #include <search.h>
@@ -209,20 +210,13 @@ static struct account *find_outer(struct ledger *ledger, const struct target_spe
     return found;
 }
 
-static bool is_inside(const struct account *inner, const struct account *outer)
-{
-    size_t length = strcmp(outer->path, "/") == 0 ? 0 : strlen(outer->path);
-    const char *path = inner->path;
-    return strncmp(path, outer->path, length) == 0 && path[length] == '/' && path[length + 1];
-}
-
 /* What they have done so far is taken off their old outer account, as the new one counts only from here on. */
 static void adopt_inner(struct ledger *ledger, struct account *account)
 {
     struct account *next = account->outer ? LIST_FIRST(&account->outer->inner) : LIST_FIRST(&ledger->outermost);
     for (struct account *each = next; each; each = next) {
         next = LIST_NEXT(each, among_inner);
-        if (!is_inside(each, account))
+        if (!path_is_inside(each->path, account->path))
             continue;
         look_at_one(ledger, each);
         if (each->gone)

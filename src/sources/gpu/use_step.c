@@ -6,6 +6,7 @@
 #include <sensor/base/cleanup.h>
 #include <sensor/base/json.h>
 #include <sensor/base/log.h>
+#include <sensor/base/paths.h>
 
 #include <string.h>
 
@@ -96,10 +97,8 @@ static void remember(struct use_step *state, struct target *target, int64_t time
 /* 0 unless the target holds the cgroup; more for a target further in. */
 static size_t closeness(const struct target *target, const char *cgroup)
 {
-    size_t length = strlen(target->spec.path);
-    bool holds =
-        strncmp(cgroup, target->spec.path, length) == 0 && (length == 1 || cgroup[length] == '/' || !cgroup[length]);
-    return holds && target->spec.kind != TARGET_MACHINE ? length : 0;
+    const char *path = target->spec.path;
+    return target->spec.kind != TARGET_MACHINE && path_below(cgroup, path) ? strlen(path) : 0;
 }
 
 /* NULL for none. */

@@ -3,6 +3,7 @@
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/parse.h>
+#include <sensor/base/paths.h>
 #include <sensor/base/text.h>
 
 #include <json-c/json_tokener.h>
@@ -82,12 +83,25 @@ TEST(durations_and_sizes_are_read_or_refused)
     }
 }
 
+TEST(paths_nest_by_whole_components)
+{
+    assert_string_equal(path_below("/a/b", "/a"), "/b");
+    assert_string_equal(path_below("/a", "/a"), "");
+    assert_string_equal(path_below("/a", "/"), "/a");
+    assert_string_equal(path_below("/a", ""), "/a");
+    assert_null(path_below("/ab", "/a"));
+    assert_null(path_below("/a", "/a/b"));
+    assert_true(path_is_inside("/a/b", "/a") && path_is_inside("/a", "/"));
+    assert_false(path_is_inside("/a", "/a") || path_is_inside("/", "/") || path_is_inside("/ab", "/a"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bytes_that_are_no_printable_text_are_spelled_out),
         cmocka_unit_test(any_bytes_come_back_from_json_as_their_printable_text),
         cmocka_unit_test(durations_and_sizes_are_read_or_refused),
+        cmocka_unit_test(paths_nest_by_whole_components),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
