@@ -1,5 +1,7 @@
 /* Sends synthetic ticks as wide as a large node's through a config's outputs, and prints the CPU time of each, in ns.
  */
+#include "output_time.h"
+
 #include <sensor/base/clock.h>
 #include <sensor/base/log.h>
 #include <sensor/formats/column_names.h>
@@ -7,12 +9,9 @@
 
 #include <err.h>
 #include <stdlib.h>
-#include <time.h>
-#include <unistd.h>
 
 enum {
     TIMED_TICKS = 10,
-    PATIENCE_S = 60
 };
 
 static struct schema *make_schema(void)
@@ -63,29 +62,6 @@ static struct tick *make_tick(struct schema *schema, struct target **targets, si
         }
     }
     return tick;
-}
-
-static int64_t cpu_time_ns(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
-
-/* This thread only makes ticks and waits. */
-static int64_t output_time_ns(void)
-{
-    return cpu_time_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_time_ns(CLOCK_THREAD_CPUTIME_ID);
-}
-
-static void await_written(const struct outputs *outputs, uint64_t ticks)
-{
-    int64_t deadline_ns = clock_monotonic_ns() + PATIENCE_S * NS_PER_S;
-    for (struct output_stats stats = {0}; outputs_stats(outputs, 0, &stats) && stats.written_ticks < ticks;) {
-        if (stats.dropped_ticks || clock_monotonic_ns() > deadline_ns)
-            errx(1, "the output did not deliver a tick");
-        usleep(1000);
-    }
 }
 
 static int64_t time_ticks(struct outputs *outputs, struct schema *schema, size_t target_count, unsigned cpus)

@@ -2,6 +2,7 @@
  * Takes made-up readings of a wide machine through all that follows the reads: nesting, packing, attribution, reshaping
  * and a config's output. Prints a tick's CPU time in ns for packing, for the steps and for the output, and its rows.
  */
+#include "output_time.h"
 #include "sampling/supervisor.h"
 
 #include <sensor/base/cleanup.h>
@@ -16,7 +17,6 @@ enum {
     SOCKETS = 2,
     WARM_TICKS = 2,
     TIMED_TICKS = 10,
-    PATIENCE_S = 60,
 };
 
 enum stage {
@@ -159,33 +159,11 @@ static void read_counters(struct node *node)
     }
 }
 
-static int64_t cpu_time_ns(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
-
-static int64_t other_threads_ns(void)
-{
-    return cpu_time_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_time_ns(CLOCK_THREAD_CPUTIME_ID);
-}
-
-static void await_written(const struct outputs *outputs, uint64_t ticks)
-{
-    int64_t deadline_ns = clock_monotonic_ns() + PATIENCE_S * NS_PER_S;
-    for (struct output_stats stats = {0}; outputs_stats(outputs, 0, &stats) && stats.written_ticks < ticks;) {
-        if (stats.dropped_ticks || clock_monotonic_ns() > deadline_ns)
-            errx(1, "the output did not deliver a tick");
-        usleep(1000);
-    }
-}
-
 /* Adds to the stages' times, and returns the number of rows. */
 static size_t run_tick(struct node *node, struct outputs *outputs, unsigned number, int64_t spent_ns[STAGE_COUNT])
 {
     read_counters(node);
-    int64_t others_ns = other_threads_ns();
+    int64_t others_ns = output_time_ns();
     int64_t start_ns = cpu_time_ns(CLOCK_THREAD_CPUTIME_ID);
     struct tick *tick = supervisor_take_tick(&node->supervisor);
     int64_t packed_ns = cpu_time_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -205,7 +183,7 @@ static size_t run_tick(struct node *node, struct outputs *outputs, unsigned numb
     outputs_publish(outputs, tick);
     tick_unref(tick);
     await_written(outputs, number + 1);
-    spent_ns[OUTPUT] += other_threads_ns() - others_ns;
+    spent_ns[OUTPUT] += output_time_ns() - others_ns;
     return rows;
 }
 

@@ -5,8 +5,9 @@ import os
 import pytest
 
 from support import Listener, read_csv, totals
-from support.gpus import Nvml, Users, accel_totals, repeating, require_host_pids
+from support.gpus import Nvml, Users, accel_totals, require_host_pids
 from support.recordings import Recording, pick, summary_rows
+from support.waiting import repeating
 
 EVENTS = ["cpu.stat:usage_usec", "cpu.pressure:some"]
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from support import ticks, totals
-from support.gpus import DrmGpu, Users, accel_totals, repeating, require_host_pids
+from support.gpus import DrmGpu, Users, accel_totals, require_host_pids
 from support.users import permitted
+from support.waiting import repeating
 
 A, B = "/docker/" + "a" * 64, "/docker/" + "b" * 64
 MS = 1_000_000

@@ -9,11 +9,12 @@ import time
 import pytest
 
 from support import conda_program, free_port, gpus, read_csv, read_records, sensor_binary, ticks, totals
-from support.gpus import Nvml, Users, accel_totals, repeating, require_host_pids
+from support.gpus import Nvml, Users, accel_totals, require_host_pids
 from support.kubernetes import with_component
 from support.power import drawing
 from support.prometheus import fetch
 from support.recordings import pick, summary_rows
+from support.waiting import repeating
 
 A, B = "/docker/" + "a" * 64, "/docker/" + "b" * 64
 J = 1_000_000

@@ -3,8 +3,9 @@
 import pytest
 
 from support import free_port
-from support.gpus import Nvml, Users, accel_totals, repeating, require_host_pids
+from support.gpus import Nvml, Users, accel_totals, require_host_pids
 from support.prometheus import Scrape
+from support.waiting import repeating
 
 
 def test_each_gpu_and_a_pods_share_of_it_are_served(sensors, cgroup, sysfs, tmp_path):

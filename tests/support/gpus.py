@@ -7,17 +7,16 @@ import shutil
 import stat
 import subprocess
 import tempfile
-import threading
 import time
 from pathlib import Path
-from typing import Callable, Iterator, Optional
+from typing import Iterator, Optional
 
 from .cgroups import Cgroup
 from .manual import ExampleMachine
 from .paths import tool
 from .reports import Report, ticks
 from .sysfs import Sysfs
-from .waiting import require
+from .waiting import repeating, require
 
 NOT_SUPPORTED, NO_PERMISSION, DRIVER_NOT_LOADED, GPU_IS_LOST, UNKNOWN = 3, 4, 9, 15, 999
 DRM_MAJOR = 226
@@ -127,23 +126,6 @@ class Users:
         lines = {"driver": gpu.driver, "client-id": client, "pdev": gpu.address, **counters}
         text = "pos:\t0\nflags:\t02100002\n" + "\n".join(f"drm-{key}:\t{value}" for key, value in lines.items())
         self.fdinfo.set(**{f"{pid}-0": text, f"{pid}-1": text})
-
-
-@contextlib.contextmanager
-def repeating(step: Callable[[], None], seconds: float = 0.02) -> Iterator[None]:
-    done = threading.Event()
-
-    def run() -> None:
-        while not done.wait(seconds):
-            step()
-
-    thread = threading.Thread(target=run)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
 
 
 @contextlib.contextmanager

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import threading
 import time
 from pathlib import Path
 from typing import Any, Callable, ContextManager, Iterator, Optional
@@ -10,27 +9,21 @@ from typing import Any, Callable, ContextManager, Iterator, Optional
 from .process import Sensor
 from .reports import Report, read_records, ticks
 from .sysfs import Zone
+from .waiting import repeating
 
 
 @contextlib.contextmanager
 def drawing(watts: dict[Zone, float], extra_uj: Optional[dict[Zone, Callable[[], int]]] = None) -> Iterator[None]:
     """`extra_uj` gives what a zone has used so far beyond its steady draw."""
     started = time.monotonic()
-    done = threading.Event()
 
     def advance() -> None:
-        while not done.wait(0.005):
-            for zone, power in watts.items():
-                extra = extra_uj[zone]() if extra_uj and zone in extra_uj else 0
-                zone.advance(int((time.monotonic() - started) * power * 1e6) + extra - zone.total_uj)
+        for zone, power in watts.items():
+            extra = extra_uj[zone]() if extra_uj and zone in extra_uj else 0
+            zone.advance(int((time.monotonic() - started) * power * 1e6) + extra - zone.total_uj)
 
-    thread = threading.Thread(target=advance)
-    thread.start()
-    try:
+    with repeating(advance, 0.005):
         yield
-    finally:
-        done.set()
-        thread.join()
 
 
 def drawing_by_load(zone: Zone) -> ContextManager[None]:

@@ -1,8 +1,10 @@
-"""Prerequisites, and waiting on conditions."""
+"""Prerequisites, waiting on conditions, and work that goes on meanwhile."""
 
+import contextlib
 import os
+import threading
 import time
-from typing import Callable, Optional, TypeVar, Union
+from typing import Callable, Iterator, Optional, TypeVar, Union
 
 T = TypeVar("T")
 
@@ -38,3 +40,20 @@ def wait_until(probe: Callable[[], Optional[T]], what: Union[str, Callable[[], s
             raise AssertionError(f"waited {timeout} s for {what() if callable(what) else what}")
         # A costly probe, such as parsing a growing file, must not starve what it waits for.
         time.sleep(max(interval, 3 * (time.thread_time() - started)))
+
+
+@contextlib.contextmanager
+def repeating(step: Callable[[], None], seconds: float = 0.02) -> Iterator[None]:
+    done = threading.Event()
+
+    def run() -> None:
+        while not done.wait(seconds):
+            step()
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
