@@ -2,9 +2,12 @@
 
 import os
 import subprocess
+from pathlib import Path
+from typing import Optional
 
 from .cgroups import Cgroup
 from .paths import tool
+from .waiting import wait_until
 
 
 class Faulter:
@@ -13,9 +16,8 @@ class Faulter:
     def __init__(self, cpu: int):
         self.process = subprocess.Popen([tool("faults")], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
         os.sched_setaffinity(self.process.pid, {cpu})
-        self.start()
-        self.stop()
-        self.stop()
+        self._answered = 0
+        self.take(1)
 
     def __enter__(self) -> "Faulter":
         return self
@@ -32,7 +34,20 @@ class Faulter:
         """Takes `count` faults. Returns how many it has taken since the last answer, by the kernel's account."""
         assert self.process.stdin and self.process.stdout
         self.process.stdin.write(b"%d\n" % count)
-        return int(self.process.stdout.readline()) if count else 0
+        if not count:
+            return 0
+        assert self.process.stdout.readline(), "the process has ended"
+        before = self._answered
+        self._answered = wait_until(self._faults_if_asleep, "the process to sleep", interval=0.0005)
+        return self._answered - before
+
+    def _faults_if_asleep(self) -> Optional[int]:
+        """A process cannot count its own: it may fault while it answers, as on a page that the kernel is moving."""
+        path = Path(f"/proc/{self.process.pid}/stat")
+        if path.read_text().rpartition(")")[2].split()[0] != "S":
+            return None
+        fields = path.read_text().rpartition(")")[2].split()
+        return int(fields[7]) + int(fields[9])
 
     def start(self) -> None:
         """Takes faults without a rest."""

@@ -1,6 +1,6 @@
 /*
  * Load generator whose work is known exactly. For each line of its input it takes that many page faults, or with 0
- * keeps taking them until the next line, and then prints how many the kernel has counted since the last answer.
+ * keeps taking them until the next line. It answers each count but 0 with an empty line.
  */
 #include <err.h>
 #include <poll.h>
@@ -8,7 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 static void fault(char *page, long count)
@@ -17,13 +16,6 @@ static void fault(char *page, long count)
         *(volatile char *)page = 1;
         madvise(page, 1, MADV_DONTNEED);
     }
-}
-
-static long faults_so_far(void)
-{
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_minflt + usage.ru_majflt;
 }
 
 static bool has_input(void)
@@ -35,24 +27,20 @@ int main(void)
 {
     setvbuf(stdin, NULL, _IONBF, 0);
     setvbuf(stdout, NULL, _IOLBF, 0);
-    /* So that it takes no fault between an answer and the next line. */
+    /* So that its own pages seldom fault. */
     if (mlockall(MCL_CURRENT) < 0)
         err(1, "cannot lock its memory");
     char *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (page == MAP_FAILED)
         err(1, "cannot map a page");
 
-    long answered = 0;
     for (char line[32]; fgets(line, sizeof line, stdin);) {
         long count = strtol(line, NULL, 10);
         fault(page, count);
         while (!count && !has_input())
             fault(page, 16);
-        if (!count)
-            continue;
-        long total = faults_so_far();
-        printf("%ld\n", total - answered);
-        answered = total;
+        if (count)
+            putchar('\n');
     }
     return 0;
 }
