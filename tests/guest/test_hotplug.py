@@ -71,7 +71,7 @@ def results(tmp_path_factory):
             "container": {"core": {"events": ["page-faults", "cpu-clock"]}, "alone": {"events": ["cpu-clock"]}},
             "outputs": [{"type": "jsonl", "path": f"{backend}.jsonl"}, {"type": "jsonl", "path": "-"}],
         }))
-    Guest(directory, sockets=2, cores=2).shell(SCRIPT)
+    Guest(directory, sockets=2, cores=2, timed=True).shell(SCRIPT)
     return directory
 
 

@@ -56,7 +56,7 @@ def results(tmp_path_factory):
             "outputs": [{"type": "jsonl", "path": f"{name}.jsonl"},
                         {"type": "null"} if name == "peer" else {"type": "jsonl", "path": "-"}],
         }))
-    Guest(directory, cores=4).shell(SCRIPT)
+    Guest(directory, cores=4, timed=True).shell(SCRIPT)
     return directory
 
 

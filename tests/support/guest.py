@@ -16,7 +16,7 @@ from typing import BinaryIO, Optional, Sequence, Union
 
 from .guest_files import Kernel, arm64_build, arm64_sysroot
 from .paths import ROOT, build_directory
-from .waiting import require
+from .waiting import priority, require
 
 BOOT_MODULES = ["virtio_pci", "9pnet_virtio", "9p", "overlay"]
 KERNEL_ARGUMENTS = "quiet panic=-1 mitigations=off nowatchdog cryptomgr.notests rcupdate.rcu_cpu_stall_suppress=1"
@@ -47,6 +47,7 @@ class Guest:
     timeout: float = 500
     env: dict[str, str] = dataclasses.field(default_factory=dict)
     host_cgroup: Optional[Path] = None  # the directory of the cgroup in which QEMU runs
+    timed: bool = False  # its test compares clocks, which part while the host holds a virtual CPU up
 
     def shell(self, script: str, expect: Optional[int] = 0) -> GuestResult:
         """Runs a script under `sh -e`: the host's on amd64, busybox's on arm64."""
@@ -123,6 +124,7 @@ class Guest:
         cpus = self.sockets * self.cores * self.threads
         results = str(self.directory.resolve()).replace(",", ",,")
         command = [
+            *(priority(5) if self.timed else []),
             *self._machine(), "-accel", "tcg", "-nic", "none", "-nodefaults", "-display", "none", "-no-reboot",
             "-serial", "stdio", "-m", str(self.memory_mb),
             "-smp", f"{cpus},sockets={self.sockets},cores={self.cores},threads={self.threads}",
