@@ -10,7 +10,6 @@
 #include <malloc.h>
 #include <semaphore.h>
 #include <sys/stat.h>
-#include <time.h>
 
 enum {
     SAMPLES = 201
@@ -86,13 +85,6 @@ static void time_arrivals(struct config *config, const struct hierarchy *hierarc
     print_median("mkdir until announced", announced);
 }
 
-static int64_t cpu_time_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
-
 static void time_rescans(struct config *config, const struct hierarchy *hierarchy)
 {
     struct error error;
@@ -103,16 +95,16 @@ static void time_rescans(struct config *config, const struct hierarchy *hierarch
     int64_t rescans[SAMPLES];
     int64_t walks[SAMPLES];
     for (size_t i = 0; i < SAMPLES; i++) {
-        int64_t start_ns = cpu_time_ns();
+        int64_t start_ns = clock_thread_cpu_ns();
         watcher_rescan(watcher);
         target_table_commit(table);
-        rescans[i] = cpu_time_ns() - start_ns;
+        rescans[i] = clock_thread_cpu_ns() - start_ns;
         FTS *walk = fts_open((char *[]){(char *)base, NULL}, FTS_PHYSICAL | FTS_NOSTAT | FTS_NOCHDIR, NULL);
         while (walk && fts_read(walk))
             continue;
         if (walk)
             fts_close(walk);
-        walks[i] = cpu_time_ns() - start_ns - rescans[i];
+        walks[i] = clock_thread_cpu_ns() - start_ns - rescans[i];
     }
     watcher_free(watcher);
     target_table_free(table);

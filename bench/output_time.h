@@ -5,24 +5,16 @@
 #include <sensor/output/outputs.h>
 
 #include <err.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
     PATIENCE_S = 60
 };
 
-static inline int64_t cpu_time_ns(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
-
 /* The CPU time of every thread but the caller's. */
 static inline int64_t output_time_ns(void)
 {
-    return cpu_time_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_time_ns(CLOCK_THREAD_CPUTIME_ID);
+    return clock_process_cpu_ns() - clock_thread_cpu_ns();
 }
 
 static inline void await_written(const struct outputs *outputs, uint64_t ticks)

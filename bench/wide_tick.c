@@ -164,9 +164,9 @@ static size_t run_tick(struct node *node, struct outputs *outputs, unsigned numb
 {
     read_counters(node);
     int64_t others_ns = output_time_ns();
-    int64_t start_ns = cpu_time_ns(CLOCK_THREAD_CPUTIME_ID);
+    int64_t start_ns = clock_thread_cpu_ns();
     struct tick *tick = supervisor_take_tick(&node->supervisor);
-    int64_t packed_ns = cpu_time_ns(CLOCK_THREAD_CPUTIME_ID);
+    int64_t packed_ns = clock_thread_cpu_ns();
     require(tick);
     tick->timestamp_ms = (number + 1) * MS_PER_S;
     tick->interval_ns = NS_PER_S;
@@ -175,7 +175,7 @@ static size_t run_tick(struct node *node, struct outputs *outputs, unsigned numb
         require(tick);
     }
     spent_ns[PACKING] += packed_ns - start_ns;
-    spent_ns[STEPS] += cpu_time_ns(CLOCK_THREAD_CPUTIME_ID) - packed_ns;
+    spent_ns[STEPS] += clock_thread_cpu_ns() - packed_ns;
     size_t rows = 0;
     for (size_t i = 0; i < tick->report_count; i++)
         report_for_each_row (tick->schema, &tick->reports[i], row)

@@ -23,6 +23,16 @@ int64_t clock_wall_ns(void)
     return read_clock_ns(CLOCK_REALTIME);
 }
 
+int64_t clock_thread_cpu_ns(void)
+{
+    return read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
+int64_t clock_process_cpu_ns(void)
+{
+    return read_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+}
+
 void suspend_watch_start(struct suspend_watch *watch)
 {
     /* Read again if the thread lost the CPU between the two clocks, which would look like a suspend. */

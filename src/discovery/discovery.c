@@ -6,7 +6,6 @@
 
 #include <sensor/base/cleanup.h>
 #include <sensor/base/clock.h>
-#include <sensor/base/own_cost.h>
 #include <sensor/base/threads.h>
 
 #include <errno.h>
@@ -48,11 +47,11 @@ static void scan(struct discovery *discovery)
 
 static void rescan(struct discovery *discovery)
 {
-    int64_t began_ns = own_thread_cpu_ns();
+    int64_t began_ns = clock_thread_cpu_ns();
     target_table_retry(discovery->table);
     watcher_rescan(discovery->watcher);
     target_table_commit(discovery->table);
-    discovery->scan_cpu_ns = own_thread_cpu_ns() - began_ns;
+    discovery->scan_cpu_ns = clock_thread_cpu_ns() - began_ns;
     discovery->scanned_ns = clock_monotonic_ns();
 }
 
@@ -166,9 +165,9 @@ static bool start(struct discovery *discovery, struct config *config, struct dis
     discovery->table = target_table_new(config, &options, err);
     if (!discovery->table || !(discovery->watcher = watcher_new(options.hierarchy, discovery->table, true, err)))
         return false;
-    int64_t began_ns = own_thread_cpu_ns();
+    int64_t began_ns = clock_thread_cpu_ns();
     scan(discovery);
-    discovery->scan_cpu_ns = own_thread_cpu_ns() - began_ns;
+    discovery->scan_cpu_ns = clock_thread_cpu_ns() - began_ns;
     discovery->scanned_ns = clock_monotonic_ns();
     return thread_start(&discovery->thread, "discovery", follow, discovery, err);
 }

@@ -1,6 +1,8 @@
 /* Keeps the directories, and decides again only along the paths that changed. */
 #include "tree.h"
 
+#include <sensor/base/paths.h>
+
 #include <search.h>
 #include <stddef.h>
 #include <stdlib.h>
@@ -58,9 +60,7 @@ struct directory *tree_next(const struct directory *directory)
 
 bool tree_is_sealed(const struct tree *tree, const struct directory *directory)
 {
-    size_t length = strlen(directory->path);
-    bool leads_to_own_job =
-        tree->own_job && strncmp(tree->own_job, directory->path, length) == 0 && tree->own_job[length] == '/';
+    bool leads_to_own_job = tree->own_job && path_is_inside(tree->own_job, directory->path);
     return is_ignored(directory) && !leads_to_own_job;
 }
 

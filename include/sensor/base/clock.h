@@ -10,6 +10,9 @@
 
 int64_t clock_monotonic_ns(void);
 int64_t clock_wall_ns(void);
+/* The CPU time of the calling thread, and of all threads of this process, ended ones included. */
+int64_t clock_thread_cpu_ns(void);
+int64_t clock_process_cpu_ns(void);
 
 /* Notices that the machine was suspended: the monotonic clock then stands still, and the boot clock does not. */
 struct suspend_watch {

@@ -12,5 +12,3 @@ struct own_cost {
 
 /* Since the process began. Any thread may call it, and it cannot fail. */
 struct own_cost own_cost_now(void);
-/* The calling thread's CPU time. */
-int64_t own_thread_cpu_ns(void);

@@ -23,5 +23,3 @@ bool mark_check_name(const char *name, struct error *err);
 bool mark_send(const char *name, struct error *err);
 /* For the sensor. The name lives as long as the request. */
 bool mark_parse(json_object *request, struct mark *mark, struct error *err);
-/* The CPU time of this process so far. */
-int64_t mark_own_cpu_ns(void);

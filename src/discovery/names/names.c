@@ -8,7 +8,6 @@
 #include <sensor/base/clock.h>
 #include <sensor/base/id_table.h>
 #include <sensor/base/log.h>
-#include <sensor/base/own_cost.h>
 #include <sensor/base/threads.h>
 
 #include <sys/eventfd.h>
@@ -166,9 +165,9 @@ static void look_up(struct names *names, struct workload *workload)
     auto_metadata struct metadata found = {0};
 
     pthread_mutex_unlock(&names->lock);
-    int64_t cpu_ns = own_thread_cpu_ns();
+    int64_t cpu_ns = clock_thread_cpu_ns();
     bool whole = !names->config->names.enabled || (copied && find_in_files(names->files, &from_rules, due_ns, &found));
-    cpu_ns = own_thread_cpu_ns() - cpu_ns;
+    cpu_ns = clock_thread_cpu_ns() - cpu_ns;
     pthread_mutex_lock(&names->lock);
 
     workload = zhashx_lookup(names->workloads, &id);

@@ -13,7 +13,6 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/resource.h>
-#include <time.h>
 
 enum {
     MAX_SCHEDSTAT_BYTES = 256
@@ -25,13 +24,6 @@ bool mark_check_name(const char *name, struct error *err)
         return error_set(err, STATUS_INVALID, "a phase needs a name");
     return strlen(name) <= RUNNER_MAX_NAME_BYTES ||
            error_set(err, STATUS_INVALID, "the name of the phase is over the limit of %d bytes", RUNNER_MAX_NAME_BYTES);
-}
-
-int64_t mark_own_cpu_ns(void)
-{
-    struct timespec time = {0};
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
-    return time.tv_sec * NS_PER_S + time.tv_nsec;
 }
 
 static uint64_t own_waited_ns(void)
@@ -58,7 +50,7 @@ bool mark_send(const char *name, struct error *err)
     getrusage(RUSAGE_CHILDREN, &children);
     json_set(request, "reused", json_object_new_boolean(children.ru_minflt > 0));
     json_set_u64(request, "waited_ns", own_waited_ns());
-    json_set_u64(request, "cpu_ns", (uint64_t)mark_own_cpu_ns());
+    json_set_u64(request, "cpu_ns", (uint64_t)clock_process_cpu_ns());
     json_set_u64(request, "sent_ns", (uint64_t)clock_monotonic_ns());
     auto_json json_object *reply = control_ask(fd, request, err);
     return reply || err->cause == ENOENT;

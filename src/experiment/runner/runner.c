@@ -181,7 +181,7 @@ struct runner *runner_start(const struct invocation *invocation, const struct ru
     runner->config = invocation->config;
     runner->options = *options;
     runner->stretches = (struct stretches){PTHREAD_MUTEX_INITIALIZER, &runner->options, .job_path = runner->path};
-    runner->most_marker_ns = 3 * mark_own_cpu_ns();
+    runner->most_marker_ns = 3 * clock_process_cpu_ns();
     session_block_signals(true, &runner->mask);
     if (!start(runner, invocation, err))
         runner_free(steal(runner));

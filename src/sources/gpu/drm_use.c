@@ -18,7 +18,6 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
-#include <time.h>
 
 #define MAX_WALK_INTERVAL_NS (5 * NS_PER_S)
 
@@ -246,16 +245,9 @@ static void walk_process(struct drm_use *state, uint32_t pid)
     }
 }
 
-static int64_t thread_cpu_ns(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return time.tv_sec * NS_PER_S + time.tv_nsec;
-}
-
 static void walk(struct drm_use *state)
 {
-    int64_t began_ns = thread_cpu_ns();
+    int64_t began_ns = clock_thread_cpu_ns();
     state->cause = NULL;
     state->guarded = 0;
     for (size_t d = 0; d < state->device_count; d++)
@@ -269,7 +261,7 @@ static void walk(struct drm_use *state)
         if (isdigit((unsigned char)*entry->d_name))
             walk_process(state, (uint32_t)strtoul(entry->d_name, NULL, 10));
     state->has_baseline = !state->cause;
-    state->walk_ns = clock_monotonic_ns() + MIN(MAX_WALK_INTERVAL_NS, WALK_REST * (thread_cpu_ns() - began_ns));
+    state->walk_ns = clock_monotonic_ns() + MIN(MAX_WALK_INTERVAL_NS, WALK_REST * (clock_thread_cpu_ns() - began_ns));
 }
 
 static bool rocm_is_in_use(const struct drm_use *state)
