@@ -30,3 +30,10 @@ void condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int6
     else
         pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &deadline);
 }
+
+/* By the wall clock, because ThreadSanitizer does not know pthread_mutex_clocklock(). */
+bool lock_take_until(pthread_mutex_t *lock, int64_t deadline_ns)
+{
+    int64_t wall_ns = clock_wall_ns() + deadline_ns - clock_monotonic_ns();
+    return pthread_mutex_timedlock(lock, &(struct timespec){wall_ns / NS_PER_S, wall_ns % NS_PER_S}) == 0;
+}

@@ -78,6 +78,13 @@ static void pass_changes(void *context, const struct target_change *changes, siz
     sampler_listen(session->counting.sampler, changes, count);
 }
 
+static void fetch_changes(void *context, int64_t deadline_ns)
+{
+    struct session *session = context;
+    if (session->discovery)
+        discovery_catch_up(session->discovery, deadline_ns);
+}
+
 /* A consumer shows the columns that it was opened with. */
 static bool awaits_rapl(const struct session *session)
 {
@@ -106,6 +113,7 @@ static bool open_counting(struct session *session, uint64_t duration_ms, bool re
         .on_tick = pass_tick,
         .on_record = pass_record,
         .on_rest = do_chores,
+        .ask_for_news = fetch_changes,
         .context = session,
     };
     const struct session_options *options = &session->options;

@@ -90,6 +90,16 @@ void discovery_after_tick(struct discovery *discovery, uint64_t period_ms)
     pthread_mutex_unlock(&discovery->lock);
 }
 
+void discovery_catch_up(struct discovery *discovery, int64_t deadline_ns)
+{
+    if (!lock_take_until(&discovery->lock, deadline_ns))
+        return;
+    while (!discovery->stopping && watcher_read(discovery->watcher) && clock_monotonic_ns() < deadline_ns)
+        ;
+    plan_rescan(discovery); /* watches may have run short */
+    pthread_mutex_unlock(&discovery->lock);
+}
+
 static void read_all_events(struct discovery *discovery)
 {
     for (int i = 0; i < MAX_BATCHES_AT_STOP && watcher_read(discovery->watcher);)

@@ -11,9 +11,12 @@
 
 /* How long new targets may hold up the reads of one tick. */
 #define MAX_PAUSES_NS NS_PER_MS
-/* How long the tick after a hold-up waits for discovery: this part of the period, and at most this. */
+/* How long new targets may delay the reads after a hold-up: this part of the period, and at most this. */
 #define RECOVERY_DIVISOR 20
 #define MAX_RECOVERY_NS (5 * NS_PER_MS)
+/* The same for how long a tick that has been read waits for discovery. */
+#define NEWS_DIVISOR 4
+#define MAX_NEWS_WAIT_NS (50 * NS_PER_MS)
 
 struct sampler {
     struct sampler_setup setup;
@@ -107,6 +110,13 @@ static bool take_changes(struct sampler *sampler, int64_t deadline_ns)
         target_unref(changes[i].target);
     }
     return !stopping;
+}
+
+static void take_news(struct sampler *sampler, int64_t deadline_ns)
+{
+    if (sampler->setup.ask_for_news)
+        sampler->setup.ask_for_news(sampler->setup.context, deadline_ns);
+    take_changes(sampler, 0);
 }
 
 static void enter(struct sampler *sampler, enum sampler_phase phase)
@@ -215,6 +225,9 @@ static bool take_boundary(struct sampler *sampler, const struct boundary *bounda
     struct reads reads = read_counters(sampler, boundary->due_ns >= sampler->end_ns);
     if (!ticker_keep(&sampler->ticker, boundary, reads.begin_ns, reads.counted_ns))
         return false;
+    /* An outer target has counted the cgroups that discovery has yet to tell of, and a sent tick cannot be mended. */
+    if (sampler->supervisor.traits->includes_inner_targets)
+        take_news(sampler, clock_monotonic_ns() + MIN(MAX_NEWS_WAIT_NS, sampler->ticker.period_ns / NEWS_DIVISOR));
     if (sampler->phase == SAMPLER_STARTING)
         begin(sampler, boundary, &reads);
     else
@@ -255,15 +268,15 @@ static void take_request(struct sampler *sampler)
     supervisor_end_tick(&sampler->supervisor);
 }
 
-/* Discovery was likely held up as well, and a tick ahead of its news would give a new target's work to an outer one. */
+/* Discovery was likely held up as well, and the targets that came meanwhile should have their part of the next tick. */
 static void recover(struct sampler *sampler)
 {
     int64_t now_ns = clock_monotonic_ns();
     if (now_ns - sampler->ticker.due_ns < sampler->ticker.period_ns)
         return;
     int64_t until_ns = now_ns + MIN(MAX_RECOVERY_NS, sampler->ticker.period_ns / RECOVERY_DIVISOR);
-    while (clock_monotonic_ns() < until_ns &&
-           take_changes(sampler, supervisor_step(&sampler->supervisor) ? 0 : until_ns))
+    take_news(sampler, until_ns);
+    while (clock_monotonic_ns() < until_ns && supervisor_step(&sampler->supervisor))
         ;
 }
 

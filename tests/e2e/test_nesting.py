@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import time
 
 import pytest
 
@@ -113,8 +114,7 @@ def test_a_container_that_starts_while_the_sensor_is_held_up_is_not_its_services
     if with_process:
         resident(service)
     busy = resident(parking)
-    # With perf, a tick that is taken before discovery has caught up cannot be mended, so ticks are kept far off.
-    sensor = sensors.start(**{**KEYS, "frequency": 20 if backend == "bpf" else 4000})
+    sensor = sensors.start(**{**KEYS, "frequency": 20 if backend == "bpf" else 1000})
     with frozen(sensor):
         container = service.make(CONTAINER)
         taken = busy.join(container).take(20_000)
@@ -127,6 +127,26 @@ def test_a_container_that_starts_while_the_sensor_is_held_up_is_not_its_services
     else:
         sensor.wait_log("ran before its counters could open, so the work of /a.service")
         assert charged(sensor) == {}
+
+
+@pytest.mark.parametrize("backend", ["perf"])
+def test_a_tick_that_is_due_as_a_hold_up_ends_gives_no_service_a_new_containers_work(sensors, cgroup, resident):
+    services, parking = [cgroup.make(f"{name}.service") for name in "abcd"], cgroup.make("parking")
+    for service in services[::2]:
+        resident(service)
+    busy = resident(parking)
+    sensor = sensors.start(**{**KEYS, "frequency": 500})
+    for service in services:
+        sensor.wait_ticks(1)
+        with frozen(sensor):
+            # Other news comes first, so that the tick is read before discovery gets to the container.
+            for number in range(20):
+                cgroup.make(f"{service.path.stem}{number}.service")
+            busy.join(service.make(CONTAINER)).take(20_000)
+            busy.join(parking)
+            time.sleep(-time.time() % 0.5)
+    sensor.wait_ticks(1)
+    assert charged(sensor) == {}
 
 
 @pytest.mark.parametrize("backend", ["bpf"])

@@ -10,6 +10,8 @@
 bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument, struct error *err);
 /* The caller holds the lock. May return early, as any wait on a condition may. */
 void condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline_ns);
+/* False if another thread still holds the lock at the deadline, which here is finite. */
+bool lock_take_until(pthread_mutex_t *lock, int64_t deadline_ns);
 
 static inline void cleanup_unlock(pthread_mutex_t **lock)
 {

@@ -37,6 +37,8 @@ void discovery_reload(struct discovery *discovery, struct config *config);
  * it, and so calls the listener. It never waits for discovery's own thread, which does the others.
  */
 void discovery_after_tick(struct discovery *discovery, uint64_t period_ms);
+/* Delivers what the kernel has already announced, on the caller's thread. It gives up at the monotonic deadline. */
+void discovery_catch_up(struct discovery *discovery, int64_t deadline_ns);
 /* Delivers what the kernel has already announced, and then nothing more. Accepts NULL. */
 void discovery_finish(struct discovery *discovery);
 /* After that: has the kernel begin to free its watches, so that a later stop need not wait 10 ms for it. Accepts NULL.

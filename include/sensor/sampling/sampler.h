@@ -37,6 +37,8 @@ struct sampler_setup {
      * wake-up of their own. True makes sampler_phase_fd() readable.
      */
     bool (*on_rest)(void *context);
+    /* May be NULL. Passes the changes so far to sampler_listen(). It may block, but only until the deadline. */
+    void (*ask_for_news)(void *context, int64_t deadline_ns);
     void *context;
 };
 
