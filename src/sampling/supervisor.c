@@ -189,7 +189,8 @@ static void send_batch(struct supervisor *supervisor, struct monitor *next, size
     workers_send(supervisor->workers, (struct actor_batch){message, table->scratch, count, NULL});
 }
 
-static void stop_some(struct supervisor *supervisor)
+/* With `collected`, a tick has just taken their counts. */
+static void stop_some(struct supervisor *supervisor, bool collected)
 {
     struct monitor *first = monitor_table_first(&supervisor->table, MONITOR_STOPPING, 0);
     size_t count = size_batch(supervisor, first, SIZE_MAX);
@@ -199,7 +200,7 @@ static void stop_some(struct supervisor *supervisor)
         handover_before_stop(supervisor, next);
         reported |= !next->excluded;
     }
-    if (reported)
+    if (reported && !collected)
         counters_collect(supervisor->setup->counters);
     send_batch(supervisor, first, count, MONITOR_WAITING, MESSAGE_STOP);
     for (size_t i = 0; i < count; i++) {
@@ -294,7 +295,7 @@ bool supervisor_step(struct supervisor *supervisor)
     struct monitor_table *table = &supervisor->table;
     /* Stops go first: an outer target that gave way must be closed before its children open. */
     if (table->in_state[MONITOR_STOPPING]) {
-        stop_some(supervisor);
+        stop_some(supervisor, false);
         return true;
     }
     wake_resting(supervisor);
@@ -453,4 +454,7 @@ void supervisor_end_tick(struct supervisor *supervisor)
         }
     }
     monitor_table_sweep(table);
+    /* Before the next collection, which would give them counts that are now another monitor's. */
+    while (supervisor->traits->collects_at_tick && table->in_state[MONITOR_STOPPING])
+        stop_some(supervisor, true);
 }

@@ -78,6 +78,23 @@ def test_the_rest_of_the_machine_gets_nothing_as_work_passes_from_one_target_to_
     assert taken * (1 if sensors.backend == "bpf" else 0.8) <= sum(counted.values()) <= taken
 
 
+@pytest.mark.parametrize("backend", ["bpf"])
+def test_no_work_is_lost_as_targets_are_dismissed_between_two_ticks_in_a_row(sensors, cgroup, resident):
+    cgroup.make("job")
+    busy = resident(cgroup.make("a.service"))
+    rules = [{"pattern": "^/job$", "kind": "job"}]
+    sensor = sensors.start(rest_of_machine=True, rules=rules,
+                           env={"LD_PRELOAD": str(tool("preload_hold_read")), "HOLD_MS": "20"}, **KEYS)
+    busy.start()
+    # Each tick takes a whole period to read, so the next is due as soon as it is out.
+    (sensor.directory / "hold-each-tick").touch()
+    for turn in range(3):
+        reload(sensor, cgroup, f"none-{turn}", rules=rules, select={"deny": [{"kind": "job"}, {"kind": "unit"}]})
+        reload(sensor, cgroup, f"all-{turn}", rules=rules)
+    taken = busy.stop()
+    assert sum(charged(sensor).values()) == taken
+
+
 @pytest.mark.backends
 @pytest.mark.sanitize
 def test_a_service_that_comes_to_be_ignored_gets_nothing_as_its_container_stops(sensors, cgroup, resident):
